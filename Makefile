@@ -1,0 +1,72 @@
+# Builds the three programs into $(BUILD)/bin. The other targets are in make/.
+BUILD ?= build
+SANITIZE ?=
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= $(CFLAGS)
+MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
+
+# Expanded on use, so that `make setup test` sees the packages that setup installs.
+MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
+COMMON_PACKAGES = libuv libxxhash jansson openssl $(MSGPACK)
+ALL_PACKAGES = $(COMMON_PACKAGES) openblas sqlite3 zlib
+INCLUDES = $(eval INCLUDES := -I. -D_GNU_SOURCE \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(ALL_PACKAGES))))$(INCLUDES)
+WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla $(if $(WERROR),-Werror)
+C_WARNINGS = $(WARNINGS) -Wstrict-prototypes -Wmissing-prototypes
+INSTRUMENT = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+link = $(CC) $(CFLAGS) $(INSTRUMENT) $(LDFLAGS) -pthread -o $@ $(filter %.o,$^) \
+	-Wl,--start-group $(filter %.a,$^) -Wl,--end-group -Wl,--as-needed \
+	$(shell pkg-config --libs $(COMMON_PACKAGES) $(1)) -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -lm
+
+MODULES = common proto coordinator worker invctl
+sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cpp'))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
+archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
+PROGRAMS = $(addprefix $(BUILD)/bin/,invgrid-coordinator invgrid-worker invctl)
+
+.PHONY: all setup clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+all: $(PROGRAMS)
+
+# Whatever is asked for together with `setup` waits for it.
+AFTER_SETUP = $(filter setup,$(MAKECMDGOALS))
+setup:
+	scripts/setup.sh $(filter-out setup,$(MAKECMDGOALS))
+
+$(BUILD)/obj/%.o: %.c | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) -std=c11 $(INCLUDES) $(CPPFLAGS) $(C_WARNINGS) $(CFLAGS) $(INSTRUMENT) -fopenmp-simd \
+		-pthread -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/%.o: %.cpp | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	@echo "CXX $<"
+	@$(CXX) -std=c++17 $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(CXXFLAGS) $(INSTRUMENT) \
+		-fno-exceptions -MMD -MP -c $< -o $@
+
+define module
+$(call archives,$(1)): $(call objects,$(filter-out %/main.c,$(call sources,$(1))))
+	@mkdir -p $$(@D)
+	@rm -f $$@
+	@$$(AR) qcs $$@ $$^
+endef
+$(foreach name,$(MODULES),$(eval $(call module,$(name))))
+
+# $(call program,NAME,MODULE,MORE MODULES,MORE PACKAGES)
+define program
+$(BUILD)/bin/$(1): $(BUILD)/obj/$(2)/main.o $(call archives,$(2) $(3) proto common)
+	@mkdir -p $$(@D)
+	@echo "LD $$@"
+	@$$(call link,$(4))
+endef
+$(eval $(call program,invgrid-coordinator,coordinator,,sqlite3))
+$(eval $(call program,invgrid-worker,worker,,openblas))
+$(eval $(call program,invctl,invctl,coordinator,zlib))
+
+clean:
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard make/*.mk))
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,11 @@
+/* Whole reads and writes at an offset. Any thread may call them; they block. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdint.h>
+
+/* Reaching the end of the file first is an error. */
+bool file_read_at(int descriptor, void *bytes, int64_t size, int64_t offset, struct error *error);
+bool file_write_at(int descriptor, const void *bytes, int64_t size, int64_t offset,
+                   struct error *error);

@@ -1,0 +1,54 @@
+/* What a user asks for. */
+#pragma once
+
+#include "common/matrix_file.h"
+
+enum operation {
+    OPERATION_INVERT,
+    OPERATION_SOLVE,
+    OPERATION_MULTIPLY,
+    OPERATION_FACTOR
+};
+enum method {
+    METHOD_AUTO,
+    METHOD_LU,
+    METHOD_CHOLESKY,
+    METHOD_BLOCK_RECURSIVE
+};
+enum split {
+    SPLIT_AUTO,
+    SPLIT_ROWS,
+    SPLIT_COLUMNS,
+    SPLIT_GRID
+};
+
+/* The names that users type, indexed by value and ended by NULL. */
+extern const char *const operation_names[];
+extern const char *const method_names[];
+extern const char *const split_names[];
+
+enum {
+    JOB_INPUTS = 2,
+    JOB_OUTPUTS = 3
+};
+
+struct job_request {
+    enum operation operation;
+    enum method method;
+    enum split split;
+    struct matrix_layout inputs[JOB_INPUTS]; /* A and B as stored; a vector is one column */
+    bool same_input;                         /* B is A's own file, and is not sent again */
+    bool symmetric;                          /* A equals its transpose exactly */
+    bool transpose_a, transpose_b, inverse_factors, diagonal;
+    double scale, shift; /* the job works on scale * A + shift * I */
+    int64_t block_size;  /* 0 lets the planner choose */
+};
+
+/* The number of files that carry the inputs. */
+int job_input_count(const struct job_request *request);
+
+/* Refuses shapes that do not agree or pass the limits, with STATUS_BAD_INPUT. */
+bool job_check(const struct job_request *request, struct error *error);
+
+/* Fills in the column-major results and returns their number: L, U and p for `factor`, else one. */
+int job_outputs(const struct job_request *request, struct matrix_layout outputs[JOB_OUTPUTS]);

@@ -1,0 +1,29 @@
+/* Allocation of bookkeeping, whose failure ends the process. Matrix data is not allocated here. */
+#pragma once
+
+#include <stddef.h>
+
+/* Zeroed room for `count` items; release it with free(). */
+__attribute__((returns_nonnull)) void *memory_allocate(size_t count, size_t size);
+
+/* Grows `items` to hold at least `count`, updating `*capacity`. New room is not zeroed. */
+__attribute__((returns_nonnull)) void *memory_reserve(void *items, size_t *capacity, size_t count,
+                                                      size_t size);
+
+__attribute__((returns_nonnull)) char *memory_copy_text(const char *text);
+__attribute__((returns_nonnull, format(printf, 1, 2))) char *memory_format(const char *format, ...);
+
+/* A growing array. Zeroed, it is empty; release it with free(array.items). */
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
+        size_t count, capacity;                                                                    \
+    }
+
+/* The place of a new last item: `*ARRAY_PUSH(&array) = item`. It moves the earlier items. */
+#define ARRAY_PUSH(array)                                                                          \
+    ((array)->items = memory_reserve((array)->items, &(array)->capacity, (array)->count + 1,       \
+                                     sizeof *(array)->items),                                      \
+     &(array)->items[(array)->count++])
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))

@@ -1,0 +1,65 @@
+/* The linear algebra that the coordinator needs, apart from all scheduling.
+ *
+ * A job runs in rounds: choose a recipe, build its plan, survey the input, run the plan, judge the
+ * outcomes. A verdict may ask for another round with another recipe (LU after Cholesky, a second
+ * equilibration). All of it is deterministic, keeps no state, and may run on any thread. */
+#pragma once
+
+#include "coordinator/plan/plan.h"
+
+struct cluster_size {
+    int64_t workers;
+    int64_t threads, memory; /* of the smallest worker */
+};
+
+/* All that a plan depends on beside the request. It is stored with the job. */
+struct recipe {
+    enum method method; /* never METHOD_AUTO, except in `multiply`, which has none */
+    enum split split;
+    int64_t block_size;
+    int64_t scaling; /* which way to equilibrate; 0 in the first round */
+    uint64_t seed;   /* of the probe vectors */
+    struct cluster_size cluster;
+};
+
+/* What the verdict needs to know of the input. It is stored with the job. */
+enum {
+    SURVEY_NUMBERS = 12
+};
+struct survey {
+    double numbers[SURVEY_NUMBERS];
+};
+
+struct verdict {
+    struct error error; /* STATUS_OK, or why there is no result */
+    bool again;         /* do not believe `error` yet: run another round with `next` */
+    struct recipe next;
+    double residual, rcond, log_abs_det, det_sign; /* NaN where they do not apply */
+    double digits;                                 /* about how many can be trusted */
+};
+
+/* Fails with STATUS_BAD_INPUT if the options do not suit the matrix, or the plan would pass
+ * PLAN_STEP_LIMIT. Quick at any size. The request has passed job_check. */
+bool planner_choose(const struct job_request *request, struct cluster_size cluster, uint64_t seed,
+                    struct recipe *recipe, struct error *error);
+
+/* The bytes, in memory and on disk together, that all workers need at the peak. Quick. */
+int64_t planner_working_bytes(const struct job_request *request, const struct recipe *recipe);
+
+/* Fills in and finishes a zeroed plan. */
+void planner_build(const struct job_request *request, const struct recipe *recipe,
+                   struct plan *plan);
+
+/* Reads the inputs in bounded memory on up to `threads` threads, and writes scale factors and
+ * probes to `output`, which has the plan's survey_layout. With `same_input`, both inputs are the
+ * same file. A NaN or Inf is STATUS_BAD_INPUT, with its row and column. It gives up with
+ * STATUS_CANCELLED soon after `*stop` is set. */
+bool planner_survey(const struct job_request *request, const struct recipe *recipe,
+                    const struct matrix_file inputs[JOB_INPUTS], const struct matrix_file *output,
+                    int threads, const _Atomic bool *stop, struct survey *survey,
+                    struct error *error);
+
+/* `outcomes` has one entry for each chain. If one halts, those of unfinished chains are zeroed. */
+void planner_judge(const struct job_request *request, const struct recipe *recipe,
+                   const struct plan *plan, const struct survey *survey,
+                   const struct outcome *outcomes, struct verdict *verdict);

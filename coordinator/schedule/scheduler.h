@@ -1,0 +1,138 @@
+/* The coordinator's core: a state machine without sockets, clocks or threads. An event goes in and
+ * actions come out. The daemon and the simulator drive the same code, from one thread.
+ *
+ * A job here is one round of a user's job, under a random id that no other round has had. */
+#pragma once
+
+#include "coordinator/plan/plan.h"
+#include "proto/orders.h"
+
+enum {
+    SCHEDULER_WORKER_LIMIT = 1024,
+    SCHEDULER_TICK_MILLISECONDS = 25
+};
+
+/* The version of every source block. */
+enum {
+    SOURCE_VERSION = 1
+};
+
+/* A chain's accepted result. */
+struct acceptance {
+    uint32_t chain;
+    uint64_t version; /* 0 withdraws it, along with any result blocks stored from it */
+    struct outcome outcome;
+};
+
+enum event_kind {
+    EVENT_TICK,
+    /* `worker` is a number from 1 to the limit that is not in use. It gets work after its
+     * REPORT_READY. */
+    EVENT_WORKER_JOINED,
+    EVENT_WORKER_LEFT, /* its connection closed */
+    /* From `worker`. As HOME, the driver answers ORDER_FETCH of a result block like any worker, and
+     * sends REPORT_LOST if it finds a stored one damaged before the job has finished. */
+    EVENT_REPORT,
+    EVENT_JOB_ADDED,
+    /* The inputs are whole and the survey file is written. Until then, input blocks are dealt
+     * (HOME sends each as far as it has been uploaded), but no step is leased. */
+    EVENT_JOB_SURVEYED,
+    EVENT_JOB_REMOVED, /* every job needs this in the end, a finished or failed one too */
+};
+
+struct worker_offer {
+    const char *name; /* copied */
+    int64_t threads, memory;
+    double speed; /* flops a second on one thread */
+};
+
+struct job_offer {
+    const struct plan *plan; /* borrowed until EVENT_JOB_REMOVED */
+    bool lent;               /* workers read the inputs and write the results themselves */
+    /* After a restart, before any worker has joined: what was accepted, the result blocks that
+     * are stored intact, and how many workers to wait a moment for. All copied. */
+    const struct acceptance *accepted;
+    size_t accepted_count;
+    const uint32_t *stored;
+    size_t stored_count;
+    uint32_t expected_workers;
+};
+
+struct event {
+    enum event_kind kind;
+    double now; /* seconds on a monotonic clock */
+    uint32_t worker;
+    uint64_t job;
+    const struct report *report;
+    struct worker_offer worker_offer;
+    struct job_offer job_offer;
+};
+
+enum action_kind {
+    /* Send `order` to `worker`. HOME gets only ORDER_FETCH and ORDER_DROP, of result blocks. */
+    ACTION_ORDER,
+    /* The lease of `worker` ran out: close its connections. It has already left. */
+    ACTION_EVICT,
+    ACTION_ACCEPT,     /* store `acceptance` with the job */
+    ACTION_TRACE,      /* a step ended on `worker` */
+    ACTION_NOTE,       /* `text` is news for users; `job` may be 0 */
+    ACTION_JOB_ENDED,  /* every result is at HOME or a chain halted: judge the outcomes */
+    ACTION_JOB_FAILED, /* `text` says why */
+};
+
+enum attempt_kind {
+    ATTEMPT_FIRST,
+    ATTEMPT_RECOMPUTED,
+    ATTEMPT_SPECULATED
+};
+
+struct trace {
+    uint32_t chain, position;
+    uint16_t kernel;
+    enum attempt_kind attempt;
+    double flops, seconds, thread_seconds; /* it ended at the event's time */
+};
+
+struct action {
+    enum action_kind kind;
+    uint32_t worker;
+    uint64_t job;
+    union {
+        struct order order;
+        struct acceptance acceptance;
+        struct trace trace;
+        char text[ERROR_MESSAGE_SIZE];
+    };
+};
+
+struct job_progress {
+    double flops_done; /* of the plan's; falls when work is lost */
+    int64_t steps_done;
+    const char *waiting_for; /* static text, or NULL while it runs */
+};
+
+struct worker_progress {
+    const char *standing; /* static text: "ready", "slow", "silent", "draining", ... */
+    double speed;         /* measured flops a second on one thread */
+    double bandwidth;     /* measured bytes a second of its fetches; 0 if unknown */
+    int64_t leases, running;
+};
+
+struct scheduler;
+
+struct scheduler *scheduler_create(void);
+void scheduler_destroy(struct scheduler *scheduler);
+
+/* Events about unknown jobs, and stale or senseless reports, are harmless. */
+void scheduler_step(struct scheduler *scheduler, const struct event *event);
+
+/* Takes the oldest action, if there is one. The driver may call scheduler_step between two. */
+bool scheduler_next_action(struct scheduler *scheduler, struct action *action);
+
+/* These need a job or worker that is present. */
+struct job_progress scheduler_job_progress(const struct scheduler *scheduler, uint64_t id);
+struct worker_progress scheduler_worker_progress(const struct scheduler *scheduler,
+                                                 uint32_t number);
+
+/* One for each chain, valid until the job is removed. */
+const struct outcome *scheduler_job_outcomes(const struct scheduler *scheduler, uint64_t id);

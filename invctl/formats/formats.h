@@ -1,0 +1,69 @@
+/* Users' files, to and from the one form that the cluster knows (common/matrix_file.h).
+ *
+ * A plain file of native doubles is used where it lies. Anything else streams through a spool: a
+ * nameless temporary file, which no way of ending the process leaves behind. */
+#pragma once
+
+#include "common/matrix_file.h"
+
+#include <jansson.h>
+
+struct input_options {
+    const char *format;                 /* NULL: by the extension */
+    int64_t rows, columns;              /* of raw binary; 0 if not given */
+    int64_t header_rows, label_columns; /* -1 if not given */
+    char delimiter;                     /* 0 if not given */
+    const char *spool_directory;        /* NULL: the user's cache directory */
+    int threads;
+};
+
+struct matrix_input {
+    struct matrix_file file; /* its descriptor is owned */
+    bool single_precision;   /* the entries were stored as float32 or narrower */
+    /* How the file looked, apart from its numbers: labels, separator, being a vector. Owned, never
+     * NULL, and opaque outside formats/. It travels with a job as JSON text. */
+    json_t *look;
+};
+
+/* `path` may be "-". A spooled input has been checked for NaN and Inf; one used in place has not.
+ */
+bool matrix_input_open(struct matrix_input *input, const char *path,
+                       const struct input_options *options, struct error *error);
+void matrix_input_close(struct matrix_input *input);
+
+struct job_request;
+
+/* The looks of a job's results, as a new JSON array: labels the right way round, A's separator,
+ * vectors as vectors, p as integers. Fails if the labels of a shared dimension differ. `second` is
+ * NULL if there is no B. */
+json_t *formats_result_looks(const struct job_request *request, const json_t *first,
+                             const json_t *second, struct error *error);
+
+struct output_options {
+    const char *format; /* NULL: by the extension */
+    bool float32;
+    int threads;
+};
+
+struct matrix_output;
+
+/* Checks the format and that `path` (which may be "-") can be written, and touches nothing. */
+bool matrix_output_check(const char *path, const struct output_options *options,
+                         struct error *error);
+
+/* Prepares a nameless file beside `path`. `look` is borrowed until the output is closed. */
+struct matrix_output *matrix_output_open(const char *path, const struct output_options *options,
+                                         struct matrix_layout layout, const json_t *look,
+                                         struct error *error);
+
+/* Where the entries go, in any order and from any process. Those never written are zero. */
+const struct matrix_file *matrix_output_file(const struct matrix_output *output);
+
+/* Converts to the output's format, still without a name. A format that drops labels says so on
+ * stderr. */
+bool matrix_output_finish(struct matrix_output *output, struct error *error);
+
+/* Gives a finished output its name, by rename. */
+bool matrix_output_publish(struct matrix_output *output, struct error *error);
+
+void matrix_output_close(struct matrix_output *output);

@@ -1,0 +1,30 @@
+# `make test` runs the cmocka programs, then the tests of the real binaries.
+# MATRICES names a directory of public matrices; without it their tests are skipped.
+MATRICES ?=
+PYTHON ?= /usr/bin/python3
+PYTEST_FLAGS ?=
+
+C_TEST_SOURCES = $(wildcard tests/unit/test_*.c tests/simulation/test_*.c)
+C_TESTS = $(patsubst %.c,$(BUILD)/%,$(C_TEST_SOURCES))
+C_TEST_HELPERS = $(filter-out $(C_TEST_SOURCES),$(wildcard tests/unit/*.c tests/simulation/*.c))
+TEST_ENVIRONMENT = INVGRID_BIN=$(abspath $(BUILD)/bin) MATRICES=$(abspath $(MATRICES)) \
+	SANITIZE=$(SANITIZE)
+
+$(BUILD)/lib/libtests.a: $(call objects,$(C_TEST_HELPERS))
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(C_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call archives,tests $(MODULES))
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(call link,cmocka $(ALL_PACKAGES))
+
+.PHONY: test test-unit test-cluster
+test-unit: $(C_TESTS)
+	@set -e; for program in $^; do $(TEST_ENVIRONMENT) $$program; done
+
+test-cluster: $(PROGRAMS) | $(if $(filter test,$(MAKECMDGOALS)),test-unit)
+	$(TEST_ENVIRONMENT) $(PYTHON) -m pytest -q tests/cluster $(PYTEST_FLAGS)
+
+test: test-unit test-cluster

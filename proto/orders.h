@@ -1,0 +1,98 @@
+/* What the scheduler tells a worker, and what the worker answers. Each direction keeps its order.
+ *
+ * A worker decides only which runnable task goes next and what to spill. It frees a block only when
+ * told to. When its control connection ends, it forgets queued tasks and fetches, drops incomplete
+ * blocks, lets running tasks finish, keeps all else, and offers that when it registers again. */
+#pragma once
+
+#include "common/error.h"
+#include "proto/task.h"
+
+/* Workers are numbered from 1. This number is the coordinator, as a holder of inputs and results.
+ */
+enum {
+    HOME = 0
+};
+
+enum {
+    HEARTBEAT_MILLISECONDS = 100,
+    LEASE_MILLISECONDS = 10000
+};
+
+enum order_kind {
+    /* Queue `task`. Its inputs may be absent, and their fetches not yet ordered. */
+    ORDER_TASK,
+    /* Forget the queued tasks, state and state fetch of chain `name.index`, and discard the work of
+     * its running task without a report. Tasks of a new attempt may follow at once. */
+    ORDER_CANCEL,
+    /* Forget the queued tasks of chain `name.index` but keep its state. Answer REPORT_RECALLED,
+     * after the REPORT_DONE of its running task if there is one. */
+    ORDER_RECALL,
+    /* Get `name` from worker `source`, which may itself still be receiving it, or not have heard of
+     * it yet. This replaces an earlier fetch of the name. Answer REPORT_ARRIVED (at once if the
+     * block is here) or REPORT_FETCH_FAILED. A task's output takes the place of an incomplete block
+     * of the same name, and ends its fetch without a report. */
+    ORDER_FETCH,
+    /* Like ORDER_FETCH, but from `placement` in a file that was lent to the worker. */
+    ORDER_READ,
+    /* Write `name` to `placement` in a lent file, and answer REPORT_ARRIVED. */
+    ORDER_WRITE,
+    /* Free `name`, or end its fetch, without a report. An unknown name is no error. */
+    ORDER_DROP,
+    /* `name` is not needed soon: keep it on disk, if there is room, until something asks for it. */
+    ORDER_SHELVE,
+    /* Forget everything of `name.job`. */
+    ORDER_END_JOB,
+    /* The hand-over is complete: exit with status 0. */
+    ORDER_DISMISS,
+};
+
+struct order {
+    enum order_kind kind;
+    uint64_t ticket; /* the answer repeats it */
+    struct block_name name;
+    struct shape shape;
+    uint32_t source;
+    uint64_t priority; /* of the first task that needs the block */
+    struct placement placement;
+    struct task task;
+};
+
+enum report_kind {
+    REPORT_HEARTBEAT,
+    /* On registering: one for each complete block, with the `stamp` and `outcome` of the task that
+     * made it if that ran here, and otherwise a stamp of 0. Then REPORT_READY. */
+    REPORT_HOLDING,
+    REPORT_READY,
+    /* `name` is the task's job, chain and position. */
+    REPORT_STARTED,
+    /* Likewise. After a last step, `name.version` is the outputs' version and `outcome` is set. */
+    REPORT_DONE,
+    REPORT_RECALLED,
+    REPORT_ARRIVED,
+    REPORT_FETCH_FAILED,
+    /* A block that was here is damaged or unreadable, and is gone. Tasks that need it wait on. */
+    REPORT_LOST,
+    /* This worker cannot go on with `name.job` (no room, a refused task); `message` says why. */
+    REPORT_FAILED,
+    /* The worker asks to hand its blocks over and leave. */
+    REPORT_LEAVING,
+};
+
+enum fetch_failure {
+    FETCH_UNREACHABLE, /* no connection, or one that fell silent or broke */
+    FETCH_INTERRUPTED, /* the source gave the block up part-way, or a chunk was damaged */
+    FETCH_CORRUPT,     /* the source's copy does not match the block's checksum */
+};
+
+struct report {
+    enum report_kind kind;
+    uint64_t ticket;
+    struct block_name name;
+    uint64_t stamp;
+    double seconds;        /* REPORT_DONE: wall time of the kernel */
+    double thread_seconds; /* the same, summed over the threads that took part */
+    struct outcome outcome;
+    enum fetch_failure failure;
+    char message[ERROR_MESSAGE_SIZE / 2];
+};
