@@ -1,0 +1,53 @@
+#include "common/symmetry.h"
+
+#include "common/memory.h"
+
+#include <stdlib.h>
+
+enum {
+    GLANCE = 32, /* the corner that is tried first: nearly every other matrix shows itself there */
+    TILE = 1024,
+    PADDING = 8, /* keeps a column's entries in different cache sets */
+    STRIP = 8
+};
+
+static bool mirrors(const double *tile, const double *image, struct shape shape, int64_t stride)
+{
+    bool differs = false;
+    for (int64_t first = 0; first < shape.lines && !differs; first += STRIP) {
+        int64_t end = smaller(first + STRIP, shape.lines);
+        for (int64_t j = 0; j < shape.length; j++)
+            for (int64_t i = first; i < end; i++)
+                differs |= tile[i * stride + j] != image[j * stride + i];
+    }
+    return !differs;
+}
+
+/* Looks at the leading square of order n. */
+static bool compare_tiles(const struct matrix_file *file, int64_t n, bool *symmetric,
+                          struct error *error)
+{
+    int64_t order = smaller(n, TILE), stride = order + PADDING;
+    double *tile = memory_allocate(2 * order * stride, sizeof *tile);
+    double *image = tile + order * stride;
+    bool read = true;
+    for (int64_t i = 0; i < n && *symmetric; i += order)
+        for (int64_t j = 0; j <= i && *symmetric; j += order) {
+            struct rectangle area = {i, j, smaller(order, n - i), smaller(order, n - j)};
+            struct rectangle opposite = {j, i, area.columns, area.rows};
+            read = matrix_file_read(file, area, tile, stride, error) &&
+                   (i == j || matrix_file_read(file, opposite, image, stride, error));
+            *symmetric = read && mirrors(tile, i == j ? tile : image,
+                                         matrix_area_shape(file->layout, area), stride);
+        }
+    free(tile);
+    return read;
+}
+
+bool matrix_file_is_symmetric(const struct matrix_file *file, bool *symmetric, struct error *error)
+{
+    int64_t n = file->layout.rows;
+    *symmetric = n == file->layout.columns;
+    return compare_tiles(file, smaller(n, GLANCE), symmetric, error) &&
+           (!*symmetric || compare_tiles(file, n, symmetric, error));
+}
