@@ -1,0 +1,193 @@
+#include "common/memory.h"
+#include "common/version.h"
+#include "invctl/commands.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    OPERANDS_BY_OPERATION = -1
+};
+
+struct command {
+    const char *name, *usage, *summary;
+    command_function *run;
+    uint32_t scope;
+    int least_operands, most_operands; /* not counting the operation */
+    bool has_operation, needs_output;
+    const char *details;
+};
+
+#define JOB_DETAILS                                                                                \
+    "Operations:\n"                                                                                \
+    "  invert   A   -o X      X is the inverse of A\n"                                             \
+    "  solve    A B -o X      A X = B\n"                                                           \
+    "  multiply A B -o C      C = A B\n"                                                           \
+    "  factor   A   -o DIR    L.npy, U.npy and p.npy (0-based), with A[p] = L U\n"
+
+static const struct command commands[] = {
+    {"run", "OPERATION A [B] -o OUTPUT", "Run a job on a private cluster on this machine",
+     .scope = FOR_RUN, .has_operation = true, .least_operands = OPERANDS_BY_OPERATION,
+     .needs_output = true, .details = JOB_DETAILS},
+
+    {"submit", "OPERATION A [B] -o OUTPUT", "Run a job on a cluster", .scope = FOR_SUBMIT,
+     .has_operation = true, .least_operands = OPERANDS_BY_OPERATION, .details = JOB_DETAILS},
+
+    {"status", "[JOB]", "Show the jobs, the workers and recent events, or one job",
+     .scope = FOR_STATUS, .most_operands = 1},
+
+    {"wait", "JOB", "Wait for a job to end, and exit with its code", .scope = FOR_WAIT,
+     .least_operands = 1, .most_operands = 1},
+
+    {"fetch", "JOB -o OUTPUT", "Write a job's result, waiting for it if need be",
+     .scope = FOR_FETCH, .least_operands = 1, .most_operands = 1, .needs_output = true},
+
+    {"cancel", "JOB", "Stop a job", .scope = FOR_CANCEL, .least_operands = 1, .most_operands = 1},
+
+    {"forget", "JOB", "Delete an ended job and its result", .scope = FOR_FORGET,
+     .least_operands = 1, .most_operands = 1},
+
+    {"timeline", "JOB -o FILE.html", "Write a page that shows where a job's time went",
+     .scope = FOR_TIMELINE, .least_operands = 1, .most_operands = 1, .needs_output = true},
+
+    {"drain", "WORKER", "Have a worker hand its blocks over and exit", .scope = FOR_DRAIN,
+     .least_operands = 1, .most_operands = 1},
+
+    {"shutdown", "", "Stop the coordinator and its workers", .scope = FOR_SHUTDOWN},
+
+    {"plan", "OPERATION --size N", "Predict a job's time, memory, disk and traffic",
+     .scope = FOR_PLAN, .has_operation = true},
+
+    {"generate", "--size N|RxC -o OUTPUT", "Write a test matrix", .scope = FOR_GENERATE,
+     .needs_output = true},
+
+    {"convert", "INPUT -o OUTPUT", "Write a matrix in another format", .scope = FOR_CONVERT,
+     .least_operands = 1, .most_operands = 1, .needs_output = true},
+
+    {"verify", "A X", "Check that X is the inverse of A, in O(n^2) time", .scope = FOR_VERIFY,
+     .least_operands = 2, .most_operands = 2},
+};
+
+static void print_overview(void)
+{
+    puts("Usage: invctl COMMAND [ARGUMENTS] [OPTIONS]\n\n"
+         "Invert, solve, multiply and factor dense matrices, here or on a cluster.\n\nCommands:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-10s%s\n", commands[i].name, commands[i].summary);
+    puts("\nFor a start: invctl run invert A.npy -o X.npy\n"
+         "'invctl COMMAND --help' lists a command's options.\n\n"
+         "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 singular matrix, 4 failed the\n"
+         "accuracy check, 5 no answer or timed out, 6 cancelled, 130 interrupted.");
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: invctl %s %s%s[OPTIONS]\n\n%s.\n\n", command->name, command->usage,
+           *command->usage ? " " : "", command->summary);
+    if (command->details)
+        puts(command->details);
+    command_line_print_options(option_table, command->scope);
+}
+
+static const struct command *find_command(const char *name, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    error_format(error, STATUS_BAD_INPUT, "unknown command '%s'; see 'invctl --help'", name);
+    for (int i = 0; operation_names[i]; i++)
+        if (strcmp(operation_names[i], name) == 0)
+            error_format(error, STATUS_BAD_INPUT,
+                         "'%s' is an operation; use 'invctl run %s' on this machine, or 'invctl "
+                         "submit %s' on a cluster",
+                         name, name, name);
+    return NULL;
+}
+
+static bool take_operation(struct options *options, const char *name, struct error *error)
+{
+    struct command_option choice = {.choices = operation_names};
+    if (!option_parse_choice(&choice, name, &options->request.operation, error))
+        return error_set(error, STATUS_BAD_INPUT, "the operation must be %s", error->message);
+    enum operation operation = options->request.operation;
+    enum method method = options->request.method;
+    if ((method == METHOD_CHOLESKY && operation == OPERATION_FACTOR) ||
+        (method == METHOD_BLOCK_RECURSIVE && operation != OPERATION_INVERT))
+        return error_set(error, STATUS_BAD_INPUT, "--method %s does not apply to %s; leave it out",
+                         method_names[method], name);
+    return true;
+}
+
+static bool take_operands(struct options *options, const struct command *command,
+                          const struct command_line *line, struct error *error)
+{
+    for (int i = 1 + command->has_operation; i < line->operand_count; i++)
+        options->operands[options->operand_count++] = line->operands[i];
+    if (command->least_operands == OPERANDS_BY_OPERATION) {
+        int count = job_input_count(&options->request);
+        if (options->operand_count != count)
+            return error_set(error, STATUS_BAD_INPUT, "usage: invctl %s %s %s -o OUTPUT",
+                             command->name, line->operands[1], count == 2 ? "A B" : "A");
+    } else if (options->operand_count < command->least_operands ||
+               options->operand_count > command->most_operands) {
+        return error_set(error, STATUS_BAD_INPUT, "usage: invctl %s %s", command->name,
+                         command->usage);
+    }
+    if (command->needs_output && !options->output)
+        return error_set(error, STATUS_BAD_INPUT, "%s needs an output; name it with -o",
+                         command->name);
+    return true;
+}
+
+static bool run_command(const struct command *command, struct options *options,
+                        const struct command_line *line, struct error *error)
+{
+    uint32_t scope = command->scope;
+    const char *operation = line->operand_count > 1 ? line->operands[1] : "";
+    if (command->has_operation) {
+        if (!take_operation(options, operation, error))
+            return false;
+        scope |= 1U << (OPERATION_SCOPE_SHIFT + options->request.operation);
+    }
+    if (!command->run)
+        return error_set(error, STATUS_FAILED, "%s is not written yet", command->name);
+    return options_check_scope(line, scope, command->name, operation, error) &&
+           take_operands(options, command, line, error) && command->run(options, error);
+}
+
+static bool dispatch(int argc, char **argv, struct error *error)
+{
+    struct options options;
+    struct command_line line;
+    if (!options_parse(&options, &line, argc, argv, error))
+        return false;
+    if (line.version) {
+        puts("invctl " INVGRID_VERSION);
+        return true;
+    }
+    int first = line.operand_count > 0 && strcmp(line.operands[0], "help") == 0;
+    bool help = line.help || first;
+    if (line.operand_count == first) {
+        if (help)
+            print_overview();
+        return help || error_set(error, STATUS_BAD_INPUT, "no command given; see 'invctl --help'");
+    }
+    const struct command *command = find_command(line.operands[first], error);
+    if (command && help)
+        print_help(command);
+    return command && (help || run_command(command, &options, &line, error));
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGPIPE, SIG_IGN);
+    struct error error = {0};
+    bool done = dispatch(argc, argv, &error);
+    if (done && (fflush(stdout) != 0 || ferror(stdout)))
+        done = error_set(&error, STATUS_FAILED, "cannot write to stdout: %s", strerror(errno));
+    if (!done)
+        fprintf(stderr, "invctl: %s\n", error.message);
+    return done ? STATUS_OK : (int)error.status;
+}

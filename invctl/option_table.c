@@ -1,0 +1,226 @@
+/* Every option of invctl, in the order that --help shows. */
+#include "invctl/options.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FOR_JOBS = FOR_SUBMIT | FOR_RUN,
+    FOR_PLANS = FOR_JOBS | FOR_PLAN,
+    FOR_READERS = FOR_JOBS | FOR_CONVERT | FOR_VERIFY,
+    FOR_WRITERS = FOR_JOBS | FOR_FETCH | FOR_GENERATE | FOR_CONVERT,
+    FOR_CLIENTS = FOR_SUBMIT | FOR_STATUS | FOR_WAIT | FOR_FETCH | FOR_CANCEL | FOR_FORGET |
+                  FOR_TIMELINE | FOR_DRAIN | FOR_SHUTDOWN | FOR_PLAN,
+    WORKER_LIMIT = 1024,
+    THREAD_LIMIT = 65536
+};
+
+static const char *const dtype_names[] = {"float64", "float32", NULL};
+static const char *const status_format_names[] = {"text", "json", "prometheus", NULL};
+
+/* Reads a count and moves `*text` past it; -1 if there is none within the limit. */
+static int64_t take_count(const char **text)
+{
+    if (**text < '0' || **text > '9')
+        return -1;
+    char *end;
+    int64_t count = strtoll(*text, &end, 10);
+    *text = end;
+    return count <= DIMENSION_LIMIT ? count : -1;
+}
+
+static bool take_character(const char **text, char character)
+{
+    bool found = **text == character;
+    *text += found;
+    return found;
+}
+
+static bool take_dimensions(const char **text, struct dimensions *dimensions)
+{
+    dimensions->rows = take_count(text);
+    dimensions->columns = take_character(text, 'x') ? take_count(text) : dimensions->rows;
+    return dimensions->rows > 0 && dimensions->columns > 0;
+}
+
+static bool parse_dimensions(const struct command_option *option, const char *text, void *field,
+                             struct error *error)
+{
+    (void)option;
+    return (take_dimensions(&text, field) && !*text) ||
+           error_set(error, STATUS_BAD_INPUT, "an order or shape like 500 or 500x20, up to 10^9");
+}
+
+/* In this and the next, one value serves both inputs. */
+static bool parse_shapes(const struct command_option *option, const char *text, void *field,
+                         struct error *error)
+{
+    (void)option;
+    struct dimensions *shapes = field;
+    bool valid = take_dimensions(&text, &shapes[0]);
+    shapes[1] = shapes[0];
+    if (take_character(&text, ','))
+        valid = valid && take_dimensions(&text, &shapes[1]);
+    return (valid && !*text) ||
+           error_set(error, STATUS_BAD_INPUT, "a shape like 500x20, or one for each input");
+}
+
+static bool parse_counts(const struct command_option *option, const char *text, void *field,
+                         struct error *error)
+{
+    (void)option;
+    int64_t *counts = field;
+    counts[0] = take_count(&text);
+    counts[1] = take_character(&text, ',') ? take_count(&text) : counts[0];
+    return (counts[0] >= 0 && counts[1] >= 0 && !*text) ||
+           error_set(error, STATUS_BAD_INPUT, "a count like 1, or one for each input like 2,1");
+}
+
+static bool parse_delimiter(const struct command_option *option, const char *text, void *field,
+                            struct error *error)
+{
+    (void)option;
+    if (strcmp(text, "tab") == 0 || strcmp(text, "\\t") == 0)
+        text = "\t";
+    else if (strcmp(text, "space") == 0)
+        text = " ";
+    *(char *)field = text[0];
+    return strlen(text) == 1 || error_set(error, STATUS_BAD_INPUT, "one character, tab or space");
+}
+
+static bool parse_amount(const struct command_option *option, const char *text, void *field,
+                         struct error *error)
+{
+    return (option_parse_number(option, text, field, error) && *(double *)field >= 0) ||
+           error_set(error, STATUS_BAD_INPUT, "a number that is not negative");
+}
+
+static bool parse_bandwidth(const struct command_option *option, const char *text, void *field,
+                            struct error *error)
+{
+    (void)option;
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {
+        {"Mbit", 1e6 / 8}, {"Gbit", 1e9 / 8}, {"Tbit", 1e12 / 8}, {"MB", 1e6}, {"GB", 1e9}};
+    char *unit;
+    double value = strtod(text, &unit);
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+        if (strcasecmp(unit, units[i].name) == 0 && value > 0 && isfinite(value * units[i].bytes)) {
+            *(double *)field = value * units[i].bytes;
+            return true;
+        }
+    return error_set(error, STATUS_BAD_INPUT, "a rate like 100Mbit, 10Gbit or 120MB");
+}
+
+#define FLAG(name_, field) .name = (name_), .offset = offsetof(struct options, field)
+#define VALUE(name_, value_, parser, field) FLAG(name_, field), .value = (value_), .parse = (parser)
+#define TEXT(name_, value_, field) VALUE(name_, value_, option_parse_text, field)
+#define COUNT(name_, value_, field, limit)                                                         \
+    VALUE(name_, value_, option_parse_integer, field), .minimum = 1, .maximum = (limit)
+#define CHOICE(name_, value_, field, names)                                                        \
+    VALUE(name_, value_, option_parse_choice, field), .choices = (names)
+
+const struct command_option option_table[] = {
+    {TEXT("output", "FILE", output), .letter = 'o', .scope = FOR_WRITERS,
+     .help = "where to write; the extension gives the format, and - is stdout"},
+    {TEXT("output", "FILE.html", output), .letter = 'o', .scope = FOR_TIMELINE,
+     .help = "where to write the page"},
+    {FLAG("json", json), .scope = FOR_PLANS | FOR_STATUS | FOR_WAIT | FOR_FETCH | FOR_VERIFY,
+     .help = "print the report as JSON on stdout"},
+    {FLAG("detach", detach), .scope = FOR_SUBMIT,
+     .help = "print the job's id once the input is safely stored, and return"},
+    {TEXT("name", "NAME", name), .scope = FOR_JOBS, .help = "a name to show in status"},
+    {TEXT("timeline", "FILE.html", timeline), .scope = FOR_JOBS,
+     .help = "also write the job's timeline page"},
+    {FLAG("watch", watch), .scope = FOR_STATUS, .help = "keep the display up to date"},
+    {CHOICE("format", "FORMAT", format, status_format_names), .scope = FOR_STATUS,
+     .help = "text, json or prometheus"},
+    {VALUE("timeout", "SECONDS", parse_amount, timeout), .scope = FOR_WAIT | FOR_FETCH | FOR_DRAIN,
+     .help = "stop waiting after this long, with exit code 5"},
+
+    {VALUE("size", "N|RxC", parse_dimensions, size), .scope = FOR_PLAN | FOR_GENERATE,
+     .help = "the order or the shape of the matrix"},
+    {COUNT("columns", "N", columns, DIMENSION_LIMIT),
+     .scope = FOR_PLAN | ONLY_SOLVE | ONLY_MULTIPLY,
+     .help = "solve, multiply: the number of columns of B"},
+    {COUNT("right-hand-sides", "N", columns, DIMENSION_LIMIT),
+     .scope = FOR_PLAN | ONLY_SOLVE | ONLY_MULTIPLY, .help = "the same as --columns"},
+    {TEXT("kind", "KIND", kind), .scope = FOR_GENERATE,
+     .help = "the kind of matrix, such as uniform (the default) or spd"},
+    {VALUE("seed", "S", option_parse_integer, seed), .maximum = INT64_MAX, .scope = FOR_GENERATE,
+     .help = "the same seed gives the same matrix"},
+
+    {CHOICE("method", "METHOD", request.method, method_names),
+     .scope = FOR_PLANS | ONLY_INVERT | ONLY_SOLVE | ONLY_FACTOR,
+     .help = "auto, lu, cholesky (invert, solve) or block-recursive (invert); auto takes Cholesky "
+             "for a symmetric positive definite matrix, and otherwise LU"},
+    {VALUE("scale", "a", option_parse_number, request.scale), .scope = FOR_JOBS | FOR_VERIFY,
+     .help = "work on aA + sI in place of A (default 1)"},
+    {VALUE("shift", "s", option_parse_number, request.shift), .scope = FOR_JOBS | FOR_VERIFY,
+     .help = "the s of aA + sI (default 0)"},
+    {FLAG("transpose-a", request.transpose_a), .scope = FOR_PLANS | ONLY_SOLVE | ONLY_MULTIPLY,
+     .help = "solve, multiply: use the transpose of A"},
+    {FLAG("transpose-b", request.transpose_b), .scope = FOR_PLANS | ONLY_MULTIPLY,
+     .help = "multiply: use the transpose of B"},
+    {CHOICE("split", "SPLIT", request.split, split_names), .scope = FOR_PLANS | ONLY_MULTIPLY,
+     .help = "multiply: deal the product to workers by auto, rows, columns or grid"},
+    {FLAG("inverse-factors", request.inverse_factors), .scope = FOR_PLANS | ONLY_FACTOR,
+     .help = "factor: write Linv.npy and Uinv.npy in place of L.npy and U.npy"},
+    {FLAG("diagonal", request.diagonal), .scope = FOR_PLANS | ONLY_INVERT,
+     .help = "invert: write only the inverse's diagonal, as a vector"},
+    {COUNT("block-size", "B", request.block_size, DIMENSION_LIMIT), .scope = FOR_PLANS,
+     .help = "panel width or tile order (default: chosen for the job)"},
+
+    {COUNT("workers", "N", workers, WORKER_LIMIT), .scope = FOR_RUN,
+     .help = "worker processes (default 1)"},
+    {COUNT("workers", "P", workers, WORKER_LIMIT), .scope = FOR_PLAN, .help = "number of workers"},
+    {COUNT("threads", "N", threads, THREAD_LIMIT),
+     .scope = FOR_RUN | FOR_GENERATE | FOR_CONVERT | FOR_VERIFY,
+     .help = "threads in all (default: every core allowed)"},
+    {COUNT("threads", "N", threads, THREAD_LIMIT), .scope = FOR_PLAN,
+     .help = "threads of each worker"},
+    {VALUE("memory", "SIZE", option_parse_size, memory), .scope = FOR_RUN,
+     .help = "memory of all workers together, like 512M or 48G; the rest goes to disk"},
+    {VALUE("memory", "SIZE", option_parse_size, memory), .scope = FOR_PLAN,
+     .help = "memory of each worker, like 512M or 48G"},
+    {TEXT("scratch-dir", "DIR", scratch_directory), .scope = FOR_READERS,
+     .help = "where temporary data goes (default: under the user's cache directory)"},
+    {VALUE("gflops", "G", parse_amount, gflops), .scope = FOR_PLAN,
+     .help = "dgemm speed of each worker, in GFLOP/s"},
+    {VALUE("bandwidth", "RATE", parse_bandwidth, bandwidth), .scope = FOR_PLAN,
+     .help = "speed of each link, like 1Gbit"},
+
+    {CHOICE("dtype", "TYPE", dtype, dtype_names), .scope = FOR_WRITERS,
+     .help = "float64 or float32, of the written file; arithmetic is always float64"},
+    {VALUE("header-rows", "N[,M]", parse_counts, header_rows), .scope = FOR_READERS,
+     .help = "rows of column labels in a table; M is for the second input"},
+    {VALUE("label-columns", "N[,M]", parse_counts, label_columns), .scope = FOR_READERS,
+     .help = "columns of row labels in a table; M is for the second input"},
+    {VALUE("delimiter", "C", parse_delimiter, delimiter), .scope = FOR_READERS,
+     .help = "a table's separator: one character, tab or space"},
+    {TEXT("input-format", "FORMAT", input_format), .scope = FOR_READERS,
+     .help = "the format of a pipe (-), or of a file whose extension does not tell"},
+    {TEXT("output-format", "FORMAT", output_format), .scope = FOR_WRITERS,
+     .help = "the same for the output"},
+    {VALUE("shape", "RxC[,RxC]", parse_shapes, shapes), .scope = FOR_READERS,
+     .help = "the shape of raw binary input"},
+
+    {FLAG("force", force), .scope = FOR_JOBS | FOR_CONVERT,
+     .help = "let the output replace an input"},
+    {FLAG("force", force), .scope = FOR_FETCH | FOR_CANCEL, .help = "act on another user's job"},
+    {FLAG("force", force), .scope = FOR_FORGET,
+     .help = "forget a result that was never fetched, or another user's job"},
+    {FLAG("force", force), .scope = FOR_SHUTDOWN, .help = "shut down although jobs are running"},
+    {TEXT("coordinator", "HOST:PORT", coordinator), .scope = FOR_CLIENTS,
+     .help = "the cluster (default: $INVGRID_COORDINATOR, or 127.0.0.1:7420)"},
+    {TEXT("key-file", "FILE", key_file), .scope = FOR_CLIENTS,
+     .help = "the cluster's key (default: $INVGRID_KEY_FILE, or the one in the user's "
+             "configuration directory)"},
+    {0},
+};
+
+_Static_assert(sizeof option_table / sizeof *option_table <= COMMAND_LINE_OPTION_LIMIT,
+               "each row needs a bit of command_line.given");

@@ -1,0 +1,93 @@
+#include "invctl/options.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <uv.h>
+
+bool options_parse(struct options *options, struct command_line *line, int argc, char **argv,
+                   struct error *error)
+{
+    *options = (struct options){
+        .timeout = -1, .request.scale = 1, .header_rows = {-1, -1}, .label_columns = {-1, -1}};
+    return command_line_parse(line, argc, argv, option_table, options, error);
+}
+
+static const struct command_option *row_in_scope(const char *name, uint32_t command_scope)
+{
+    for (const struct command_option *row = option_table; row->name; row++)
+        if ((row->scope & command_scope) && strcmp(row->name, name) == 0)
+            return row;
+    return NULL;
+}
+
+bool options_check_scope(const struct command_line *line, uint32_t scope, const char *command,
+                         const char *operation, struct error *error)
+{
+    uint32_t commands = (1U << OPERATION_SCOPE_SHIFT) - 1;
+    for (int i = 0; option_table[i].name; i++) {
+        if (!(line->given >> i & 1))
+            continue;
+        const struct command_option *row = row_in_scope(option_table[i].name, scope & commands);
+        if (!row || ((row->scope & ~commands) && !(row->scope & scope & ~commands)))
+            return error_set(error, STATUS_BAD_INPUT,
+                             "--%s does not apply to %s; see 'invctl %s --help'",
+                             option_table[i].name, row ? operation : command, command);
+    }
+    return true;
+}
+
+int options_threads(const struct options *options)
+{
+    return options->threads ? (int)options->threads : (int)uv_available_parallelism();
+}
+
+struct input_options options_for_input(const struct options *options, int index)
+{
+    return (struct input_options){
+        .format = options->input_format,
+        .rows = options->shapes[index].rows,
+        .columns = options->shapes[index].columns,
+        .header_rows = options->header_rows[index],
+        .label_columns = options->label_columns[index],
+        .delimiter = options->delimiter,
+        .spool_directory = options->scratch_directory,
+        .threads = options_threads(options),
+    };
+}
+
+struct output_options options_for_output(const struct options *options)
+{
+    return (struct output_options){
+        .format = options->output_format,
+        .float32 = options->dtype == DTYPE_FLOAT32,
+        .threads = options_threads(options),
+    };
+}
+
+struct job_request options_request(const struct options *options, struct matrix_layout first,
+                                   struct matrix_layout second)
+{
+    struct job_request request = options->request;
+    request.inputs[0] = first;
+    if (job_input_count(&request) == 2)
+        request.inputs[1] = second;
+    return request;
+}
+
+bool options_same_file(const char *first, const char *second)
+{
+    struct stat one, other;
+    return strcmp(first, "-") != 0 && strcmp(second, "-") != 0 && stat(first, &one) == 0 &&
+           stat(second, &other) == 0 && one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+bool options_protect_inputs(const struct options *options, const char *path, struct error *error)
+{
+    for (int i = 0; i < options->operand_count && !options->force; i++)
+        if (options_same_file(options->operands[i], path))
+            return error_set(error, STATUS_BAD_INPUT,
+                             "the output %s is also an input; choose another name, or replace the "
+                             "input with --force",
+                             path);
+    return true;
+}

@@ -1,0 +1,105 @@
+/* What the user typed, for every command of invctl. */
+#pragma once
+
+#include "common/command_line.h"
+#include "common/job.h"
+#include "invctl/formats/formats.h"
+
+/* An option's scope: the commands that take it and, if only some do, the operations. */
+enum {
+    FOR_SUBMIT = 1 << 0,
+    FOR_RUN = 1 << 1,
+    FOR_STATUS = 1 << 2,
+    FOR_WAIT = 1 << 3,
+    FOR_FETCH = 1 << 4,
+    FOR_CANCEL = 1 << 5,
+    FOR_FORGET = 1 << 6,
+    FOR_TIMELINE = 1 << 7,
+    FOR_DRAIN = 1 << 8,
+    FOR_SHUTDOWN = 1 << 9,
+    FOR_PLAN = 1 << 10,
+    FOR_GENERATE = 1 << 11,
+    FOR_CONVERT = 1 << 12,
+    FOR_VERIFY = 1 << 13,
+    OPERATION_SCOPE_SHIFT = 16,
+    ONLY_INVERT = 1 << (OPERATION_SCOPE_SHIFT + OPERATION_INVERT),
+    ONLY_SOLVE = 1 << (OPERATION_SCOPE_SHIFT + OPERATION_SOLVE),
+    ONLY_MULTIPLY = 1 << (OPERATION_SCOPE_SHIFT + OPERATION_MULTIPLY),
+    ONLY_FACTOR = 1 << (OPERATION_SCOPE_SHIFT + OPERATION_FACTOR),
+};
+
+enum status_format {
+    STATUS_FORMAT_TEXT,
+    STATUS_FORMAT_JSON,
+    STATUS_FORMAT_PROMETHEUS
+};
+
+enum dtype {
+    DTYPE_FLOAT64,
+    DTYPE_FLOAT32
+};
+
+struct dimensions {
+    int64_t rows, columns;
+};
+
+/* An option that was not given leaves 0 or NULL, unless a comment says otherwise. */
+struct options {
+    /* What follows the command and its OPERATION, if it has one. Their number has been checked. */
+    const char *operands[COMMAND_LINE_OPERAND_LIMIT];
+    int operand_count;
+
+    const char *coordinator, *key_file;
+    const char *output; /* never NULL for a command whose row says `needs_output` */
+    const char *name, *timeline;
+    bool json, force, detach, watch;
+    double timeout; /* -1 if not given */
+    enum status_format format;
+
+    /* The operation and its options, without the inputs' shapes. The scale is 1 if not given. */
+    struct job_request request;
+
+    int64_t workers, threads, memory;
+    const char *scratch_directory;
+
+    const char *input_format, *output_format;
+    enum dtype dtype;
+    int64_t header_rows[JOB_INPUTS], label_columns[JOB_INPUTS]; /* -1 if not given */
+    struct dimensions shapes[JOB_INPUTS];
+    char delimiter;
+
+    struct dimensions size;
+    int64_t columns; /* of B, for `plan` */
+    double gflops;
+    double bandwidth; /* bytes a second */
+    const char *kind;
+    int64_t seed;
+};
+
+extern const struct command_option option_table[];
+
+/* Fills in all but the operands and the operation. */
+bool options_parse(struct options *options, struct command_line *line, int argc, char **argv,
+                   struct error *error);
+
+/* Refuses an option that was given but lies outside `scope`: one FOR_ bit and, for a command with
+ * an operation, one ONLY_ bit. */
+bool options_check_scope(const struct command_line *line, uint32_t scope, const char *command,
+                         const char *operation, struct error *error);
+
+/* --threads, or else all that this process may use. */
+int options_threads(const struct options *options);
+
+/* For the first input (0) or the second (1). */
+struct input_options options_for_input(const struct options *options, int index);
+struct output_options options_for_output(const struct options *options);
+
+/* The request for inputs of these shapes; `second` is ignored if the operation has no B. */
+struct job_request options_request(const struct options *options, struct matrix_layout first,
+                                   struct matrix_layout second);
+
+/* Whether both paths lead to one existing file. "-" leads to none. */
+bool options_same_file(const char *first, const char *second);
+
+/* Refuses an output `path` that is one of the operands under any name, unless --force was given. */
+bool options_protect_inputs(const struct options *options, const char *path, struct error *error);
