@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Cluster, Sandbox  # noqa: E402
+
+
+def lend(sandbox):
+    """Pytest shows the logs only if the test fails."""
+    yield sandbox
+    sandbox.print_logs()
+    sandbox.close()
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    """A directory in which to run invctl without a cluster."""
+    yield from lend(Sandbox(tmp_path))
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A coordinator of the test's own, with no workers yet."""
+    yield from lend(Cluster(tmp_path))
+
+
+@pytest.fixture(scope="session")
+def running_cluster(tmp_path_factory):
+    yield from lend(Cluster(tmp_path_factory.mktemp("shared"), workers=3))
+
+
+@pytest.fixture
+def shared_cluster(running_cluster, tmp_path):
+    """Three workers that outlive the test, which must not harm them. The directory is its own."""
+    running_cluster.directory = tmp_path
+    return running_cluster
+
+
+@pytest.fixture(scope="session")
+def matrices():
+    """The directory of public matrices."""
+    if not os.environ.get("MATRICES"):
+        pytest.skip("MATRICES is not set")
+    return Path(os.environ["MATRICES"])
