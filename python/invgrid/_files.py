@@ -1,0 +1,69 @@
+"""Passes arrays to invctl and back as .npy files, copying as little as possible."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# A mapped result holds a file descriptor for as long as it lives, so small ones are read.
+_SMALLEST_MAPPED_BYTES = 32 << 20
+
+
+def _address(array: Array) -> int:
+    return int(array.ctypes.data)
+
+
+def _layout(array: Array) -> tuple[object, ...]:
+    return array.shape, array.strides, array.dtype
+
+
+def same_view(a: Array, b: Array) -> bool:
+    return _address(a) == _address(b) and _layout(a) == _layout(b)
+
+
+def _shared_mapping(address: int) -> tuple[Path, int] | None:
+    """The file and the offset that the memory at `address` mirrors.
+
+    The kernel is asked because np.memmap's own attributes go stale: a slice keeps its parent's
+    offset, and `filename` may have been given to another file since.
+    """
+    with open("/proc/self/maps", errors="surrogateescape") as mappings:
+        for line in mappings:
+            extent, permissions, offset, *rest = line.rstrip("\n").split(maxsplit=5)
+            start, end = (int(bound, 16) for bound in extent.split("-"))
+            if start <= address < end and permissions.endswith("s"):
+                return Path(rest[-1]), int(offset, 16) + address - start
+    return None
+
+
+def backing_file(array: Array) -> Path | None:
+    """The .npy file that holds exactly this array, if the array is mapped from one."""
+    mapping = _shared_mapping(_address(array))
+    # The kernel appends " (deleted)" to the name of a file that was removed or replaced.
+    if mapping is None or mapping[0].suffix != ".npy":
+        return None
+    path, offset = mapping
+    try:
+        stored = np.load(path, mmap_mode="r")
+    except (OSError, ValueError):
+        return None
+    return path if stored.offset == offset and _layout(stored) == _layout(array) else None
+
+
+def store(array: Array, spare: Path) -> Path:
+    """A .npy file with the array's contents: its own, or else `spare`, which is written."""
+    path = backing_file(array)
+    if path is None:
+        np.save(spare, array, allow_pickle=False)
+    return path or spare
+
+
+def take(path: Path) -> Array:
+    """A writable array with the contents of a file that is about to be deleted."""
+    mapped = path.stat().st_size >= _SMALLEST_MAPPED_BYTES
+    return np.asarray(np.load(path, mmap_mode="c" if mapped else None))
