@@ -1,0 +1,29 @@
+/* What this process may use of the machine. */
+#pragma once
+
+#include <stdint.h>
+
+/* The cores that the affinity mask and the cgroup's quota allow: at least 1. */
+int machine_cores(void);
+
+/* The bytes of physical memory, or the cgroup's limit if that is less. */
+int64_t machine_memory(void);
+
+/* The bytes that an ordinary user may still write under `directory`; 0 if it cannot be examined. */
+int64_t machine_free_disk(const char *directory);
+
+/* Seconds on a monotonic clock. */
+double machine_seconds(void);
+
+/* 64 unpredictable bits, never 0. */
+uint64_t machine_random_id(void);
+
+/* Lifts the soft limit on open descriptors to the hard one. */
+void machine_allow_descriptors(void);
+
+/* The tightest limits on the way up from the cgroups listed in the file `membership` (as
+ * /proc/self/cgroup), with hierarchies mounted under `root`. INT64_MAX means none. */
+struct cgroup_limits {
+    int64_t cores, memory;
+};
+struct cgroup_limits machine_cgroup_limits(const char *membership, const char *root);

@@ -1,0 +1,31 @@
+/* Numbers as people type and read them. Parsers take the whole text, and fail with
+ * STATUS_BAD_INPUT and a message to which the caller prefixes the option's name. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returned by value, for `printf("%s", text_bytes(size).text)`. */
+struct short_text {
+    char text[32];
+};
+
+bool text_parse_integer(const char *text, int64_t least, int64_t most, int64_t *value,
+                        struct error *error);
+
+/* A finite number. */
+bool text_parse_double(const char *text, double *value, struct error *error);
+
+/* A positive number of bytes: "4096", "512M", "1.5G", "48GiB", in powers of 1024. */
+bool text_parse_size(const char *text, int64_t *bytes, struct error *error);
+
+struct short_text text_bytes(int64_t bytes);     /* "512 B", "1.5 GiB" */
+struct short_text text_duration(double seconds); /* "12 ms", "7.6 s", "3 min 20 s", "5 h 42 min" */
+
+/* Copies as much of `text` as fits in `size` bytes with its terminator. */
+void text_copy(char *target, size_t size, const char *text);
+
+/* Replaces each control character with '?', in place. */
+void text_make_printable(char *text);

@@ -1,0 +1,73 @@
+/* The frames of a control link, which a worker dials with the role LINK_CONTROL.
+ *
+ * The worker sends FRAME_REGISTER. The coordinator answers FRAME_WELCOME or calls link_refuse, upon
+ * which the worker logs the reason and tries again. A registration with the instance of one that
+ * still stands replaces it. Once welcome, the worker sends its REPORT_HOLDING reports and
+ * REPORT_READY, and keeps a LINK_DATA link to the coordinator, dialling again whenever that breaks.
+ * The coordinator keeps the control link alive with link_keep_alive(link, 0). */
+#pragma once
+
+#include "common/matrix_file.h"
+#include "proto/link.h"
+#include "proto/orders.h"
+
+enum control_frame {
+    FRAME_REGISTER = FRAME_BASE_CONTROL, /* struct registration */
+    FRAME_WELCOME,                       /* struct welcome */
+    FRAME_ORDER,                         /* struct order_message */
+    FRAME_REPORT,                        /* struct report */
+    FRAME_HEARTBEAT,                     /* struct heartbeat; it stands for REPORT_HEARTBEAT */
+    FRAME_TRAFFIC,                       /* struct traffic */
+};
+
+/* The descriptors that a worker with --lent-files inherits. */
+enum {
+    LENT_FIRST_INPUT = 3,
+    LENT_FIRST_OUTPUT = 5,
+    LENT_DESCRIPTOR_END = 8
+};
+
+/* The worker's name and instance are in its hello. */
+struct registration {
+    int64_t threads;
+    int64_t memory, disk; /* bytes for blocks: the budget, and the room in the scratch directory */
+    double speed;         /* flops a second on one thread */
+    char blas_kernel[32];
+    struct address address; /* at which other workers reach it */
+    bool lent_files;
+};
+
+struct welcome {
+    uint32_t number;
+};
+
+struct fetch_source {
+    uint64_t instance;
+    char name[NAME_SIZE];
+    struct address address;
+};
+
+/* An order with what the coordinator adds to it. Unused parts are zero. */
+struct order_message {
+    struct order order;
+    struct fetch_source source; /* ORDER_FETCH, unless from HOME */
+    struct matrix_file file;    /* ORDER_READ and ORDER_WRITE; the descriptor does not travel */
+};
+
+struct heartbeat {
+    int64_t memory_used, disk_used;
+    int64_t bytes_sent, bytes_received; /* of blocks, since the worker started */
+};
+
+/* The bytes that one fetch brought. It comes just before the fetch's report, if that has one. */
+struct traffic {
+    uint64_t job;
+    uint32_t source; /* as in the order */
+    int64_t bytes;
+};
+
+extern const struct schema registration_schema, welcome_schema, order_message_schema, report_schema,
+    heartbeat_schema, traffic_schema;
+
+/* Parts, for use in other messages. */
+extern const struct schema address_schema, block_name_schema, outcome_schema, matrix_layout_schema;
