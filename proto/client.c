@@ -1,0 +1,129 @@
+#include "proto/client.h"
+
+#include "proto/control.h"
+
+#include <assert.h>
+
+static const struct schema job_request_schema =
+    SCHEMA(struct job_request, FIELD_AT_MOST(struct job_request, operation, OPERATION_FACTOR),
+           FIELD_AT_MOST(struct job_request, method, METHOD_BLOCK_RECURSIVE),
+           FIELD_AT_MOST(struct job_request, split, SPLIT_GRID),
+           FIELD_STRUCT_ARRAY(struct job_request, inputs, &matrix_layout_schema),
+           FIELD_BOOL(struct job_request, same_input), FIELD_BOOL(struct job_request, symmetric),
+           FIELD_BOOL(struct job_request, transpose_a), FIELD_BOOL(struct job_request, transpose_b),
+           FIELD_BOOL(struct job_request, inverse_factors),
+           FIELD_BOOL(struct job_request, diagonal), FIELD_DOUBLE(struct job_request, scale),
+           FIELD_DOUBLE(struct job_request, shift), FIELD_SIGNED(struct job_request, block_size));
+
+static const struct schema submission_schema = SCHEMA(
+    struct submission, FIELD_UNSIGNED(struct submission, token),
+    FIELD_STRUCT(struct submission, request, &job_request_schema),
+    FIELD_TEXT(struct submission, name), FIELD_TEXT(struct submission, user),
+    FIELD_AT_MOST(struct submission, looks_size, INT64_MAX), FIELD_BOOL(struct submission, detach),
+    FIELD_BOOL(struct submission, lent), FIELD_SIGNED_ARRAY(struct submission, input_offsets),
+    FIELD_SIGNED_ARRAY(struct submission, output_offsets), FIELD_SIGNED(struct submission, workers),
+    FIELD_SIGNED(struct submission, threads), FIELD_SIGNED(struct submission, memory));
+
+static const struct schema admission_schema =
+    SCHEMA(struct admission, FIELD_UNSIGNED(struct admission, job),
+           FIELD_SIGNED_ARRAY(struct admission, received));
+
+static const struct schema upload_schema = SCHEMA(
+    struct upload, FIELD_AT_MOST(struct upload, part, UPLOAD_PARTS - 1),
+    FIELD_AT_MOST(struct upload, offset, INT64_MAX), FIELD_UNSIGNED(struct upload, checksum));
+
+static const struct schema position_schema =
+    SCHEMA(struct result_position, FIELD_UNSIGNED(struct result_position, edition),
+           FIELD_AT_MOST(struct result_position, block, INT64_MAX),
+           FIELD_AT_MOST(struct result_position, offset, INT64_MAX));
+
+static const struct schema result_shape_schema = SCHEMA(
+    struct shape, FIELD_AT_MOST(struct shape, lines, INT32_MAX),
+    FIELD_AT_MOST(struct shape, length, INT32_MAX), FIELD_AT_MOST(struct shape, stride, INT32_MAX));
+
+static const struct schema result_piece_schema =
+    SCHEMA(struct result_piece, FIELD_STRUCT(struct result_piece, position, &position_schema),
+           FIELD_AT_MOST(struct result_piece, output, JOB_OUTPUTS - 1),
+           FIELD_AT_MOST(struct result_piece, first_row, DIMENSION_LIMIT),
+           FIELD_STRUCT(struct result_piece, shape, &result_shape_schema),
+           FIELD_UNSIGNED(struct result_piece, checksum));
+
+static const struct schema request_schema =
+    SCHEMA(struct client_request, FIELD_UNSIGNED(struct client_request, job),
+           FIELD_TEXT(struct client_request, user), FIELD_BOOL(struct client_request, force),
+           FIELD_TEXT(struct client_request, worker), FIELD_BOOL(struct client_request, results),
+           FIELD_STRUCT(struct client_request, resume, &position_schema));
+
+static const struct schema document_piece_schema =
+    SCHEMA(struct document_piece, FIELD_AT_MOST(struct document_piece, kind, DOCUMENT_TASKS),
+           FIELD_AT_MOST(struct document_piece, offset, INT64_MAX),
+           FIELD_AT_MOST(struct document_piece, size, INT64_MAX));
+
+static const struct schema answer_schema =
+    SCHEMA(struct error, FIELD_AT_MOST(struct error, status, STATUS_INTERRUPTED),
+           FIELD_TEXT(struct error, message));
+
+static const struct schema *schema_of(unsigned type)
+{
+    switch (type) {
+    case CLIENT_SUBMIT:
+        return &submission_schema;
+    case CLIENT_UPLOAD:
+        return &upload_schema;
+    case CLIENT_ANSWER:
+        return &answer_schema;
+    case CLIENT_ADMITTED:
+        return &admission_schema;
+    case CLIENT_DESCRIPTION:
+        return &job_request_schema;
+    case CLIENT_DOCUMENT:
+        return &document_piece_schema;
+    case CLIENT_EDITION:
+        return &position_schema;
+    case CLIENT_RESULT:
+        return &result_piece_schema;
+    default:
+        return type >= CLIENT_STATUS && type <= CLIENT_SHUTDOWN ? &request_schema : NULL;
+    }
+}
+
+void client_send(struct link *link, enum client_frame type, const void *message)
+{
+    link_send(link, type, schema_of(type), message);
+}
+
+void client_send_payload(struct link *link, enum client_frame type, const void *message,
+                         struct bytes payload)
+{
+    link_send_payload(link, type, schema_of(type), message, payload);
+}
+
+bool client_decode(const struct frame *frame, union client_message *message, struct error *error)
+{
+    const struct schema *schema = schema_of(frame->type);
+    if (schema == NULL)
+        return error_set(error, STATUS_FAILED, "a frame has the unknown type %u", frame->type);
+    return codec_decode(frame->message, schema, message, error);
+}
+
+int64_t submission_part_size(const struct submission *submission, int part)
+{
+    assert(part >= 0 && part < UPLOAD_PARTS);
+    if (submission->lent)
+        return 0;
+    if (part == UPLOAD_LOOKS)
+        return submission->looks_size;
+    if (part >= job_input_count(&submission->request))
+        return 0;
+    struct matrix_layout layout = submission->request.inputs[part];
+    return layout.rows * layout.columns * (int64_t)sizeof(double);
+}
+
+struct result_position result_position_after(const struct result_piece *piece, int64_t size)
+{
+    struct result_position next = piece->position;
+    next.offset += size;
+    if (next.offset >= shape_bytes(piece->shape))
+        next = (struct result_position){next.edition, next.block + 1, 0};
+    return next;
+}

@@ -1,0 +1,253 @@
+/* The frames between invctl and the coordinator, on a link dialled with the role LINK_CLIENT.
+ *
+ * The client sends one request at a time. The coordinator sends whatever the request yields and
+ * then exactly one CLIENT_ANSWER, after which the link is free for the next request. A refusal may
+ * come at any point. To give a request up, close the link. Any request may be repeated on a new
+ * link after a broken one. The coordinator pings, so the client may use link_keep_alive with a
+ * patience; it should ping too, or its upload counts as broken after CLIENT_PATIENCE_MILLISECONDS.
+ *
+ *     submit            SUBMIT (with the upload), FOLLOW with results, publish the file, FETCHED
+ *     submit --detach   SUBMIT
+ *     fetch             DESCRIBE, FOLLOW with results, publish the file, FETCHED
+ *     wait              FOLLOW
+ *     run               SUBMIT with `lent`, FOLLOW, perhaps TIMELINE
+ *
+ * For `invctl run`, start
+ *
+ *     invgrid-coordinator --lent-files --quiet --listen 127.0.0.1:0 --key-file /proc/self/fd/8
+ *
+ * with the descriptors that the workers get: the inputs at 3 and 4, the outputs at 5 to 7 (see
+ * proto/control.h; those that the job does not use may be anything). It prints its `listening on`
+ * line as usual. It has no state directory and creates no file, so SIGKILL is a fine way to end it.
+ * The job may be submitted before the workers are started. Workers write the results themselves,
+ * and before another round the coordinator clears each output from its offset on. */
+#pragma once
+
+#include "common/job.h"
+#include "proto/checksum.h"
+#include "proto/link.h"
+
+enum {
+    JOB_NAME_SIZE = 256,
+    LOOKS_LIMIT = 1 << 30, /* bytes */
+    CLIENT_PATIENCE_MILLISECONDS = 60000,
+    CLIENT_REPORT_MILLISECONDS = 200
+};
+
+enum client_frame {
+    /* From the client. The requests carry a struct client_request unless another is named. */
+
+    /* struct submission. Yields CLIENT_ADMITTED, upon which the client sends the CLIENT_UPLOAD
+     * frames that are missing, stopping while link_congested. The answer comes when all is stored
+     * (with `detach`, flushed to disk too), or as soon as the job is refused or ends badly. */
+    CLIENT_SUBMIT = FRAME_BASE_CLIENT,
+    /* struct upload, and one chunk as the payload. Ignored once the submission has its answer. */
+    CLIENT_UPLOAD,
+    /* Yields DOCUMENT_STATUS or, if `job` is not 0, that job's DOCUMENT_REPORT. */
+    CLIENT_STATUS,
+    /* Yields CLIENT_DESCRIPTION and DOCUMENT_LOOKS, once the job's upload is complete. If the job
+     * has failed or was cancelled, or its result is gone, there is only the answer that says so. */
+    CLIENT_DESCRIBE,
+    /* Yields a DOCUMENT_REPORT at once, every CLIENT_REPORT_MILLISECONDS, and last of all when the
+     * job has ended. With `results`, CLIENT_EDITION and CLIENT_RESULT frames come among them. The
+     * answer is the job's exit code and error. If that is STATUS_OK, the client holds the whole of
+     * the last edition, which is final and has passed its checks; until then nothing is certain. */
+    CLIENT_FOLLOW,
+    /* The result is safe with the client, so the coordinator may delete it in a day. It has no
+     * effect on another user's job. */
+    CLIENT_FETCHED,
+    /* Yields DOCUMENT_TIMELINE, then DOCUMENT_TASKS. The job may still be running. */
+    CLIENT_TIMELINE,
+    /* Another user's job needs `force`. Cancelling a cancelled job is no error. */
+    CLIENT_CANCEL,
+    /* `force` is needed for another user's job, one that has not ended, or an unfetched result. */
+    CLIENT_FORGET,
+    /* Answered when `worker` has handed its blocks over and is dismissed. */
+    CLIENT_DRAIN,
+    /* Dismisses the workers and stops the coordinator. With jobs that have not ended it needs
+     * `force`; they go on when the coordinator is started again. */
+    CLIENT_SHUTDOWN,
+
+    /* From the coordinator. */
+
+    /* struct error. Its message is empty with STATUS_OK, and otherwise fit to print. An unknown
+     * job or worker, or a missing `force`, is STATUS_BAD_INPUT. */
+    CLIENT_ANSWER,
+    CLIENT_ADMITTED,    /* struct admission */
+    CLIENT_DESCRIPTION, /* struct job_request, for job_outputs */
+    CLIENT_DOCUMENT,    /* struct document_piece, and the bytes as the payload */
+    /* struct result_position, with `block` and `offset` 0. It comes before the first CLIENT_RESULT
+     * of each edition, unless the request resumed that edition. Whatever results the client holds
+     * are void: if it has written any, it starts its output files afresh, all zero. */
+    CLIENT_EDITION,
+    CLIENT_RESULT, /* struct result_piece, and one chunk of doubles as the payload */
+};
+
+/* What is uploaded, in this order. Parts 0 and 1 are the inputs: their raw doubles, in the order
+ * that their layouts state. Part 1 is empty unless job_input_count is 2. */
+enum {
+    UPLOAD_LOOKS = JOB_INPUTS, /* any bytes; the coordinator only keeps them */
+    UPLOAD_PARTS
+};
+
+struct submission {
+    /* Random and not 0. A submission with a known token resumes that job instead of making one. */
+    uint64_t token;
+    struct job_request request;
+    char name[JOB_NAME_SIZE], user[NAME_SIZE];
+    int64_t looks_size; /* may be 0 */
+    bool detach;
+    /* For a coordinator with --lent-files, which takes no other kind. Nothing is uploaded. */
+    bool lent;
+    int64_t input_offsets[JOB_INPUTS], output_offsets[JOB_OUTPUTS]; /* as in struct matrix_file */
+    int64_t workers, threads, memory; /* how many will come, and each one's threads and bytes */
+};
+
+struct admission {
+    uint64_t job;
+    /* The bytes of each part that need not be sent: all of it, or a multiple of CHUNK_SIZE. */
+    int64_t received[UPLOAD_PARTS];
+};
+
+/* Chunks go in order. Each has CHUNK_SIZE bytes, but for a part's last. An empty part has none. */
+struct upload {
+    uint32_t part;
+    int64_t offset;    /* within the part */
+    uint64_t checksum; /* checksum_chunk of the payload */
+};
+
+/* A job's result is a series of blocks, numbered from 0 and sent in order. When any is taken back,
+ * the series begins again as a new edition. */
+struct result_position {
+    uint64_t edition; /* never 0 */
+    int64_t block;
+    int64_t offset; /* bytes into the block: a multiple of CHUNK_SIZE */
+};
+
+/* At offset 0, begin a result_writer for output `output` with `shape` and `first_row`. Give it each
+ * payload, and keep it across a broken link. */
+struct result_piece {
+    struct result_position position;
+    uint32_t output;
+    int64_t first_row;
+    struct shape shape;
+    uint64_t checksum; /* checksum_chunk of the payload */
+};
+
+struct client_request {
+    uint64_t job;
+    char user[NAME_SIZE];
+    bool force;
+    char worker[NAME_SIZE]; /* CLIENT_DRAIN */
+    bool results;           /* CLIENT_FOLLOW */
+    /* With `results`: zero at first. To resume, result_position_after the last piece taken. */
+    struct result_position resume;
+};
+
+/* Reports, the status and timelines are JSON in UTF-8, without a terminator. Their texts are free
+ * of control characters. Each key is always there; null stands for what is unknown or does not
+ * apply. Sizes are integers in bytes, and other quantities are reals.
+ *
+ * DOCUMENT_REPORT:
+ *     {"job": "7", "name": "", "user": "batch", "operation": "invert",
+ *      "method": "lu",             null for multiply; "auto" until it is chosen
+ *      "split": null,              "rows", "columns" or "grid" for multiply, once it is chosen
+ *      "block_size": 512,          null until it is chosen
+ *      "rows": 8192, "columns": 8192,                   of A as stored
+ *      "result_rows": 8192, "result_columns": 8192,     of the first output
+ *      "scale": 1.0, "shift": 0.0, "transpose_a": false, "transpose_b": false,
+ *      "inverse_factors": false, "diagonal": false,
+ *      "state": "done",            "queued", "running", "done", "failed" or "cancelled"
+ *      "waiting_for": null,        or words that follow "waiting for", such as "a worker"
+ *      "error": null, "exit_code": 0,                   both null until the job has ended
+ *      "result": "stored",         "stored", "fetched" or "deleted" if it is done, else null
+ *      "result_bytes": 536936448,  that the coordinator holds
+ *      "submitted_at": "2027-01-02T09:00:00Z",
+ *      "uploaded": 1.0, "progress": 1.0,                shares of the bytes and the planned flops
+ *      "seconds_left": null,       an estimate while it runs
+ *      "compute_seconds": 7.6, "total_seconds": 8.4, "gflops": 144.7,     so far; never null
+ *      "flops_planned": 1.1e12, "flops_executed": 1.1e12, "rounds": 1,
+ *      "residual": 2e-17, "rcond": 9e-7, "log_abs_det": 22615.3,
+ *      "det_sign": -1,             an integer
+ *      "digits": 9.8,
+ *      "tasks": {"total": 816, "done": 816, "recomputed": 0, "speculated": 0},
+ *      "workers": [{"name": "a", "tasks": 410, "flops": 5.5e11, "busy_seconds": 7.4,
+ *                   "bytes_sent": 268435456, "bytes_received": 536870912,
+ *                   "blas_kernel": "SkylakeX"}]}
+ *   `busy_seconds` is the time of the worker's threads, divided by their number.
+ *
+ * DOCUMENT_STATUS:
+ *     {"jobs": [REPORT, ...],      oldest first: all that have not ended or hold an unfetched
+ *                                  result, up to 1,000, and the last 20 others; without "workers"
+ *      "workers": [{"name": "a", "address": "10.0.0.2:7421",
+ *                   "standing": "ready",                or "slow", "silent", "draining", ...
+ *                   "threads": 8, "running": 3, "leases": 12,             tasks now, and queued
+ *                   "load": 0.97,                       the busy share of its threads, of late
+ *                   "memory_bytes": N, "memory_used_bytes": N,
+ *                   "disk_bytes": N, "disk_used_bytes": N,
+ *                   "bytes_sent": N, "bytes_received": N,                 since it started
+ *                   "send_rate": 1.2e8, "receive_rate": 0.0,              bytes a second, of late
+ *                   "blas_kernel": "SkylakeX",
+ *                   "gflops": 380.0,                    measured, on all its threads together
+ *                   "bandwidth": 1.1e8}],               measured bytes a second, or null
+ *      "free_disk_bytes": N,
+ *      "job_counts": {"queued": 0, "running": 1, "done": 6, "failed": 0, "cancelled": 0},
+ *      "events": [{"time": "2027-01-02T09:00:00Z", "job": "7", "text": "worker c lost"}],
+ *      "version": "0.1.0", "uptime_seconds": 12.5}
+ *   Events are the last 50, oldest first; their "job" may be null.
+ *
+ * DOCUMENT_TIMELINE, whose times are seconds since the job was submitted:
+ *     {"report": REPORT,
+ *      "traffic": [{"from": 0, "to": 1, "bytes": N}],   indices into the report's "workers", or
+ *                                                       -1 for the coordinator
+ *      "waits": [{"start": 0.0, "end": 0.4, "for": "the upload"}],
+ *      "events": [{"time": 1.2, "text": "worker c lost"}]} */
+enum document_kind {
+    DOCUMENT_REPORT,
+    DOCUMENT_STATUS,
+    DOCUMENT_LOOKS, /* as uploaded */
+    DOCUMENT_TIMELINE,
+    DOCUMENT_TASKS, /* an array of struct timeline_task, in the order in which they ended */
+};
+
+/* A document's pieces come in order, with no other frame among them. It is complete when `offset`
+ * and the payload's size add up to `size`; an empty document is one empty piece. */
+struct document_piece {
+    enum document_kind kind;
+    int64_t offset, size;
+};
+
+/* Travels and is stored as it lies in memory, like the doubles of a matrix. */
+struct timeline_task {
+    double end; /* seconds since the job was submitted; it began `seconds` earlier */
+    float seconds, thread_seconds, flops;
+    uint32_t chain, position;
+    uint16_t worker; /* an index into the report's "workers" */
+    uint8_t kernel;  /* for kernel_call_name */
+    uint8_t attempt; /* 0 first, 1 recomputed, 2 speculated */
+};
+
+union client_message {
+    struct submission submission;
+    struct upload upload;
+    struct client_request request;
+    struct error answer;
+    struct admission admission;
+    struct job_request description;
+    struct document_piece document;
+    struct result_position edition;
+    struct result_piece result;
+};
+
+/* `message` points to the struct that `type` names. */
+void client_send(struct link *link, enum client_frame type, const void *message);
+void client_send_payload(struct link *link, enum client_frame type, const void *message,
+                         struct bytes payload);
+
+/* Fills in the member that the frame's type names. Fails if that is no enum client_frame. */
+bool client_decode(const struct frame *frame, union client_message *message, struct error *error);
+
+int64_t submission_part_size(const struct submission *submission, int part);
+
+/* Where the result goes on after a piece whose payload had `size` bytes. */
+struct result_position result_position_after(const struct result_piece *piece, int64_t size);
