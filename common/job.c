@@ -22,7 +22,7 @@ static struct matrix_layout oriented(struct matrix_layout layout, bool transpose
                      : layout;
 }
 
-static bool check_size(const char *name, struct matrix_layout layout, struct error *error)
+bool job_check_size(const char *name, struct matrix_layout layout, struct error *error)
 {
     if (layout.rows < 1 || layout.columns < 1)
         return error_set(error, STATUS_BAD_INPUT, "%s is empty", name);
@@ -44,7 +44,8 @@ bool job_check(const struct job_request *request, struct error *error)
 {
     struct matrix_layout a = oriented(request->inputs[0], request->transpose_a);
     struct matrix_layout b = oriented(request->inputs[1], request->transpose_b);
-    if (!check_size("A", a, error) || (has_second_operand(request) && !check_size("B", b, error)))
+    if (!job_check_size("A", a, error) ||
+        (has_second_operand(request) && !job_check_size("B", b, error)))
         return false;
     if (!isfinite(request->scale) || !isfinite(request->shift) || request->block_size < 0)
         return error_set(error, STATUS_BAD_INPUT, "the scale, shift or block size is not valid");
@@ -62,7 +63,7 @@ bool job_check(const struct job_request *request, struct error *error)
                          request->transpose_b ? " transposed" : "", b.rows, b.columns);
     struct matrix_layout outputs[JOB_OUTPUTS];
     job_outputs(request, outputs);
-    return check_size("the result", outputs[0], error);
+    return job_check_size("the result", outputs[0], error);
 }
 
 int job_outputs(const struct job_request *request, struct matrix_layout outputs[JOB_OUTPUTS])

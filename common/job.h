@@ -47,6 +47,9 @@ struct job_request {
 /* The number of files that carry the inputs. */
 int job_input_count(const struct job_request *request);
 
+/* Refuses a matrix, called `name`, that is empty or passes the limits, with STATUS_BAD_INPUT. */
+bool job_check_size(const char *name, struct matrix_layout layout, struct error *error);
+
 /* Refuses shapes that do not agree or pass the limits, with STATUS_BAD_INPUT. */
 bool job_check(const struct job_request *request, struct error *error);
 

@@ -15,6 +15,14 @@ struct input_options {
     char delimiter;                     /* 0 if not given */
     const char *spool_directory;        /* NULL: the user's cache directory */
     int threads;
+    char decimal_mark;     /* of a table; 0 if not given */
+    bool measure_rounding; /* of text, which slows reading */
+};
+
+/* How far storing an entry x may have moved it: up to the larger of relative * |x| and absolute.
+ * Both are 0 for float64. */
+struct rounding {
+    double relative, absolute;
 };
 
 struct matrix_input {
@@ -23,6 +31,7 @@ struct matrix_input {
     /* How the file looked, apart from its numbers: labels, separator, being a vector. Owned, never
      * NULL, and opaque outside formats/. It travels with a job as JSON text. */
     json_t *look;
+    struct rounding rounding;
 };
 
 /* `path` may be "-". A spooled input has been checked for NaN and Inf; one used in place has not.
@@ -67,3 +76,7 @@ bool matrix_output_finish(struct matrix_output *output, struct error *error);
 bool matrix_output_publish(struct matrix_output *output, struct error *error);
 
 void matrix_output_close(struct matrix_output *output);
+
+/* Writes the matrix in the file `from` to the file `to`, with its labels. */
+bool formats_convert(const char *from, const struct input_options *reading, const char *to,
+                     const struct output_options *writing, struct error *error);

@@ -1,0 +1,148 @@
+#include "common/file.h"
+#include "common/job.h"
+#include "invctl/formats/format.h"
+#include "invctl/formats/temporary.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    RECOGNITION_BYTES = 256
+};
+
+static format_reader *const readers[] = {[FAMILY_NPY] = npy_read,
+                                         [FAMILY_TABLE] = npy_read,
+                                         [FAMILY_MARKET] = npy_read,
+                                         [FAMILY_RAW] = raw_read};
+
+#define MAGIC(text) text, sizeof(text) - 1
+
+/* Files that people are likely to try, and what to do about each. */
+static const struct {
+    const char *magic;
+    size_t length;
+    const char *advice;
+} strangers[] = {
+    {MAGIC("PK\3\4"), "a zip archive (.npz, .xlsx, .ods); save one matrix as .npy or CSV"},
+    {MAGIC("\xd0\xcf\x11\xe0"), "an Excel workbook; save the sheet as CSV"},
+    {MAGIC("\x89HDF"), "an HDF5 file; save the matrix as .npy or CSV"},
+    {MAGIC("MATLAB 5.0 MAT"), "a MAT-file; save the matrix with writematrix"},
+    {MAGIC("MATLAB 7.3 MAT"), "a MAT-file; save the matrix with writematrix"},
+    {MAGIC("PAR1\x15"), "a Parquet file; save the matrix as .npy or CSV"},
+    {MAGIC("X\n\0\0"), "R data; save the matrix with write.csv"},
+    {MAGIC("RDX3\n"), "R data; save the matrix with write.csv"},
+    {MAGIC("BZh91AY"), "bzip2 data; pipe it through bzcat and name the input -"},
+    {MAGIC("\3757zXZ"), "xz data; pipe it through xzcat and name the input -"},
+    {MAGIC("\x28\xb5\x2f\xfd"), "zstd data; pipe it through zstdcat and name the input -"},
+    {MAGIC("\xff\xfe"), "UTF-16 text; convert it with iconv -f UTF-16 -t UTF-8"},
+    {MAGIC("\xfe\xff"), "UTF-16 text; convert it with iconv -f UTF-16 -t UTF-8"},
+    {MAGIC("version https://git-lfs"), "a Git LFS pointer; get the file with git lfs pull"},
+};
+
+bool reading_set_layout(struct reading *reading, struct matrix_layout layout, struct error *error)
+{
+    reading->input->file.layout = layout;
+    return job_check_size("the matrix", layout, error);
+}
+
+bool reading_spool(struct reading *reading, struct error *error)
+{
+    struct matrix_file *file = &reading->input->file;
+    if (reading->spool != NULL) {
+        file->offset = reading->spool->offset;
+        file->descriptor = fcntl(reading->spool->descriptor, F_DUPFD_CLOEXEC, 0);
+    } else if ((file->descriptor = temporary_spool(reading->options->spool_directory, error)) < 0) {
+        return error_set(error, error->status, "%s; name another place with --scratch-dir",
+                         error->message);
+    }
+    int64_t bytes = file->layout.rows * file->layout.columns * (int64_t)sizeof(double);
+    if (!temporary_check_room(file->descriptor, bytes, error))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "the matrix is %" PRId64 " x %" PRId64 ": %s; if that size is right, %s",
+                         file->layout.rows, file->layout.columns, error->message,
+                         reading->spool ? "write to another disk" : "use --scratch-dir");
+    if (ftruncate(file->descriptor, file->offset + bytes) != 0)
+        return error_set(error, STATUS_FAILED, "cannot size a temporary copy: %s", strerror(errno));
+    return true;
+}
+
+bool reading_store(const struct reading *reading, int64_t first, const void *values, int64_t count,
+                   struct error *error)
+{
+    const struct matrix_file *file = &reading->input->file;
+    int64_t entry = sizeof(double);
+    return file_write_at(file->descriptor, values, count * entry, file->offset + first * entry,
+                         error) ||
+           error_wrap(error, "%s",
+                      reading->spool ? "the output" : "its temporary copy (see --scratch-dir)");
+}
+
+static bool recognize(struct reading *reading, const struct bytes *start, struct error *error)
+{
+    if (start->count == 0)
+        return error_set(error, STATUS_BAD_INPUT, "the file is empty");
+    for (size_t i = 0; i < COUNT_OF(strangers); i++)
+        if (start->count >= strangers[i].length &&
+            memcmp(start->items, strangers[i].magic, strangers[i].length) == 0)
+            return error_set(error, STATUS_BAD_INPUT, "this is %s", strangers[i].advice);
+    if (npy_recognize(start))
+        reading->format = format_named("npy");
+    else if (reading->format == NULL)
+        reading->format = format_named("txt");
+    return true;
+}
+
+/* A file's own signature outweighs its name: a Matrix Market file called .txt would otherwise pass
+ * for a table of three columns. Raw binary has none, and may begin with any bytes. */
+static bool open_source(struct reading *reading, const char *path, struct error *error)
+{
+    struct format_choice choice;
+    if (!format_choose(&choice, reading->options->format, path, error))
+        return false;
+    bool shaped = reading->options->rows > 0 && reading->options->format == NULL;
+    reading->format = choice.format;
+    if (shaped && (choice.format == NULL || strcmp(choice.format->name, "txt") == 0))
+        reading->format = format_named("raw");
+    bool raw = reading->format != NULL && reading->format->family == FAMILY_RAW;
+    if (!source_open(&reading->source, path, !raw || choice.gzip, error))
+        return false;
+    struct bytes start = {0};
+    bool done = source_read(&reading->source, &start, RECOGNITION_BYTES, error) &&
+                ((raw && !npy_recognize(&start)) || recognize(reading, &start, error));
+    source_unread(&reading->source, &start, start.count);
+    free(start.items);
+    return done;
+}
+
+bool matrix_input_open_into(struct matrix_input *input, const char *path,
+                            const struct input_options *options, const struct matrix_file *spool,
+                            struct error *error)
+{
+    *input = (struct matrix_input){.file.descriptor = -1, .look = json_object()};
+    struct reading reading = {
+        .source.descriptor = -1, .options = options, .spool = spool, .input = input};
+    bool done =
+        open_source(&reading, path, error) && readers[reading.format->family](&reading, error);
+    source_close(&reading.source);
+    if (done)
+        return true;
+    matrix_input_close(input);
+    return error_wrap(error, "%s", strcmp(path, "-") == 0 ? "standard input" : path);
+}
+
+bool matrix_input_open(struct matrix_input *input, const char *path,
+                       const struct input_options *options, struct error *error)
+{
+    return matrix_input_open_into(input, path, options, NULL, error);
+}
+
+void matrix_input_close(struct matrix_input *input)
+{
+    if (input->look != NULL && input->file.descriptor >= 0)
+        close(input->file.descriptor);
+    json_decref(input->look);
+    *input = (struct matrix_input){.file.descriptor = -1};
+}

@@ -1,0 +1,174 @@
+/* Which labels a result carries. Matrices are never realigned by label: orders that disagree are
+ * refused. */
+#include "common/job.h"
+#include "invctl/formats/look.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+struct operand {
+    struct axis rows, columns;
+    const char *rows_name, *columns_name; /* for messages, as stored */
+    bool vector_down, vector_across;
+};
+
+/* The first place at which two axes differ, counted from 1, and their labels there. */
+struct difference {
+    int64_t place;
+    struct excerpt first, second;
+};
+
+static struct operand operand_of(const json_t *look, bool transpose)
+{
+    struct axis rows = look_axis(look, LOOK_ROWS), columns = look_axis(look, LOOK_COLUMNS);
+    bool vector = look_flag(look, LOOK_VECTOR);
+    return transpose ? (struct operand){columns, rows, "column", "row", false, vector}
+                     : (struct operand){rows, columns, "row", "column", vector, false};
+}
+
+static struct excerpt describe(const char *labels, int levels)
+{
+    struct bytes joined = {0}, label = {0};
+    for (int level = 0; level < levels; level++) {
+        labels = label_decode(labels, &label);
+        bytes_append_text(&joined, level > 0 ? " / " : "");
+        bytes_append(&joined, label.items, label.count);
+    }
+    struct excerpt excerpt = excerpt_of(joined.items, joined.count);
+    free(joined.items);
+    free(label.items);
+    return excerpt;
+}
+
+static bool differ(struct axis first, struct axis second, struct difference *difference)
+{
+    if (first.levels == 0 || second.levels == 0)
+        return false;
+    const char *one = first.labels, *other = second.labels;
+    /* Unequal lengths are left for the check of the shapes to report. */
+    for (int64_t place = 1; *one != '\0' && *other != '\0'; place++) {
+        const char *next = label_skip(one, first.levels);
+        if (first.levels != second.levels || strncmp(one, other, next - one) != 0) {
+            *difference = (struct difference){place, describe(one, first.levels),
+                                              describe(other, second.levels)};
+            return true;
+        }
+        other += next - one;
+        one = next;
+    }
+    return false;
+}
+
+/* Equal for two orders of the same labels. */
+static uint64_t unordered_hash(struct axis axis)
+{
+    uint64_t sum = 0;
+    for (const char *label = axis.labels, *next; *label != '\0'; label = next) {
+        next = label_skip(label, axis.levels);
+        sum += XXH3_64bits(label, next - label);
+    }
+    return sum;
+}
+
+/* If rows and columns are the same things in different orders, the entries at (i, i) are not the
+ * diagonal that the user means. */
+static bool check_diagonal(const struct job_request *request, const json_t *look,
+                           struct error *error)
+{
+    struct operand a = operand_of(look, false);
+    struct difference difference;
+    if ((request->shift == 0 && !request->diagonal) || !differ(a.rows, a.columns, &difference) ||
+        unordered_hash(a.rows) != unordered_hash(a.columns))
+        return true;
+    return error_set(error, STATUS_BAD_INPUT,
+                     "A's rows and columns have the same labels in different orders (row %" PRId64
+                     " is '%s', column %" PRId64 " is '%s'), so %s would take the wrong entries "
+                     "for the diagonal; put both in one order",
+                     difference.place, difference.first.text, difference.place,
+                     difference.second.text, request->diagonal ? "--diagonal" : "--shift");
+}
+
+static bool check_shared(struct axis shared, const char *name, struct operand b,
+                         struct error *error)
+{
+    struct difference difference;
+    if (!differ(shared, b.rows, &difference))
+        return true;
+    return error_set(error, STATUS_BAD_INPUT,
+                     "the labels do not agree: %s %" PRId64 " of the first matrix is '%s', but %s "
+                     "%" PRId64 " of the second is '%s'; give both the same labels in one order",
+                     name, difference.place, difference.first.text, b.rows_name, difference.place,
+                     difference.second.text);
+}
+
+static bool check_operands(const struct job_request *request, const json_t *first,
+                           const json_t *second, struct error *error)
+{
+    struct operand a = operand_of(first, request->transpose_a);
+    struct operand b = operand_of(second, request->transpose_b);
+    if (look_flag(first, LOOK_DECIMAL_COMMA) && look_flag(second, LOOK_MAY_BE_DECIMALS))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "A has decimal commas, so B may be one column of them or two columns of "
+                         "integers; for one, give --decimal comma, and for two, use A's separator");
+    return check_diagonal(request, first, error) &&
+           (request->operation == OPERATION_SOLVE
+                ? check_shared(a.rows, a.rows_name, b, error)
+                : check_shared(a.columns, a.columns_name, b, error));
+}
+
+static json_t *new_look(const json_t *style, struct axis rows, struct axis columns, bool vector)
+{
+    static const char *const kept[] = {LOOK_FORMAT, LOOK_SEPARATOR, LOOK_DECIMAL_COMMA,
+                                       LOOK_BYTE_ORDER_MARK};
+    json_t *look = json_object();
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        if (json_object_get(style, kept[i]) != NULL)
+            json_object_set(look, kept[i], json_object_get(style, kept[i]));
+    /* A table with one header row has nowhere to name its columns, so one name serves both axes. */
+    if (*rows.names == '\0' && rows.levels == columns.levels &&
+        strcmp(rows.labels, columns.labels) == 0)
+        rows.names = columns.names;
+    look_set_axis(look, LOOK_ROWS, rows);
+    look_set_axis(look, LOOK_COLUMNS, columns);
+    look_set_flag(look, LOOK_VECTOR, vector);
+    return look;
+}
+
+/* The rows of L are A's in an order that is not known yet, so only U has labels. */
+static json_t *factor_looks(const struct job_request *request, const json_t *style,
+                            struct operand a)
+{
+    struct axis none = {0, "", ""};
+    json_t *order = new_look(style, none, none, true);
+    look_set_flag(order, LOOK_INTEGERS, true);
+    return json_pack("[o, o, o]", new_look(style, none, none, false),
+                     request->inverse_factors ? new_look(style, a.columns, none, false)
+                                              : new_look(style, none, a.columns, false),
+                     order);
+}
+
+json_t *formats_result_looks(const struct job_request *request, const json_t *first,
+                             const json_t *second, struct error *error)
+{
+    if (request->same_input)
+        second = first;
+    if (!check_operands(request, first, second, error))
+        return NULL;
+    struct operand a = operand_of(first, request->transpose_a);
+    struct operand b = operand_of(second, request->transpose_b);
+    const json_t *style = json_object_get(first, LOOK_SEPARATOR) ? first : second;
+    json_t *look;
+    if (request->operation == OPERATION_FACTOR)
+        return factor_looks(request, style, a);
+    if (request->operation == OPERATION_MULTIPLY)
+        look = new_look(style, a.rows, b.columns, a.vector_across || b.vector_down);
+    else if (request->operation == OPERATION_SOLVE)
+        look = new_look(style, a.columns, b.columns, b.vector_down);
+    else if (request->diagonal)
+        look = new_look(style, a.columns.levels > 0 ? a.columns : a.rows,
+                        (struct axis){look_has_labels(first), "", "diagonal\n"}, true);
+    else
+        look = new_look(style, a.columns, a.rows, false);
+    return json_pack("[o]", look);
+}

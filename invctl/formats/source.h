@@ -1,0 +1,31 @@
+/* The bytes of an input, read once from start to end: a file or a pipe, gzipped or not. One thread
+ * at a time may use a source. */
+#pragma once
+
+#include "common/error.h"
+#include "invctl/formats/bytes.h"
+
+#include <stdint.h>
+#include <zlib.h>
+
+struct source {
+    int descriptor;
+    gzFile stream;      /* NULL if the bytes are taken as they are */
+    int64_t position;   /* of the next byte; in the file itself if `size` is known */
+    int64_t size;       /* of a regular file that is not compressed; else -1 */
+    struct bytes ahead; /* read from the descriptor, and handed out up to `used` */
+    size_t used;
+};
+
+/* `path` may be "-". Close the source even if this fails. */
+bool source_open(struct source *source, const char *path, bool may_be_gzip, struct error *error);
+void source_close(struct source *source);
+
+/* Appends `count` bytes, or fewer at the end of the input, and leaves `bytes` terminated. */
+bool source_read(struct source *source, struct bytes *bytes, size_t count, struct error *error);
+
+/* Puts back the last `count` of `bytes`, which are the latest that were read. */
+void source_unread(struct source *source, struct bytes *bytes, size_t count);
+
+/* The bytes that are left, or -1 if that is not known. */
+int64_t source_remaining(const struct source *source);
