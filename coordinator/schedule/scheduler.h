@@ -123,6 +123,12 @@ struct scheduler;
 struct scheduler *scheduler_create(void);
 void scheduler_destroy(struct scheduler *scheduler);
 
+/* For simulating long jobs: ticks and heartbeats come `factor` times less often than usual. */
+void scheduler_slow_pulse(struct scheduler *scheduler, double factor);
+
+/* Whether the scheduler's books balance; if not, `error` names the broken rule. For tests. */
+bool scheduler_audit(const struct scheduler *scheduler, struct error *error);
+
 /* Events about unknown jobs, and stale or senseless reports, are harmless. */
 void scheduler_step(struct scheduler *scheduler, const struct event *event);
 

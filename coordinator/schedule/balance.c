@@ -1,0 +1,202 @@
+/* Which worker owns each lane. Every placement decision is made here: the first deal, the shares of
+ * workers that fail or join, and moves by measured speed. handover.c carries them out. */
+#include "coordinator/schedule/state.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* A move must gain this share of the time that is left, beside paying for itself, because speeds
+ * are noisy. */
+#define GAIN_SHARE 0.03
+#define GAIN_SECONDS 0.02
+
+/* Speeds this close to the usual one count as equal. */
+#define SPEED_NOISE 1.12
+#define DEALING_NOISE 1.4
+
+#define SETTLE_PULSES 5
+#define WITHHELD_PULSES 100
+
+static double rate_of(const struct sched_job *job, uint32_t worker, double noise)
+{
+    const struct scheduler *scheduler = job->scheduler;
+    double speed = health_speed(scheduler, worker), usual = scheduler->usual_speed;
+    if (speed < usual * noise && speed > usual / noise)
+        speed = usual;
+    return speed * (double)scheduler->workers[worker].threads;
+}
+
+static double remaining_cost(const struct sched_job *job, uint32_t index)
+{
+    const struct chain *chain = &job->chains[index];
+    if (chain->run != NULL)
+        return chain->run->remaining_cost;
+    if (chain->former != NULL && seat_usable(job, chain->former->worker))
+        return chain->former->remaining_cost;
+    uint32_t output = chain_plan(job, index)->first_output;
+    bool to_do =
+        chain->version == 0 || (copies_wanted(job, output) && !copies_available(job, output));
+    return to_do ? chain->cost : 0;
+}
+
+static void give(struct sched_job *job, struct lane *lane, uint32_t worker, double pulses)
+{
+    job->seats[lane->owner].load -= lane->cost;
+    job->seats[worker].load += lane->cost;
+    lane->owner = worker;
+    lane->settled_until = job->scheduler->now + pulses * job->scheduler->pulse;
+}
+
+/* A twin is called off when the worker that it doubles is well again and still ahead. */
+static void recall_twins(struct sched_job *job)
+{
+    for (uint32_t index = 0; index < job->plan->chains.count; index++) {
+        const struct run *run = job->chains[index].run, *former = job->chains[index].former;
+        if (former == NULL || !seat_eligible(job, former->worker))
+            continue;
+        struct lane *lane = &job->lanes[chain_plan(job, index)->lane];
+        if (former->withheld)
+            give(job, lane, former->worker, WITHHELD_PULSES);
+        else if (run != NULL && former->done > run->done)
+            give(job, lane, former->worker, SETTLE_PULSES);
+    }
+}
+
+static void weigh_lanes(struct sched_job *job)
+{
+    for (uint32_t lane = 0; lane < job->plan->lane_count; lane++)
+        job->lanes[lane].cost = 0;
+    for (uint32_t worker = HOME; worker <= job->scheduler->highest_worker; worker++)
+        job->seats[worker].load = 0;
+    for (uint32_t index = 0; index < job->plan->chains.count; index++) {
+        const struct chain *chain = &job->chains[index];
+        struct lane *lane = &job->lanes[chain_plan(job, index)->lane];
+        double cost = remaining_cost(job, index);
+        if (chain->run != NULL && !seat_usable(job, chain->run->worker))
+            cost = chain->cost;
+        else if (chain->former != NULL && chain->former->worker == lane->owner)
+            cost = chain->former->remaining_cost;
+        lane->cost += cost;
+        job->seats[lane->owner].load += cost;
+    }
+}
+
+/* The worker that would finish first with `cost` more. Between equals, the less busy with other
+ * jobs. */
+static uint32_t soonest_worker(const struct sched_job *job, double cost, double noise)
+{
+    const struct sched_worker *workers = job->scheduler->workers;
+    uint32_t best = HOME;
+    double best_time = INFINITY;
+    for (uint32_t worker = 1; worker <= job->scheduler->highest_worker; worker++) {
+        if (!seat_eligible(job, worker))
+            continue;
+        double time = (job->seats[worker].load + cost) / rate_of(job, worker, noise);
+        if (time < best_time || (time == best_time && workers[worker].runs < workers[best].runs)) {
+            best = worker;
+            best_time = time;
+        }
+    }
+    return best;
+}
+
+static void deal_orphans(struct sched_job *job)
+{
+    for (uint32_t index = 0; index < job->plan->lane_count; index++) {
+        struct lane *lane = &job->lanes[index];
+        if (!seat_eligible(job, lane->owner))
+            give(job, lane, soonest_worker(job, lane->cost, DEALING_NOISE), 0);
+    }
+}
+
+/* The lane's states, and the operands that its heir has already let go. */
+static double bytes_to_move(const struct sched_job *job, uint32_t lane, uint32_t heir)
+{
+    double bytes = 0;
+    bool newcomer = job->seats[heir].load == 0 && !job->seats[heir].involved;
+    for (uint32_t index = 0; index < job->plan->chains.count; index++) {
+        const struct run *run = job->chains[index].run;
+        if (run == NULL || chain_plan(job, index)->lane != lane)
+            continue;
+        if (run->leased > 0)
+            bytes += (double)shape_bytes(chain_plan(job, index)->state);
+        /* A newcomer fetches each operand once for all the lanes that it gets, as the others do. */
+        for (uint32_t i = run->done; !newcomer && i < chain_plan(job, index)->step_count; i++) {
+            const struct plan_step *step = step_plan(job, index, i);
+            for (uint32_t j = 0; j < step->operand_count; j++)
+                if (job->seats[heir].load > 0 && copy_find(job, step->operands[j], heir) == NULL &&
+                    copy_find(job, step->operands[j], run->worker)->state != COPY_ABSENT)
+                    bytes += (double)shape_bytes(block_plan(job, step->operands[j])->shape);
+        }
+    }
+    return bytes;
+}
+
+static uint32_t latest_worker(const struct sched_job *job)
+{
+    uint32_t latest = HOME;
+    double latest_time = -1;
+    for (uint32_t worker = 1; worker <= job->scheduler->highest_worker; worker++) {
+        if (!seat_eligible(job, worker))
+            continue;
+        double time = job->seats[worker].load / rate_of(job, worker, SPEED_NOISE);
+        if (time > latest_time) {
+            latest = worker;
+            latest_time = time;
+        }
+    }
+    return latest;
+}
+
+/* Moves one lane from the worker that would finish last, if that is worth it. */
+static bool relieve_latest(struct sched_job *job)
+{
+    struct scheduler *scheduler = job->scheduler;
+    uint32_t giver = latest_worker(job), heir = soonest_worker(job, 0, SPEED_NOISE);
+    if (giver == heir || health_path_broken(scheduler, heir, giver) ||
+        health_path_broken(scheduler, giver, heir))
+        return false;
+    double giver_rate = rate_of(job, giver, SPEED_NOISE),
+           heir_rate = rate_of(job, heir, SPEED_NOISE);
+    double before = job->seats[giver].load / giver_rate, after = before, heir_after = 0;
+    uint32_t best = PLAN_NONE;
+    for (uint32_t index = 0; index < job->plan->lane_count; index++) {
+        const struct lane *lane = &job->lanes[index];
+        if (lane->owner != giver || lane->settled_until > scheduler->now)
+            continue;
+        double heir_time = (job->seats[heir].load + lane->cost) / heir_rate;
+        double time = fmax(before - lane->cost / giver_rate, heir_time);
+        if (time < after) {
+            best = index;
+            after = time;
+            heir_after = heir_time;
+        }
+    }
+    if (best == PLAN_NONE)
+        return false;
+    double margin = GAIN_SHARE * before + GAIN_SECONDS;
+    if (before - heir_after <= margin ||
+        before - heir_after <=
+            margin + health_transfer_seconds(scheduler, heir, bytes_to_move(job, best, heir)))
+        return false;
+    give(job, &job->lanes[best], heir, SETTLE_PULSES);
+    return true;
+}
+
+void balance_lanes(struct sched_job *job)
+{
+    job->balanced_at = job->scheduler->now;
+    if (job->eligible_workers == 0)
+        return;
+    recall_twins(job);
+    weigh_lanes(job);
+    deal_orphans(job);
+    while (relieve_latest(job))
+        continue;
+    for (uint32_t index = 0; index < job->plan->chains.count; index++) {
+        const struct chain *chain = &job->chains[index];
+        uint32_t owner = job->lanes[chain_plan(job, index)->lane].owner;
+        if (chain->run != NULL ? chain->run->worker != owner : chain->former != NULL)
+            mark_chain(job, index);
+    }
+}

@@ -1,0 +1,309 @@
+/* The scheduler's books, shared by the files of this directory and by nothing else.
+ *
+ * An event only records a fact and marks what it touches. Marked things are then brought in line
+ * with the facts, in this order, so no fault needs a recovery path of its own:
+ *
+ *   balance.c   which worker owns each lane
+ *   lineage.c   which chains must run, and how each gets to its lane's owner
+ *   copies.c    where each finished block must be, and where it comes from
+ *   lease.c     which steps each worker is given ahead of time */
+#pragma once
+
+#include "common/heap.h"
+#include "coordinator/schedule/scheduler.h"
+
+/* From best to worst. Lanes go to the best tier that has a worker. */
+enum tier {
+    TIER_GOOD,
+    TIER_SHUNNED,  /* slow, late or only just back; its blocks can still be had */
+    TIER_DRAINING, /* the last tier whose blocks count as available */
+    TIER_ISOLATED, /* it answers the coordinator, but a peer cannot reach it or the reverse */
+    TIER_SILENT,
+    TIER_ABSENT,
+};
+
+/* Sums that fade, so their ratio follows recent work. */
+struct rate {
+    double amount, seconds;
+};
+
+struct broken_path {
+    uint32_t source;
+    double since, latest;
+};
+
+struct holding {
+    struct block_name name;
+    uint64_t stamp;
+    struct outcome outcome;
+    uint32_t worker, chain;
+};
+
+struct sched_worker {
+    char *name; /* NULL while the number is free */
+    int64_t threads, memory;
+    double offered_speed;
+    enum tier tier;
+    bool ready, draining, dismissed, silent, late, slow;
+    double heard_at, progressed_at, arrival_at;
+    double shunned_until, isolated_until, offended_at;
+    int offences;
+    struct rate recent, steady, bandwidth;
+    int64_t leases, running, runs;
+    ARRAY(struct broken_path) broken_paths; /* sources that it cannot reach */
+    ARRAY(struct holding) inventory;        /* until it is ready */
+};
+
+/* One attempt at a chain, on one worker. */
+struct run {
+    uint64_t ticket;
+    uint32_t chain, worker;
+    uint32_t done, leased;             /* counts of steps */
+    uint64_t done_stamp, leased_stamp; /* of the state after that many */
+    double remaining_cost, done_flops;
+    double started_at;  /* of step `done`, if `started` */
+    double replaced_at; /* when it became the chain's former run */
+    bool started;
+    bool recalling;   /* its leases are being taken back */
+    bool awaiting;    /* its state is on the way from the former run */
+    bool speculative; /* it replays what the former run has done */
+    bool withheld;    /* a hand-over from it failed */
+};
+
+struct chain {
+    struct run *run;    /* on the lane's owner */
+    struct run *former; /* on an earlier owner, until `run` has its state or overtakes it */
+    uint64_t version;   /* of the accepted outputs, or 0. It outlives their copies. */
+    double cost, flops;
+    uint32_t furthest; /* steps that have been done at least once */
+    uint32_t fatal_position, fatalities;
+    bool marked;
+};
+
+enum copy_state {
+    COPY_ABSENT,
+    COPY_ARRIVING,
+    COPY_HELD
+};
+
+/* A finished block's dealings with one worker. */
+struct copy {
+    uint32_t worker, source;
+    uint32_t uses, leased; /* steps there that have yet to read it, and the leased among them */
+    uint32_t readers;      /* fetches under way from here */
+    enum copy_state state;
+    bool ordered; /* the worker has it, or has been told to get it */
+    bool keeper;  /* it stays for other workers' sake */
+    bool spare, shelved, dealt;
+    uint64_t ticket, priority;
+    double ordered_at, retry_at;
+};
+
+struct block {
+    ARRAY(struct copy) copies;
+    ARRAY(uint32_t) waiters; /* chains whose next step needs it */
+    int64_t uses;
+    bool marked;
+};
+
+struct lane {
+    uint32_t owner; /* HOME: none */
+    double cost, settled_until;
+};
+
+struct lease {
+    struct run *run;
+    uint32_t position;
+    uint64_t priority, stamp_after;
+    int64_t fetch_bytes; /* that it was the first to ask for */
+};
+
+/* A job's dealings with one worker. */
+struct seat {
+    struct heap ready; /* chains by the priority of their next step; entries may be stale */
+    ARRAY(struct lease) leases;
+    int64_t sent_bytes, dealt_bytes;
+    double load;
+    bool marked, barred, involved;
+};
+
+struct sched_job {
+    struct scheduler *scheduler;
+    uint64_t id;
+    const struct plan *plan;
+    struct chain *chains;
+    struct outcome *outcomes;
+    struct block *blocks;
+    struct lane *lanes;
+    struct seat *seats; /* by worker number */
+    enum tier best_tier;
+    uint32_t eligible_workers, expected_workers;
+    int64_t unstored; /* result blocks not yet at HOME */
+    int damaged_inputs;
+    bool lent, surveyed, halted, over, announce, unbalanced, reshaped;
+    double paused_until, balanced_at;
+    char refusal[ERROR_MESSAGE_SIZE]; /* why the last barred worker could not go on */
+    struct heap marked_chains;
+    ARRAY(uint32_t) marked_blocks, marked_seats, waiting_blocks, waiting_chains;
+    ARRAY(struct holding) inventory;
+};
+
+struct scheduler {
+    double now;       /* leaves out the coordinator's own stalls */
+    double event_now; /* the driver's time at the last event */
+    double pulse;     /* seconds between heartbeats */
+    double usual_speed;
+    uint64_t last_ticket;
+    uint32_t highest_worker;
+    struct sched_worker workers[SCHEDULER_WORKER_LIMIT + 1];
+    ARRAY(struct sched_job *) jobs;
+    ARRAY(struct action) actions;
+    size_t taken_actions;
+};
+
+static inline const struct plan_chain *chain_plan(const struct sched_job *job, uint32_t chain)
+{
+    return &job->plan->chains.items[chain];
+}
+
+static inline const struct plan_block *block_plan(const struct sched_job *job, uint32_t block)
+{
+    return &job->plan->blocks.items[block];
+}
+
+static inline const struct plan_step *step_plan(const struct sched_job *job, uint32_t chain,
+                                                uint32_t position)
+{
+    return &job->plan->steps.items[chain_plan(job, chain)->first_step + position];
+}
+
+static inline uint64_t block_version(const struct sched_job *job, uint32_t block)
+{
+    uint32_t chain = block_plan(job, block)->chain;
+    return chain == PLAN_NONE ? SOURCE_VERSION : job->chains[chain].version;
+}
+
+static inline enum tier seat_tier(const struct sched_job *job, uint32_t worker)
+{
+    if (worker == HOME)
+        return TIER_GOOD;
+    return job->seats[worker].barred ? TIER_ABSENT : job->scheduler->workers[worker].tier;
+}
+
+/* Whether the worker may own lanes. */
+static inline bool seat_eligible(const struct sched_job *job, uint32_t worker)
+{
+    return worker != HOME && seat_tier(job, worker) == job->best_tier &&
+           job->best_tier != TIER_ABSENT;
+}
+
+/* Whether its blocks can be counted on. */
+static inline bool seat_usable(const struct sched_job *job, uint32_t worker)
+{
+    return seat_tier(job, worker) <= TIER_DRAINING || seat_eligible(job, worker);
+}
+
+/* actions.c. What these return is valid until the next action. */
+struct action *action_add(struct scheduler *scheduler, enum action_kind kind, uint64_t job,
+                          uint32_t worker);
+struct order *action_order(struct sched_job *job, uint32_t worker, enum order_kind kind);
+__attribute__((format(printf, 3, 4))) void action_note(struct scheduler *scheduler, uint64_t job,
+                                                       const char *format, ...);
+
+/* sched_job.c */
+struct sched_job *sched_job_create(struct scheduler *scheduler, uint64_t id,
+                                   const struct job_offer *offer);
+void sched_job_destroy(struct sched_job *job);
+struct sched_job *sched_job_find(const struct scheduler *scheduler, uint64_t id);
+__attribute__((format(printf, 2, 3))) void sched_job_fail(struct sched_job *job, const char *format,
+                                                          ...);
+/* Forgets, without orders, all that the worker had. Returns how many blocks went with it. */
+int64_t sched_job_vacate(struct sched_job *job, uint32_t worker);
+void sched_job_tick(struct sched_job *job);
+void sched_job_settle(struct sched_job *job);
+void mark_chain(struct sched_job *job, uint32_t chain);
+void mark_block(struct sched_job *job, uint32_t block); /* and the chain that makes it */
+void mark_seat(struct sched_job *job, uint32_t worker);
+
+/* health.c */
+void health_heard(struct scheduler *scheduler, uint32_t number);
+void health_measure_step(struct sched_worker *worker, double cost, double thread_seconds);
+void health_measure_fetch(struct scheduler *scheduler, uint32_t number, int64_t bytes,
+                          double ordered_at);
+/* Returns for how many seconds the path has been broken. */
+double health_path_failed(struct scheduler *scheduler, uint32_t number, uint32_t source,
+                          const char *message);
+bool health_path_broken(const struct scheduler *scheduler, uint32_t number, uint32_t source);
+void health_isolate(struct scheduler *scheduler, uint32_t number, uint32_t source);
+void health_review(struct scheduler *scheduler);
+void health_update_tier(struct scheduler *scheduler, uint32_t number);
+double health_speed(const struct scheduler *scheduler, uint32_t number); /* of one thread */
+double health_transfer_seconds(const struct scheduler *scheduler, uint32_t number, double bytes);
+
+/* membership.c */
+void membership_join(struct scheduler *scheduler, uint32_t number,
+                     const struct worker_offer *offer);
+void membership_leave(struct scheduler *scheduler, uint32_t number, bool evicted);
+void membership_bar(struct sched_job *job, uint32_t number, const char *reason);
+void membership_review(struct scheduler *scheduler);
+
+/* inventory.c */
+void inventory_submit(struct scheduler *scheduler, uint32_t number);
+void inventory_adopt(struct sched_job *job);
+
+/* run.c */
+uint64_t stamp_after_step(const struct sched_job *job, const struct plan_step *step,
+                          uint64_t stamp);
+/* The stamp that the accepted versions give a chain's state; 0 if one of them is missing. */
+uint64_t stamp_at(const struct sched_job *job, uint32_t chain, uint32_t position);
+struct run *run_create(struct sched_job *job, uint32_t chain, uint32_t worker, uint32_t position);
+struct run *run_on(const struct sched_job *job, uint32_t chain, uint32_t worker);
+void run_forget(struct sched_job *job, struct run *run);
+void run_cancel(struct sched_job *job, struct run *run); /* NULL is fine */
+void run_report(struct sched_job *job, uint32_t worker, const struct report *report);
+
+/* lineage.c */
+void lineage_reconcile(struct sched_job *job, uint32_t index);
+/* Takes the outputs that `worker` holds or, if they come too late, drops them. */
+void lineage_finish(struct sched_job *job, uint32_t index, uint32_t worker, uint64_t version,
+                    const struct outcome *outcome);
+void lineage_accept(struct sched_job *job, uint32_t index, uint64_t version,
+                    const struct outcome *outcome);
+void lineage_discard(struct sched_job *job, uint32_t index, uint32_t worker, uint64_t version);
+
+/* handover.c */
+void handover_reconcile(struct sched_job *job, uint32_t index);
+double handover_replay_seconds(const struct sched_job *job, const struct run *run, uint32_t heir);
+
+/* copies.c. A copy's address is valid until another is added to its block or it is reconciled. */
+struct copy *copy_find(const struct sched_job *job, uint32_t block, uint32_t worker);
+struct copy *copy_add(struct sched_job *job, uint32_t block, uint32_t worker);
+void copy_set_state(struct sched_job *job, uint32_t block, struct copy *copy,
+                    enum copy_state state);
+void copy_drop(struct sched_job *job, uint32_t block, struct copy *copy);
+struct block_name copies_name(const struct sched_job *job, uint32_t block);
+bool copies_wanted(const struct sched_job *job, uint32_t block);
+bool copies_available(const struct sched_job *job, uint32_t block);
+bool copies_secure(const struct sched_job *job, uint32_t block); /* on an eligible worker */
+/* Whether an order to drop the block could cross with the worker making it again. */
+bool copies_in_the_making(const struct sched_job *job, uint32_t block, uint32_t worker);
+void copies_reconcile(struct sched_job *job, uint32_t index);
+
+/* keepers.c */
+void keepers_choose(struct sched_job *job, uint32_t index);
+void keepers_shelve(struct sched_job *job, uint32_t index);
+
+/* fetch.c */
+void fetch_abandon_poor_sources(struct sched_job *job, uint32_t index);
+void fetch_order_wanted(struct sched_job *job, uint32_t index);
+void fetch_report(struct sched_job *job, uint32_t worker, const struct report *report);
+
+/* lease.c */
+void lease_offer(struct sched_job *job, uint32_t chain);
+void lease_fill(struct sched_job *job, uint32_t worker);
+/* Ends the lease of step `run->done`, and returns the stamp after it. */
+uint64_t lease_complete(struct sched_job *job, struct run *run);
+void lease_withdraw_all(struct sched_job *job, struct run *run);
+
+/* balance.c */
+void balance_lanes(struct sched_job *job);
