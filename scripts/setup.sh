@@ -4,7 +4,7 @@
 set -euo pipefail
 
 python_stack=(python3-numpy python3-scipy python3-pandas python3-pytest)
-scalapack=(libscalapack-openmpi-dev libopenmpi-dev openmpi-bin)
+scalapack=(libscalapack-openmpi-dev libopenmpi-dev openmpi-bin iproute2)
 needed=(build-essential pkg-config libuv1-dev libopenblas-dev 'libmsgpack-c-dev|libmsgpack-dev'
     libssl-dev libxxhash-dev libsqlite3-dev libjansson-dev zlib1g-dev)
 
@@ -19,9 +19,9 @@ for goal in "$@"; do
     lint) needed+=(libcmocka-dev clang-format clang-tidy shellcheck mypy python3-numpy) ;;
     fuzz*) needed+=(clang libclang-rt-dev) ;;
     soak) needed+=("${python_stack[@]}" iproute2 nftables) ;;
-    bench) needed+=("${python_stack[@]}" "${scalapack[@]}" python3-dask python3-distributed) ;;
-    bench-network) needed+=("${python_stack[@]}" "${scalapack[@]}" iproute2) ;;
-    bench-*) needed+=("${python_stack[@]}") ;;
+    bench | bench-speed) needed+=("${python_stack[@]}" "${scalapack[@]}" python3-dask python3-distributed) ;;
+    bench-network) needed+=("${python_stack[@]}" "${scalapack[@]}") ;;
+    bench-*) needed+=("${python_stack[@]}" time) ;;
     # Not a goal: tools whose tests are skipped where they are absent.
     optional) needed+=(chromium systemd man-db) ;;
     esac

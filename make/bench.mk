@@ -1,0 +1,19 @@
+# The benchmarks; docs/development.md describes these variables.
+BENCH_OPTIONS = --directory '$(or $(BENCH_DIR),$(BUILD))' --rows '$(ROWS)' --orders '$(ORDERS)' \
+	--peers '$(PEERS)' $(if $(ROUNDS),--rounds $(ROUNDS)) \
+	$(if $(PEER_PYTHON),--python '$(PEER_PYTHON)') $(BENCH_FLAGS)
+BENCH_SUITES = $(addprefix bench-,speed faults memory network large papers)
+TOOL_PYTHON = $(TEST_ENVIRONMENT) PYTHONPATH=$(CURDIR)/tests:$(CURDIR)/tests/cluster $(PYTHON)
+
+.PHONY: bench $(BENCH_SUITES)
+bench: bench-speed
+bench-speed bench-network: $(BUILD)/tests/bench/scalapack
+
+$(BENCH_SUITES): bench-%: $(PROGRAMS)
+	@$(TOOL_PYTHON) -m bench $* $(BENCH_OPTIONS)
+
+# Without ScaLAPACK no driver is made, and the tables show that peer as skipped.
+$(BUILD)/tests/bench/scalapack: $(BUILD)/obj/tests/bench/scalapack.o
+	@mkdir -p $(@D)
+	@if pkg-config --exists scalapack-openmpi; then \
+		$(CC) -o $@ $< $$(pkg-config --libs scalapack-openmpi openblas) -lm; fi

@@ -1,0 +1,1 @@
+"""Benchmarks that print Markdown tables. `python3 -m bench --help` lists the options."""

@@ -1,0 +1,158 @@
+"""One timed run under the peers' Python: contestant.py NAME TASK OUTPUT INPUT...
+
+Prints as JSON the seconds in memory and from file to file. It imports only what NAME needs, so
+that the whole process takes as long as a user's script would.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+SKIPPED = 77
+
+# Takes the operands, does whatever is not to be timed, and returns what is.
+Preparation = Callable[..., Callable[[], Any]]
+
+
+def at_once(function: Callable[..., Any]) -> Preparation:
+    return lambda *operands: lambda: function(*operands)
+
+
+def numpy(task: str) -> Preparation:
+    functions = {"solve": np.linalg.solve, "multiply": np.matmul, "gram": lambda a: a.T @ a}
+    return at_once(functions.get(task, np.linalg.inv))
+
+
+def scipy(task: str) -> Preparation:
+    from scipy import linalg
+
+    if task == "invert-spd":
+        if "assume_a" not in linalg.inv.__doc__:
+            raise ImportError("this SciPy's inv has no assume_a")
+        return at_once(lambda a: linalg.inv(a, assume_a="pos"))
+    return at_once({"invert": linalg.inv, "solve": linalg.solve, "factor": linalg.lu}[task])
+
+
+def invgrid(task: str) -> Preparation:
+    import invgrid
+
+    functions = {"invert": invgrid.inv, "solve": invgrid.solve, "multiply": invgrid.matmul}
+    return at_once(lambda *operands: functions[task](*operands, on=invgrid.Local()))
+
+
+def dgemm(_: str) -> Preparation:
+    def prepare(a: Any) -> Callable[[], Any]:
+        b, c = a.copy(), a.copy()  # the result's pages are touched before the clock starts
+        np.matmul(a[:64], b, out=c[:64])
+        return lambda: np.matmul(a, b, out=c).shape
+
+    return prepare
+
+
+def dgetri(_: str) -> Preparation:
+    from scipy.linalg import lapack
+
+    def invert(a: Any) -> Any:
+        factors, pivots, _ = lapack.dgetrf(a.T, overwrite_a=True)
+        return lapack.dgetri(factors, pivots, lwork=512 * len(a), overwrite_lu=True)[1]
+
+    return at_once(invert)
+
+
+def dask(chunks: str) -> Preparation:
+    import dask.array
+    from distributed import Client, wait
+
+    def prepare(a: Any) -> Callable[[], Any]:
+        # Dask needs equal square chunks, so the matrix is padded with a few rows of the identity.
+        side = -(-len(a) // int(chunks))
+        padded = np.eye(side * int(chunks))
+        padded[: len(a), : len(a)] = a
+        client = Client(
+            n_workers=2,
+            threads_per_worker=max(1, len(os.sched_getaffinity(0)) // 2),
+            memory_limit=0,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+        )
+        stored = client.persist(dask.array.from_array(padded, chunks=side, name=False))
+        wait(stored)
+
+        def invert() -> None:
+            for future in wait(client.persist(dask.array.linalg.inv(stored))).done:
+                if future.status != "finished":
+                    future.result()
+
+        return invert
+
+    return prepare
+
+
+def residual(_: str) -> Preparation:
+    """Not a contestant: max |I - AX| needs a whole product, and so the fast kernels."""
+
+    def largest(a: Any, x: Any) -> float:
+        maxima = []
+        for first in range(0, len(a), 2048):
+            rows = a[first : first + 2048] @ x
+            maxima.append(np.abs(rows - np.eye(len(rows), len(a), first)).max())
+        return float(np.max(maxima))
+
+    return at_once(largest)
+
+
+def describe(package: str) -> str:
+    import ctypes
+    import importlib
+    import itertools
+
+    version = f"{package} {importlib.import_module(package).__version__}"
+    with open("/proc/self/maps") as mappings:
+        paths = {line.split()[-1] for line in mappings if "openblas" in line}
+    # The builds inside wheels rename their symbols.
+    for path, prefix, suffix in itertools.product(paths, ("", "scipy_"), ("", "64_")):
+        if config := getattr(ctypes.CDLL(path), f"{prefix}openblas_get_config{suffix}", None):
+            config.restype = ctypes.c_char_p
+            return f"{version}: {config().decode()}"
+    return f"{version}: not on OpenBLAS"
+
+
+def measure(name: str, task: str, output: str, *inputs: str) -> dict[str, Any]:
+    if name == "describe":
+        return {"value": describe(task)}
+    load, save = np.load, np.save
+    if name == "pandas" or inputs[0].endswith(".csv"):
+        import pandas
+
+        if inputs[0].endswith(".csv"):
+            load = lambda path: pandas.read_csv(path, header=None).to_numpy()  # noqa: E731
+        if output.endswith(".csv"):
+            save = lambda path, a: pandas.DataFrame(a).to_csv(path, header=False, index=False)  # noqa: E731
+    prepare = at_once(lambda a: a) if name == "pandas" else globals()[name](task)
+
+    start = time.perf_counter()
+    timed = prepare(*map(load, inputs))
+    loaded = time.perf_counter()
+    result = timed()
+    computed = time.perf_counter()
+    if task == "factor":
+        save(f"{output}.L", result[1])
+        result = result[2]
+    if isinstance(result, np.ndarray):
+        save(output, result)
+    seconds = {"compute": computed - loaded, "files": time.perf_counter() - start}
+    return {**seconds, "value": result} if name == "residual" else seconds
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(measure(*sys.argv[1:])))
+    except ImportError as error:
+        print(error)
+        sys.exit(SKIPPED)

@@ -1,0 +1,1 @@
+"""Seeded rounds of real processes under random faults; each must end with the right answer."""

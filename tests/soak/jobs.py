@@ -1,0 +1,47 @@
+"""Random jobs, each with a test of its result."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from harness import Sandbox, positive_definite, product_residual, random_matrix
+
+KINDS = ("invert", "invert", "cholesky", "block-recursive", "solve", "factor", "multiply")
+
+
+@dataclass(frozen=True)
+class Job:
+    description: str
+    arguments: list[object]
+    output: str
+    residual: Callable[[], float]  # below 1 if the result is right
+
+
+def draw_job(chance: random.Random, sandbox: Sandbox) -> Job:
+    kind, n, seed = chance.choice(KINDS), chance.randrange(500, 1000), chance.randrange(2**32)
+    block_size = chance.randrange(n // 20, n // 6)
+    a = positive_definite(n, seed) if kind == "cholesky" else random_matrix(n, seed=seed)
+    b = random_matrix(n, chance.choice((1, 16, n // 2, n)), seed + 1)
+    if kind == "block-recursive":
+        a += n * np.eye(n)  # it pivots only within tiles
+
+    def residual() -> float:
+        if kind == "factor":
+            lower, upper, p = (sandbox.load(f"x/{name}.npy") for name in "LUp")
+            return product_residual(lower, upper, a[p])
+        x = sandbox.load("x.npy")
+        if kind == "multiply":
+            return product_residual(a, b, x)
+        return product_residual(a, x, b if kind == "solve" else np.eye(n))
+
+    operation = kind if kind in ("solve", "factor", "multiply") else "invert"
+    arguments = [operation, sandbox.save("a.npy", a), "--block-size", block_size]
+    if kind in ("solve", "multiply"):
+        arguments.append(sandbox.save("b.npy", b))
+    if kind in ("cholesky", "block-recursive"):
+        arguments += ["--method", kind]
+    if kind == "multiply":
+        arguments += ["--split", chance.choice(("auto", "rows", "columns", "grid"))]
+    output = "x" if kind == "factor" else "x.npy"
+    return Job(f"{kind} {n}/{block_size}", arguments, output, residual)

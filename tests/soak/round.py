@@ -1,0 +1,108 @@
+"""One lane: reads seeds from stdin, plays a round for each and prints its outcome as JSON.
+
+A seed fixes the job, the faults and their schedule, but not how the processes interleave.
+"""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import ExitStack, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+from harness import Process
+
+from .faults import FAULTS, NEED_DETACHED_JOB, Victim
+from .jobs import draw_job
+
+SHORT_FAULT, LONG_FAULT = (0.02, 0.6), (3.0, 8.0)  # seconds; a long one outlasts a lease
+
+
+def wait_for_share(cluster: Victim, client: Process, share: float, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while client.alive and not any(job["progress"] >= share for job in cluster.status()["jobs"]):
+        assert time.monotonic() < deadline, "hang before any fault"
+        time.sleep(0.03)
+
+
+def inflict(cluster: Victim, client: Process, names: list[str], struck: list[str]) -> None:
+    """Starts each fault a little after the last, so that they overlap, and ends them all."""
+    chance, moment, events = cluster.chance, time.monotonic(), []
+    with ExitStack() as everything:
+        for name in names:
+            fault = everything.enter_context(ExitStack())
+            length = chance.uniform(*(LONG_FAULT if chance.random() < 0.15 else SHORT_FAULT))
+            events += [(moment, "begin", name, fault), (moment + length, "end", name, fault)]
+            moment += chance.uniform(0, 0.25)
+        for moment, step, name, fault in sorted(events, key=lambda event: event[0]):
+            with suppress(subprocess.TimeoutExpired):
+                client.popen.wait(max(0, moment - time.monotonic()))
+                return
+            cluster.note(f"{step} {name}")
+            if step == "begin":
+                fault.enter_context(FAULTS[name](cluster))
+                struck.append(name)
+            else:
+                fault.close()
+
+
+def play(cluster: Victim, allowed: list[str], patience: float, outcome: dict[str, Any]) -> None:
+    chance = cluster.chance
+    job = draw_job(chance, cluster)
+    names = chance.choices(allowed, k=chance.randint(1, 4))
+    cluster.wait_for_workers(*(cluster.join().name for _ in range(chance.randint(2, 4))))
+    outcome["job"] = f"{job.description} on {len(cluster.workers)}"
+    if chance.random() < 0.3 or set(names) & set(NEED_DETACHED_JOB):
+        command = ["fetch", cluster.detach(*job.arguments)]
+    else:
+        command = ["submit", *job.arguments]
+    cluster.note(f"invctl {' '.join(map(str, command))}, for {job.description}")
+    client = cluster.spawn("invctl", *command, "-o", job.output)
+
+    wait_for_share(cluster, client, chance.uniform(-0.15, 0.9), patience)
+    inflict(cluster, client, names, outcome["faults"])
+    cluster.note("the faults are over")
+    if not cluster.members():
+        cluster.join()
+
+    try:
+        code = client.wait(patience)
+    except subprocess.TimeoutExpired:
+        cluster.note(cluster.invctl("status", code=None).stdout)
+        code = None
+    for daemon in (cluster.coordinator, *cluster.members()):
+        assert daemon.alive, f"{daemon.log_path.name} ended with {daemon.popen.returncode}"
+    assert code is not None, "hang"
+    assert code == 0, f"exit {code}: {client.log.strip()}"
+    assert (residual := job.residual()) < 1, f"wrong answer: residual {residual:.3g}"
+    for worker in cluster.workers.values():
+        if worker.alive and not worker.log:
+            worker.kill()  # too young to handle the SIGTERM that closing the cluster sends
+
+
+def run_round(seed: int, directory: Path, allowed: list[str], patience: float) -> dict[str, Any]:
+    outcome = {"seed": seed, "job": "", "faults": [], "failure": None}
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir(parents=True)
+    start = time.monotonic()
+    with open(directory / "failure.txt", "w") as log, redirect_stdout(log):
+        try:
+            with Victim(directory, random.Random(seed)) as cluster:
+                play(cluster, allowed, patience, outcome)
+        except (AssertionError, OSError, ValueError, subprocess.SubprocessError) as error:
+            traceback.print_exc(file=log)
+            outcome["failure"] = (str(error) or repr(error)).splitlines()[0]
+    if not outcome["failure"]:
+        shutil.rmtree(directory)
+    return {**outcome, "seconds": time.monotonic() - start}
+
+
+if __name__ == "__main__":
+    parent, patience, *allowed = sys.argv[1:]
+    for line in sys.stdin:
+        result = run_round(int(line), Path(parent, line.strip()), allowed, float(patience))
+        print(json.dumps(result), flush=True)
