@@ -92,7 +92,9 @@ def many_jobs(session: Session, table: Findings) -> None:
     add("seconds", seconds)
     for name in daemons:
         before, after = (mark[name] for mark in marks)
-        add(f"{name}: MiB gained after job {warm_up}, from {before[0]:.1f}", after[0] - before[0], 4)
+        add(
+            f"{name}: MiB gained after job {warm_up}, from {before[0]:.1f}", after[0] - before[0], 4
+        )
         add(f"{name}: descriptors gained, from {before[1]}", after[1] - before[1], 1)
 
 

@@ -67,7 +67,9 @@ def predictions(session: Session) -> None:
             for name in ("compute", "total"):
                 predicted = float(plan[f"{name}_seconds"])
                 error = predicted / measured[name] - 1
-                table.row(task, n, name, predicted, measured[name], f"{error:+.0%}", abs(error) <= 0.2)
+                table.row(
+                    task, n, name, predicted, measured[name], f"{error:+.0%}", abs(error) <= 0.2
+                )
 
 
 def simulated(session: Session) -> None:

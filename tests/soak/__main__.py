@@ -37,7 +37,9 @@ def run_lane(arguments: argparse.Namespace, seeds: Iterator[int]) -> list[dict[s
     command += [arguments.directory.resolve(), str(arguments.patience), *arguments.faults]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     outcomes = []
-    with subprocess.Popen(command, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"}, **pipes) as lane:
+    with subprocess.Popen(
+        command, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"}, **pipes
+    ) as lane:
         for seed in seeds:
             print(seed, file=lane.stdin, flush=True)
             if not (line := lane.stdout.readline()):

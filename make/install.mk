@@ -1,0 +1,48 @@
+# `make install` and `make uninstall` obey PREFIX and DESTDIR. `make deb` writes $(BUILD)/*.deb.
+PREFIX ?= /usr/local
+DEB_MAINTAINER ?= Invgrid maintainers
+ROOT = $(DESTDIR)$(PREFIX)
+DAEMONS = invgrid-coordinator invgrid-worker
+COMPLETIONS = "$(ROOT)/share/bash-completion/completions"
+
+.PHONY: install uninstall deb test-clone test-ssh test-slurm
+$(BUILD)/man/invctl.1: $(PROGRAMS) scripts/invgrid-launch scripts/manual.sh scripts/manual.awk
+	scripts/manual.sh $(BUILD)/bin $(@D)
+
+install: $(PROGRAMS) $(BUILD)/man/invctl.1
+	install -D -m 755 -t "$(ROOT)/bin" $(PROGRAMS) scripts/invgrid-launch
+	install -D -m 644 -t "$(ROOT)/share/man/man1" $(BUILD)/man/*.1
+	install -D -m 644 -t "$(ROOT)/share/doc/invgrid" $(wildcard *.md)
+	install -D -m 644 -t "$(ROOT)/share/doc/invgrid/docs" $(wildcard docs/*.*)
+	install -D -m 644 -t "$(ROOT)/share/doc/invgrid/examples" examples/*.*
+	install -D -m 644 -t "$(ROOT)/share/doc/invgrid/examples/data" examples/data/*
+	install -D -m 644 scripts/systemd/sysusers.conf "$(ROOT)/lib/sysusers.d/invgrid.conf"
+	install -D -m 644 scripts/systemd/tmpfiles.conf "$(ROOT)/lib/tmpfiles.d/invgrid.conf"
+	install -D -m 644 scripts/completion.bash $(COMPLETIONS)/invctl
+	set -e; for name in $(DAEMONS); do \
+		ln -sf invctl $(COMPLETIONS)/$$name; \
+		sed 's|@BINDIR@|$(PREFIX)/bin|' scripts/systemd/$$name.service scripts/systemd/common.conf | \
+			install -D -m 644 /dev/stdin "$(ROOT)/lib/systemd/system/$$name.service"; \
+	done
+
+uninstall:
+	for name in invctl invgrid-launch $(DAEMONS); do \
+		rm -f "$(ROOT)/bin/$$name" "$(ROOT)/share/man/man1/$$name.1" $(COMPLETIONS)/$$name \
+			"$(ROOT)/lib/systemd/system/$$name.service"; \
+	done
+	rm -f "$(ROOT)"/share/man/man1/invctl-*.1 "$(ROOT)/lib/sysusers.d/invgrid.conf" \
+		"$(ROOT)/lib/tmpfiles.d/invgrid.conf"
+	rm -rf "$(ROOT)/share/doc/invgrid"
+
+deb: $(PROGRAMS) $(BUILD)/man/invctl.1
+	rm -rf $(BUILD)/deb
+	@$(MAKE) --silent install PREFIX=/usr DESTDIR=$(BUILD)/deb/debian/invgrid
+	scripts/debian/build.sh $(BUILD)/deb $(BUILD) '$(DEB_MAINTAINER)'
+
+# Trials that are too slow for `make test`, or need servers that it does not install.
+TRIAL = $(TEST_ENVIRONMENT) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+test-clone: | $(AFTER_SETUP)
+	$(TRIAL) tests/cluster/trial_clone.py
+
+test-ssh test-slurm: test-%: $(PROGRAMS)
+	scripts/test-network.sh 2 10gbit env $(TRIAL) tests/cluster/trial_$*.py

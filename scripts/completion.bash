@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Bash completion for Invgrid's programs. It reads their --help, so it knows what they know.
+
+_invgrid_listed() {
+    awk -v heading="$1:" '$0 == heading, /^$/ { if (/^ /) print $1 }'
+}
+
+_invgrid() {
+    local program=$1 word=$2 previous=$3 help words
+    local command=()
+    [[ ${program##*/} == invctl && $COMP_CWORD -gt 1 ]] && command=("${COMP_WORDS[1]}")
+    help=$("$program" "${command[@]}" --help 2>/dev/null)
+
+    if [[ $word == -* ]]; then
+        words=$(sed -nE 's/^ {2,6}(-., )?(--[a-z-]+).*/\2/p' <<<"$help")
+    elif [[ $previous == --* ]]; then
+        # The choices of an option whose value is shown as a|b|c.
+        words=$(awk -v option="$previous" '$1 == option && $2 ~ /^[a-z].*\|/ { print $2 }' <<<"$help")
+        words=${words//|/ }
+    elif ((COMP_CWORD == 1)); then
+        words=$(_invgrid_listed Commands <<<"$help")
+    elif ((COMP_CWORD == 2)) && [[ $help == Usage:*\ OPERATION\ * ]]; then
+        words=$("$program" run --help | _invgrid_listed Operations)
+    fi
+    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
+}
+
+complete -o default -F _invgrid invctl invgrid-coordinator invgrid-worker

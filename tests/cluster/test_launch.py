@@ -1,0 +1,48 @@
+"""invgrid-launch, with a stand-in for ssh that runs the remote command here.
+
+`make test-ssh` and `make test-slurm` try it against the real servers.
+"""
+
+import pytest
+from installation import LAUNCH, assert_inverts, leftovers, run
+
+COMMAND = [LAUNCH, "--hosts", "hosts", "--address", "127.0.0.1", "--threads", 1]
+
+
+@pytest.fixture
+def options(sandbox):
+    ssh = sandbox.home / "ssh"
+    ssh.write_text('#!/bin/bash\nexec sh -c "${!#}"\n')
+    ssh.chmod(0o755)
+    (sandbox / "hosts").write_text("localhost # first\n\n  localhost\n")
+    environment = {k: v for k, v in sandbox.environment.items() if not k.startswith("SLURM_")}
+    environment["PATH"] = f"{sandbox.home}:{environment['PATH']}"
+    return {"cwd": sandbox.directory, "env": environment}
+
+
+def test_job_runs_and_nothing_is_left(sandbox, options):
+    assert_inverts(sandbox, COMMAND, **options)
+    assert leftovers(sandbox.home / "tmp") == []
+
+
+def test_exit_code_is_the_jobs(sandbox, options):
+    singular = sandbox.save("a.npy", [[1.0, 2.0], [2.0, 4.0]])
+    assert "singular" in run(*COMMAND, "invert", singular, "-o", "x.npy", code=3, **options).stderr
+
+
+def test_missing_worker_program_is_named_instead_of_waited_for(options):
+    job = ("invert", "a.npy", "-o", "x.npy")
+    log = run(*COMMAND, "--worker", "/no/such worker's", *job, code=1, timeout=60, **options).stderr
+    assert "/no/such worker's" in log and "no worker joined" in log
+
+
+@pytest.mark.parametrize(
+    "hosts, cause", [("# none\n", "lists no host"), ("-v\n", "no host name"), ("a b", "no host name")]
+)
+def test_bad_host_list_is_refused(sandbox, options, hosts, cause):
+    (sandbox / "hosts").write_text(hosts)
+    assert cause in run(*COMMAND, "invert", "a.npy", "-o", "x.npy", code=2, **options).stderr
+
+
+def test_slurm_needs_an_allocation(options):
+    assert "sbatch" in run(LAUNCH, "--slurm", "invert", "a.npy", code=2, **options).stderr

@@ -1,0 +1,152 @@
+import os
+import sys
+import tempfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from harness import inverse_residual, product_residual, random_matrix
+from installation import PROJECT
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal, assert_series_equal
+
+sys.path.insert(0, str(PROJECT / "python"))
+import invgrid  # noqa: E402
+
+A = random_matrix(30)
+TABLE = pd.DataFrame([[1, 2.0], [0, 1.0]], index=["r1", "r2"], columns=["c1", "c2"])
+
+
+@pytest.fixture(autouse=True)
+def environment(shared_cluster, monkeypatch, tmp_path):
+    for name, value in shared_cluster.environment.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    yield
+    assert os.listdir(tmp_path / "temporary") == []
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    """The arrays that the package writes to files."""
+    written, save = [], np.save
+    monkeypatch.setattr(np, "save", lambda *a, **k: (written.append(a[1]), save(*a, **k)))
+    return written
+
+
+def mapped(path, array, mode="r"):
+    np.lib.format.open_memmap(path, "w+", array.dtype, array.shape)[:] = array
+    return np.load(path, mmap_mode=mode)
+
+
+def test_without_a_coordinator_the_job_runs_locally(monkeypatch):
+    monkeypatch.delenv("INVGRID_COORDINATOR")
+    assert inverse_residual(A, invgrid.inv(A)) < 1
+    assert inverse_residual(A, invgrid.inv(A, on=invgrid.Local(workers=2, threads=2))) < 1
+
+
+def test_named_cluster_gets_the_job(shared_cluster, monkeypatch):
+    monkeypatch.delenv("INVGRID_COORDINATOR")
+    monkeypatch.delenv("INVGRID_KEY_FILE")
+    before = {job["job"] for job in shared_cluster.status()["jobs"]}
+    invgrid.inv(A, on=invgrid.Cluster(shared_cluster.address, shared_cluster.key_file))
+    assert len({job["job"] for job in shared_cluster.status()["jobs"]} - before) == 1
+
+
+@pytest.mark.parametrize(
+    "a", [A.T, A[::2, ::2], A.astype(np.float32), A.astype(">f8"), [[1, 2], [0, 1]]], ids=range(5)
+)
+def test_any_layout_and_real_type_is_inverted_into_writable_doubles(a):
+    x = invgrid.inv(a)
+    assert type(x) is np.ndarray and x.dtype == np.float64 and x.flags.writeable
+    assert inverse_residual(np.asarray(a, np.float64), x) < 1
+
+
+def test_scale_shift_diagonal_and_transpose_reach_the_job():
+    expected = np.linalg.inv(40 * np.eye(30) - A)
+    assert_allclose(invgrid.inv(A, scale=-1, shift=40, diagonal=True), np.diag(expected))
+    assert_allclose(invgrid.solve(A, A[0], scale=-1, shift=40, transpose=True), expected.T @ A[0])
+
+
+@pytest.mark.parametrize("left", [A[:7], A[0]], ids=["matrix", "vector"])
+@pytest.mark.parametrize("right", [A[:, :5], A[0]], ids=["matrix", "vector"])
+def test_matmul_has_numpys_shapes(left, right):
+    product = invgrid.matmul(left, right)
+    assert np.shape(product) == np.shape(left @ right)
+    assert_allclose(product, left @ right, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "a, exception, cause",
+    [
+        ([[1, 2], [2, 4]], np.linalg.LinAlgError, "singular"),
+        (np.ones((2, 3)), np.linalg.LinAlgError, "square"),
+        ([[1, np.nan], [0, 1]], ValueError, "row 1, column 2"),
+        (np.eye(2) * 1j, ValueError, "complex"),
+        (np.ones((2, 2, 2)), ValueError, "dimensions"),
+    ],
+)
+def test_bad_matrix_raises_with_the_cause(a, exception, cause):
+    with pytest.raises(exception, match=cause) as raised:
+        invgrid.inv(a)
+    assert raised.type is exception
+
+
+def test_missing_program_is_explained(monkeypatch, tmp_path):
+    monkeypatch.setenv("INVGRID_BIN", str(tmp_path))
+    with pytest.raises(invgrid.InvgridError, match="INVGRID_BIN"):
+        invgrid.inv(A)
+
+
+def test_labels_come_out_the_right_way_round():
+    inverse = pd.DataFrame([[1.0, -2.0], [0.0, 1.0]], index=TABLE.columns, columns=TABLE.index)
+    assert_frame_equal(invgrid.inv(TABLE), inverse)
+    assert_frame_equal(invgrid.matmul(TABLE, inverse), TABLE @ inverse)
+    assert_frame_equal(invgrid.solve(TABLE, TABLE), inverse @ TABLE)
+    b = pd.Series([5.0, 1.0], index=TABLE.index)
+    assert_series_equal(invgrid.solve(TABLE, b), inverse @ b)
+    assert_series_equal(invgrid.matmul(b, TABLE), b @ TABLE)
+
+
+@pytest.mark.parametrize("operation", [invgrid.solve, invgrid.matmul])
+def test_labels_of_the_shared_dimension_must_agree(operation):
+    a = pd.DataFrame(np.eye(2), index=["x", "y"], columns=["x", "y"])
+    with pytest.raises(ValueError, match="'y' in a, 'z' in b"):
+        operation(a, pd.Series([1.0, 2.0], index=["x", "z"]))
+
+
+def test_mapped_file_and_its_transpose_are_not_copied(tmp_path, copies):
+    a, b = mapped(tmp_path / "a.npy", A, "r+"), mapped(tmp_path / "b.npy", A[:5])
+    a[0, 0] = 7  # not flushed
+    assert inverse_residual(a, invgrid.inv(a)) < 1
+    assert product_residual(a.T, b.T, invgrid.matmul(a.T, b.T)) < 1
+    assert product_residual(b, b.T, invgrid.matmul(b, b.T)) < 1
+    assert copies == []
+
+
+@pytest.mark.parametrize("a", [A, A.T], ids=["rows", "columns"])
+def test_gram_matrix_writes_its_operand_once(a, copies):
+    assert product_residual(a.T, a, invgrid.matmul(a.T, a)) < 1
+    assert len(copies) == 1
+
+
+def test_mapping_that_differs_from_its_file_is_used_as_it_is_seen(tmp_path):
+    path = tmp_path / "a.npy"
+    private = mapped(path, A, "c")
+    private[0, 0] = 7
+    whole = np.load(path, mmap_mode="r")
+    for a in (private, whole[:9, :9], whole[::-1], whole.T):
+        assert inverse_residual(a, invgrid.inv(a)) < 1
+    path.unlink()
+    mapped(path, A + 1)
+    assert inverse_residual(A, invgrid.inv(whole)) < 1
+
+
+def test_large_result_outlives_its_temporary_file_and_out_keeps_one(tmp_path):
+    column = np.arange(2100.0)[:, None]
+    product = invgrid.matmul(column, column.T)
+    product += 1
+    assert np.array_equal(product, column * column.T + 1)
+    invgrid.inv(A, out=tmp_path / "x.npy")
+    assert inverse_residual(A, np.load(tmp_path / "x.npy")) < 1
