@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from harness import EPSILON, Sandbox
 
 from .session import Sample, Session

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import scipy.sparse
+
 from installation import PROJECT, run
 
 EXAMPLES = PROJECT / "examples"
@@ -26,7 +27,9 @@ def test_leontief_footprints_agree_in_python_on_the_command_line_and_with_numpy(
     shared_cluster.invctl("submit", "multiply", paths[1], "l.csv", "-o", "m.csv")
     shared_cluster.invctl("submit", "multiply", "m.csv", paths[2], "-o", "f.csv")
     for text in (io.StringIO(printed), shared_cluster / "f.csv"):
-        pd.testing.assert_frame_equal(pd.read_csv(text, index_col=0), emissions @ output, rtol=1e-13)
+        pd.testing.assert_frame_equal(
+            pd.read_csv(text, index_col=0), emissions @ output, rtol=1e-13
+        )
 
 
 def test_ease_weights_are_each_items_ridge_regression_on_the_others(shared_cluster):

@@ -4,6 +4,7 @@
 """
 
 import pytest
+
 from installation import LAUNCH, assert_inverts, leftovers, run
 
 COMMAND = [LAUNCH, "--hosts", "hosts", "--address", "127.0.0.1", "--threads", 1]
@@ -37,7 +38,8 @@ def test_missing_worker_program_is_named_instead_of_waited_for(options):
 
 
 @pytest.mark.parametrize(
-    "hosts, cause", [("# none\n", "lists no host"), ("-v\n", "no host name"), ("a b", "no host name")]
+    "hosts, cause",
+    [("# none\n", "lists no host"), ("-v\n", "no host name"), ("a b", "no host name")],
 )
 def test_bad_host_list_is_refused(sandbox, options, hosts, cause):
     (sandbox / "hosts").write_text(hosts)
