@@ -1,6 +1,8 @@
 #include "common/memory.h"
+#include "common/text.h"
 #include "common/version.h"
 #include "invctl/commands.h"
+#include "invctl/interrupt.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -29,33 +31,38 @@ struct command {
 
 static const struct command commands[] = {
     {"run", "OPERATION A [B] -o OUTPUT", "Run a job on a private cluster on this machine",
-     .scope = FOR_RUN, .has_operation = true, .least_operands = OPERANDS_BY_OPERATION,
-     .needs_output = true, .details = JOB_DETAILS},
+     .run = command_run, .scope = FOR_RUN, .has_operation = true,
+     .least_operands = OPERANDS_BY_OPERATION, .needs_output = true, .details = JOB_DETAILS},
 
-    {"submit", "OPERATION A [B] -o OUTPUT", "Run a job on a cluster", .scope = FOR_SUBMIT,
-     .has_operation = true, .least_operands = OPERANDS_BY_OPERATION, .details = JOB_DETAILS},
+    {"submit", "OPERATION A [B] -o OUTPUT", "Run a job on a cluster", .run = command_submit,
+     .scope = FOR_SUBMIT, .has_operation = true, .least_operands = OPERANDS_BY_OPERATION,
+     .details = JOB_DETAILS},
 
     {"status", "[JOB]", "Show the jobs, the workers and recent events, or one job",
-     .scope = FOR_STATUS, .most_operands = 1},
+     .run = command_status, .scope = FOR_STATUS, .most_operands = 1},
 
-    {"wait", "JOB", "Wait for a job to end, and exit with its code", .scope = FOR_WAIT,
-     .least_operands = 1, .most_operands = 1},
+    {"wait", "JOB", "Wait for a job to end, and exit with its code", .run = command_wait,
+     .scope = FOR_WAIT, .least_operands = 1, .most_operands = 1},
 
     {"fetch", "JOB -o OUTPUT", "Write a job's result, waiting for it if need be",
-     .scope = FOR_FETCH, .least_operands = 1, .most_operands = 1, .needs_output = true},
+     .run = command_fetch, .scope = FOR_FETCH, .least_operands = 1, .most_operands = 1,
+     .needs_output = true},
 
-    {"cancel", "JOB", "Stop a job", .scope = FOR_CANCEL, .least_operands = 1, .most_operands = 1},
+    {"cancel", "JOB", "Stop a job", .run = command_cancel, .scope = FOR_CANCEL, .least_operands = 1,
+     .most_operands = 1},
 
-    {"forget", "JOB", "Delete an ended job and its result", .scope = FOR_FORGET,
-     .least_operands = 1, .most_operands = 1},
+    {"forget", "JOB", "Delete an ended job and its result", .run = command_forget,
+     .scope = FOR_FORGET, .least_operands = 1, .most_operands = 1},
 
     {"timeline", "JOB -o FILE.html", "Write a page that shows where a job's time went",
-     .scope = FOR_TIMELINE, .least_operands = 1, .most_operands = 1, .needs_output = true},
+     .run = command_timeline, .scope = FOR_TIMELINE, .least_operands = 1, .most_operands = 1,
+     .needs_output = true},
 
-    {"drain", "WORKER", "Have a worker hand its blocks over and exit", .scope = FOR_DRAIN,
-     .least_operands = 1, .most_operands = 1},
+    {"drain", "WORKER", "Have a worker hand its blocks over and exit", .run = command_drain,
+     .scope = FOR_DRAIN, .least_operands = 1, .most_operands = 1},
 
-    {"shutdown", "", "Stop the coordinator and its workers", .scope = FOR_SHUTDOWN},
+    {"shutdown", "", "Stop the coordinator and its workers", .run = command_shutdown,
+     .scope = FOR_SHUTDOWN},
 
     {"plan", "OPERATION --size N", "Predict a job's time, memory, disk and traffic",
      .scope = FOR_PLAN, .has_operation = true},
@@ -183,10 +190,12 @@ static bool dispatch(int argc, char **argv, struct error *error)
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
+    interrupt_says("interrupted; no output was written");
     struct error error = {0};
     bool done = dispatch(argc, argv, &error);
     if (done && (fflush(stdout) != 0 || ferror(stdout)))
         done = error_set(&error, STATUS_FAILED, "cannot write to stdout: %s", strerror(errno));
+    text_make_printable(error.message);
     if (!done)
         fprintf(stderr, "invctl: %s\n", error.message);
     return done ? STATUS_OK : (int)error.status;

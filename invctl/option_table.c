@@ -138,7 +138,7 @@ const struct command_option option_table[] = {
     {FLAG("watch", watch), .scope = FOR_STATUS, .help = "keep the display up to date"},
     {CHOICE("format", "FORMAT", format, status_format_names), .scope = FOR_STATUS,
      .help = "text, json or prometheus"},
-    {VALUE("timeout", "SECONDS", parse_amount, timeout), .scope = FOR_WAIT | FOR_FETCH | FOR_DRAIN,
+    {VALUE("timeout", "SECONDS", parse_amount, timeout), .scope = FOR_WAIT | FOR_DRAIN,
      .help = "stop waiting after this long, with exit code 5"},
 
     {VALUE("size", "N|RxC", parse_dimensions, size), .scope = FOR_PLAN | FOR_GENERATE,
@@ -210,7 +210,7 @@ const struct command_option option_table[] = {
 
     {FLAG("force", force), .scope = FOR_JOBS | FOR_CONVERT,
      .help = "let the output replace an input"},
-    {FLAG("force", force), .scope = FOR_FETCH | FOR_CANCEL, .help = "act on another user's job"},
+    {FLAG("force", force), .scope = FOR_CANCEL, .help = "cancel another user's job"},
     {FLAG("force", force), .scope = FOR_FORGET,
      .help = "forget a result that was never fetched, or another user's job"},
     {FLAG("force", force), .scope = FOR_SHUTDOWN, .help = "shut down although jobs are running"},

@@ -1,8 +1,9 @@
 #include "invctl/options.h"
 
+#include "common/machine.h"
+
 #include <string.h>
 #include <sys/stat.h>
-#include <uv.h>
 
 bool options_parse(struct options *options, struct command_line *line, int argc, char **argv,
                    struct error *error)
@@ -38,7 +39,7 @@ bool options_check_scope(const struct command_line *line, uint32_t scope, const 
 
 int options_threads(const struct options *options)
 {
-    return options->threads ? (int)options->threads : (int)uv_available_parallelism();
+    return options->threads ? (int)options->threads : machine_cores();
 }
 
 struct input_options options_for_input(const struct options *options, int index)

@@ -1,0 +1,7 @@
+#include "invctl/commands.h"
+#include "invctl/request.h"
+
+bool command_forget(const struct options *options, struct error *error)
+{
+    return request_command(options, CLIENT_FORGET, error);
+}

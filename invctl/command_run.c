@@ -1,0 +1,38 @@
+#include "invctl/commands.h"
+#include "invctl/follow.h"
+#include "invctl/private_cluster.h"
+#include "invctl/request.h"
+#include "invctl/summary.h"
+#include "invctl/upload.h"
+
+static bool run_job(struct private_cluster *cluster, const struct options *options,
+                    const struct inputs *inputs, struct outputs *outputs, struct error *error)
+{
+    struct submission submission = upload_submission(options, inputs);
+    if (!private_cluster_start(cluster, options, inputs, outputs, &submission, error))
+        return false;
+    uint64_t job;
+    bool done = upload_job(cluster->session, submission, inputs, &job, error) &&
+                follow_job(cluster->session, request_for_job(job, false), NULL, 0, error);
+    /* No late twin of a task may write to a file that has its name. */
+    private_cluster_end_workers(cluster);
+    done = done && outputs_publish(outputs, cluster->session, job, error);
+    summary_conclude(options, session_document(cluster->session, DOCUMENT_REPORT), done);
+    return done;
+}
+
+bool command_run(const struct options *options, struct error *error)
+{
+    struct inputs inputs = {0};
+    struct outputs outputs = {0};
+    struct private_cluster cluster = {0};
+    bool done = inputs_check(options, error) &&
+                outputs_prepare(&outputs, options, &options->request, error) &&
+                inputs_open(&inputs, options, error) &&
+                outputs_open(&outputs, &inputs.request, inputs.looks, error) &&
+                run_job(&cluster, options, &inputs, &outputs, error);
+    private_cluster_end(&cluster);
+    outputs_close(&outputs);
+    inputs_close(&inputs);
+    return done;
+}

@@ -1,0 +1,72 @@
+#include "invctl/commands.h"
+#include "invctl/document.h"
+#include "invctl/follow.h"
+#include "invctl/request.h"
+#include "invctl/upload.h"
+
+#include <inttypes.h>
+
+static bool check_usage(const struct options *options, struct error *error)
+{
+    if (!options->detach)
+        return options->output ||
+               error_set(
+                   error, STATUS_BAD_INPUT,
+                   "submit needs an output; name it with -o, or fetch it later with --detach");
+    if (options->timeline)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "--timeline does not apply with --detach; use 'invctl timeline' later");
+    if (options->dtype != DTYPE_FLOAT64 || options->output_format)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "--%s does not apply with --detach; give it to 'invctl fetch'",
+                         options->output_format ? "output-format" : "dtype");
+    return true;
+}
+
+static bool announce(struct session *session, const struct options *options, uint64_t job,
+                     struct error *error)
+{
+    if (options->output)
+        fprintf(stderr, "a detached job writes no file: use 'invctl fetch %" PRIu64 " -o OUTPUT'\n",
+                job);
+    if (!options->json) {
+        printf("%" PRIu64 "\n", job);
+        return true;
+    }
+    struct client_request request = request_for_job(job, false);
+    struct exchange status = {
+        .type = CLIENT_STATUS, .message = &request, .redial_seconds = SESSION_REDIAL_SECONDS};
+    if (!session_perform(session, &status, error))
+        return error_wrap(error, "job %" PRIu64 " is stored, but its report is missing", job);
+    document_print(session_document(session, DOCUMENT_REPORT));
+    return true;
+}
+
+static bool submit(struct session *session, const struct options *options, struct outputs *outputs,
+                   struct error *error)
+{
+    struct inputs inputs;
+    uint64_t job = 0;
+    bool sent = inputs_open(&inputs, options, error) &&
+                (options->detach || outputs_open(outputs, &inputs.request, inputs.looks, error)) &&
+                upload_job(session, upload_submission(options, &inputs), &inputs, &job, error);
+    /* A spool's disk space is free again while the job runs. */
+    inputs_close(&inputs);
+    if (!sent)
+        return false;
+    return options->detach ? announce(session, options, job, error)
+                           : follow_and_fetch(session, request_for_job(job, false), outputs, error);
+}
+
+bool command_submit(const struct options *options, struct error *error)
+{
+    struct outputs outputs = {0};
+    struct session *session = NULL;
+    bool done = check_usage(options, error) && inputs_check(options, error) &&
+                (options->detach || outputs_prepare(&outputs, options, &options->request, error)) &&
+                (session = session_open(options, error)) &&
+                submit(session, options, &outputs, error);
+    outputs_close(&outputs);
+    session_close(session);
+    return done;
+}

@@ -1,0 +1,125 @@
+#include "invctl/follow.h"
+
+#include "invctl/document.h"
+#include "invctl/interrupt.h"
+#include "invctl/progress.h"
+#include "invctl/summary.h"
+
+#include <inttypes.h>
+
+enum {
+    FETCHED_REDIAL_SECONDS = 5
+};
+
+struct follower {
+    struct session *session;
+    struct client_request request;
+    struct outputs *outputs;
+    struct result_writer writer;
+    int64_t received; /* bytes of this edition */
+    struct progress progress;
+};
+
+static bool begin_edition(struct follower *follower, struct result_position position,
+                          struct error *error)
+{
+    bool clean = follower->received == 0;
+    follower->request.resume = position;
+    follower->received = 0;
+    return clean || outputs_reopen(follower->outputs, error);
+}
+
+static bool take_piece(struct follower *follower, const struct result_piece *piece,
+                       struct bytes payload, struct error *error)
+{
+    struct outputs *outputs = follower->outputs;
+    struct result_position expected = follower->request.resume;
+    int64_t size = (int64_t)payload.size;
+    if (piece->output >= (uint32_t)outputs->count || piece->position.edition != expected.edition ||
+        piece->position.block != expected.block || piece->position.offset != expected.offset ||
+        size % (int64_t)sizeof(double) != 0 ||
+        checksum_chunk(payload.data, size) != piece->checksum)
+        return error_set(error, STATUS_FAILED,
+                         "the result arrived damaged; try 'invctl fetch %" PRIu64 "' again",
+                         follower->request.job);
+    if (piece->position.offset == 0)
+        follower->writer =
+            (struct result_writer){.file = *matrix_output_file(outputs->matrices[piece->output]),
+                                   .shape = piece->shape,
+                                   .first_row = piece->first_row};
+    if (!result_writer_put(&follower->writer, payload.data, size / (int64_t)sizeof(double), error))
+        return error_wrap(error, "%s", outputs->paths[piece->output]);
+    follower->request.resume = result_position_after(piece, size);
+    follower->received += size;
+    return true;
+}
+
+static bool on_frame(void *owner, enum client_frame type, const union client_message *message,
+                     struct bytes payload, struct error *error)
+{
+    struct follower *follower = owner;
+    if (type == CLIENT_EDITION && follower->outputs)
+        return begin_edition(follower, message->edition, error);
+    if (type == CLIENT_RESULT && follower->outputs)
+        return take_piece(follower, &message->result, payload, error);
+    return true;
+}
+
+static bool on_report(void *owner, enum document_kind kind, struct error *error)
+{
+    (void)kind;
+    (void)error;
+    struct follower *follower = owner;
+    const json_t *report = session_document(follower->session, DOCUMENT_REPORT);
+    int64_t total = document_integer(report, "result_bytes");
+    if (!document_job_ended(report))
+        progress_show_job(&follower->progress, report);
+    else if (follower->received < total)
+        progress_show_bytes(&follower->progress, "fetching", follower->received, total);
+    return true;
+}
+
+bool follow_job(struct session *session, struct client_request request, struct outputs *outputs,
+                double timeout, struct error *error)
+{
+    request.results = outputs != NULL;
+    struct follower follower = {
+        .session = session, .request = request, .outputs = outputs, .progress = progress_begin()};
+    struct exchange exchange = {.type = CLIENT_FOLLOW,
+                                .message = &follower.request,
+                                .redial_seconds = SESSION_REDIAL_SECONDS,
+                                .timeout = timeout,
+                                .owner = &follower,
+                                .frame = on_frame,
+                                .document = on_report};
+    bool done = session_perform(session, &exchange, error);
+    progress_end(&follower.progress);
+    if (!done && error->status == STATUS_NO_ANSWER)
+        error_format(error, error->status,
+                     "%s; job %" PRIu64 " may still be running: see 'invctl status %" PRIu64 "'",
+                     error->message, request.job, request.job);
+    return done;
+}
+
+bool follow_and_fetch(struct session *session, struct client_request request,
+                      struct outputs *outputs, struct error *error)
+{
+    uint64_t job = request.job;
+    interrupt_says("interrupted, but job %" PRIu64 " goes on: get its result with 'invctl fetch "
+                   "%" PRIu64 " -o OUTPUT', or stop it with 'invctl cancel %" PRIu64 "'",
+                   job, job, job);
+    bool done = follow_job(session, request, outputs, 0, error);
+    const json_t *report = session_document(session, DOCUMENT_REPORT);
+    done = done && outputs_publish(outputs, session, job, error);
+    if (done) {
+        /* If this is lost, the coordinator only keeps the result for longer. */
+        struct exchange fetched = {
+            .type = CLIENT_FETCHED, .message = &request, .redial_seconds = FETCHED_REDIAL_SECONDS};
+        session_perform(session, &fetched, &(struct error){0});
+    } else if (document_has(report, "result") && error->status == STATUS_FAILED) {
+        error_format(error, error->status, "%s (job %" PRIu64 " is done and can be fetched again)",
+                     error->message, job);
+    }
+    summary_conclude(outputs->options, report, done);
+    return done;
+}

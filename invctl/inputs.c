@@ -1,0 +1,73 @@
+#include "invctl/inputs.h"
+
+#include "common/symmetry.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+bool inputs_check(const struct options *options, struct error *error)
+{
+    for (int i = 0; i < options->operand_count; i++) {
+        const char *path = options->operands[i];
+        if (strcmp(path, "-") != 0 && access(path, R_OK) != 0)
+            return error_set(error, STATUS_BAD_INPUT, "cannot read %s: %s; check the path", path,
+                             strerror(errno));
+    }
+    return true;
+}
+
+/* One file that is read in two ways is two matrices. */
+static bool is_one_matrix(const struct options *options)
+{
+    const char *const *paths = options->operands;
+    if (options->operand_count < 2)
+        return false;
+    if (strcmp(paths[0], "-") == 0 && strcmp(paths[1], "-") == 0)
+        return true;
+    return options_same_file(paths[0], paths[1]) &&
+           options->header_rows[0] == options->header_rows[1] &&
+           options->label_columns[0] == options->label_columns[1] &&
+           options->shapes[0].rows == options->shapes[1].rows &&
+           options->shapes[0].columns == options->shapes[1].columns;
+}
+
+static bool may_use_cholesky(const struct job_request *request)
+{
+    return (request->operation == OPERATION_INVERT || request->operation == OPERATION_SOLVE) &&
+           (request->method == METHOD_AUTO || request->method == METHOD_CHOLESKY);
+}
+
+bool inputs_open(struct inputs *inputs, const struct options *options, struct error *error)
+{
+    *inputs = (struct inputs){0};
+    bool same = is_one_matrix(options);
+    for (int i = 0; i < options->operand_count - same; i++) {
+        struct input_options how = options_for_input(options, i);
+        if (!matrix_input_open(&inputs->matrices[i], options->operands[i], &how, error))
+            return false;
+        inputs->paths[inputs->count++] = options->operands[i];
+    }
+    const struct matrix_input *first = &inputs->matrices[0];
+    const struct matrix_input *last = &inputs->matrices[inputs->count - 1];
+    struct job_request *request = &inputs->request;
+    *request = options_request(options, first->file.layout, last->file.layout);
+    request->same_input = same;
+    if (!job_check(request, error))
+        return false;
+    inputs->looks = formats_result_looks(request, first->look,
+                                         options->operand_count == 2 ? last->look : NULL, error);
+    if (!inputs->looks)
+        return false;
+    if (may_use_cholesky(request) &&
+        !matrix_file_is_symmetric(&first->file, &request->symmetric, error))
+        return error_wrap(error, "%s", inputs->paths[0]);
+    return true;
+}
+
+void inputs_close(struct inputs *inputs)
+{
+    for (int i = 0; i < inputs->count; i++)
+        matrix_input_close(&inputs->matrices[i]);
+    json_decref(inputs->looks);
+}

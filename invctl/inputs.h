@@ -1,0 +1,20 @@
+/* A job's input files, and the request that they and the options make. */
+#pragma once
+
+#include "invctl/options.h"
+
+struct inputs {
+    struct matrix_input matrices[JOB_INPUTS];
+    const char *paths[JOB_INPUTS];
+    int count; /* of those that are open: job_input_count of the request */
+    struct job_request request;
+    json_t *looks; /* of the results */
+};
+
+/* Finds, without reading anything, the inputs that cannot be opened. */
+bool inputs_check(const struct options *options, struct error *error);
+
+/* Reads text inputs whole, and refuses shapes and labels that do not agree. Call inputs_close
+ * whether or not it succeeds. */
+bool inputs_open(struct inputs *inputs, const struct options *options, struct error *error);
+void inputs_close(struct inputs *inputs);

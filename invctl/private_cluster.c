@@ -1,0 +1,213 @@
+#include "invctl/private_cluster.h"
+
+#include "common/machine.h"
+#include "common/text.h"
+#include "invctl/child.h"
+#include "proto/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    KEY_DESCRIPTOR = LENT_DESCRIPTOR_END,
+    LIFELINE_DESCRIPTOR,
+    /* Without --memory, the rest is left to the page cache, which holds the files. */
+    MEMORY_PERCENT = 75
+};
+
+#define KEY_PATH "/proc/self/fd/8"
+_Static_assert(KEY_DESCRIPTOR == 8 && LIFELINE_DESCRIPTOR < (int)CHILD_DESCRIPTORS, "see KEY_PATH");
+
+/* What starting the daemons takes. */
+struct launch {
+    const struct options *options;
+    int descriptors[CHILD_DESCRIPTORS];
+    struct key key;
+    struct address address;
+    int64_t workers, threads, memory; /* the last two are totals */
+};
+
+static bool system_failure(const char *what, struct error *error)
+{
+    return error_set(error, STATUS_FAILED, "cannot %s: %s", what, strerror(errno));
+}
+
+static void lend_files(struct launch *launch, const struct inputs *inputs,
+                       const struct outputs *outputs, struct submission *submission)
+{
+    for (int i = 0; i < CHILD_DESCRIPTORS; i++)
+        launch->descriptors[i] = i == STDERR_FILENO ? i : -1;
+    for (int i = 0; i < inputs->count; i++) {
+        launch->descriptors[LENT_FIRST_INPUT + i] = inputs->matrices[i].file.descriptor;
+        submission->input_offsets[i] = inputs->matrices[i].file.offset;
+    }
+    for (int i = 0; i < outputs->count; i++) {
+        const struct matrix_file *file = matrix_output_file(outputs->matrices[i]);
+        launch->descriptors[LENT_FIRST_OUTPUT + i] = file->descriptor;
+        submission->output_offsets[i] = file->offset;
+    }
+    submission->lent = true;
+    submission->workers = launch->workers;
+    submission->threads = larger(launch->threads / launch->workers, 1);
+    submission->memory = launch->memory / launch->workers;
+}
+
+static bool make_key(struct launch *launch, struct error *error)
+{
+    int descriptor = launch->descriptors[KEY_DESCRIPTOR] = memfd_create("key", MFD_CLOEXEC);
+    if (descriptor < 0 || fchmod(descriptor, S_IRUSR | S_IWUSR) != 0 ||
+        getrandom(launch->key.bytes, KEY_SIZE, 0) != KEY_SIZE)
+        return system_failure("make a key", error);
+    char line[2 * KEY_SIZE + 1];
+    for (size_t i = 0; i < KEY_SIZE; i++)
+        sprintf(line + 2 * i, "%02x", launch->key.bytes[i]);
+    line[sizeof line - 1] = '\n';
+    return write(descriptor, line, sizeof line) == sizeof line ||
+           system_failure("make a key", error);
+}
+
+static bool start_coordinator(struct private_cluster *cluster, struct launch *launch,
+                              struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return system_failure("make a pipe", error);
+    const char *arguments[] = {"invgrid-coordinator", "--lent-files", "--quiet", "--listen",
+                               "127.0.0.1:0",         "--key-file",   KEY_PATH,  NULL};
+    launch->descriptors[STDOUT_FILENO] = ends[1];
+    cluster->coordinator = child_start(arguments, launch->descriptors, error);
+    launch->descriptors[STDOUT_FILENO] = -1;
+    close(ends[1]);
+    char line[80] = "", where[sizeof line];
+    bool ready = cluster->coordinator && read(ends[0], line, sizeof line - 1) > 0 &&
+                 sscanf(line, "listening on %79s", where) == 1 &&
+                 address_parse(where, 0, &launch->address, error);
+    close(ends[0]);
+    if (!ready && cluster->coordinator)
+        error_format(error, STATUS_FAILED, "the private coordinator did not start");
+    return ready;
+}
+
+static struct short_text decimal(const char *prefix, int64_t number)
+{
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%s%" PRId64, prefix, number);
+    return result;
+}
+
+static bool start_worker(struct private_cluster *cluster, const struct launch *launch,
+                         int64_t index, struct error *error)
+{
+    int64_t share = launch->threads / launch->workers + (index < launch->threads % launch->workers);
+    struct short_text name = decimal("w", index + 1), threads = decimal("", larger(share, 1));
+    struct short_text memory = decimal("", launch->memory / launch->workers);
+    struct address_text coordinator = address_format(&launch->address);
+    const char *scratch = launch->options->scratch_directory;
+    // clang-format off
+    const char *arguments[] = {
+        "invgrid-worker", "--lent-files", "--quiet", "--key-file", KEY_PATH,
+        "--coordinator", coordinator.text, "--listen", "127.0.0.1:0",
+        "--name", name.text, "--threads", threads.text, "--memory", memory.text,
+        scratch ? "--scratch-dir" : NULL, scratch, NULL};
+    // clang-format on
+    pid_t worker = child_start(arguments, launch->descriptors, error);
+    if (worker)
+        *ARRAY_PUSH(&cluster->workers) = worker;
+    return worker != 0;
+}
+
+static void on_workers_gone(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
+    struct private_cluster *cluster = handle->data;
+    int end = child_reap(cluster->workers.items[--cluster->workers.count]);
+    struct error error;
+    if (WIFSIGNALED(end))
+        error_format(&error, STATUS_FAILED, "every worker has died, one by signal %d (%s); %s",
+                     WTERMSIG(end), strsignal(WTERMSIG(end)),
+                     WTERMSIG(end) == SIGKILL ? "if memory ran out, give a smaller --memory"
+                                              : "run the job again");
+    else
+        error_format(&error, STATUS_FAILED, "every worker has exited, one with code %d",
+                     WEXITSTATUS(end));
+    uv_poll_stop(handle);
+    session_abort(cluster->session, &error);
+}
+
+static bool start_workers(struct private_cluster *cluster, struct launch *launch,
+                          struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return system_failure("make a pipe", error);
+    launch->descriptors[LIFELINE_DESCRIPTOR] = ends[1];
+    /* Workers never use OpenBLAS's own threads, and starting those takes time. */
+    setenv("OPENBLAS_NUM_THREADS", "1", true);
+    bool started = true;
+    for (int64_t i = 0; i < launch->workers && started; i++)
+        started = start_worker(cluster, launch, i, error);
+    close(ends[1]);
+    if (started)
+        cluster->session = session_open_private(&launch->address, &launch->key, error);
+    cluster->watching = cluster->session && (uv_poll_init(session_loop(cluster->session),
+                                                          &cluster->lifeline, ends[0]) == 0 ||
+                                             system_failure("watch the workers", error));
+    if (!cluster->watching) {
+        close(ends[0]);
+        return false;
+    }
+    cluster->lifeline.data = cluster;
+    uv_poll_start(&cluster->lifeline, UV_READABLE, on_workers_gone);
+    return true;
+}
+
+bool private_cluster_start(struct private_cluster *cluster, const struct options *options,
+                           const struct inputs *inputs, const struct outputs *outputs,
+                           struct submission *submission, struct error *error)
+{
+    struct launch launch = {.options = options,
+                            .workers = options->workers ? options->workers : 1,
+                            .threads = options_threads(options),
+                            .memory = options->memory ? options->memory
+                                                      : machine_memory() / 100 * MEMORY_PERCENT};
+    lend_files(&launch, inputs, outputs, submission);
+    bool started = make_key(&launch, error) && start_coordinator(cluster, &launch, error) &&
+                   start_workers(cluster, &launch, error);
+    if (launch.descriptors[KEY_DESCRIPTOR] >= 0)
+        close(launch.descriptors[KEY_DESCRIPTOR]);
+    return started;
+}
+
+void private_cluster_end_workers(struct private_cluster *cluster)
+{
+    int descriptor;
+    if (cluster->watching && uv_fileno((uv_handle_t *)&cluster->lifeline, &descriptor) == 0) {
+        uv_close((uv_handle_t *)&cluster->lifeline, NULL);
+        close(descriptor);
+    }
+    cluster->watching = false;
+    for (size_t i = 0; i < cluster->workers.count; i++)
+        kill(cluster->workers.items[i], SIGKILL);
+    while (cluster->workers.count > 0)
+        child_reap(cluster->workers.items[--cluster->workers.count]);
+}
+
+void private_cluster_end(struct private_cluster *cluster)
+{
+    private_cluster_end_workers(cluster);
+    if (cluster->coordinator)
+        kill(cluster->coordinator, SIGKILL);
+    session_close(cluster->session);
+    if (cluster->coordinator)
+        child_reap(cluster->coordinator);
+    free(cluster->workers.items);
+}

@@ -1,0 +1,28 @@
+/* The daemons of `invctl run`: on loopback, with a key of their own, and with the job's files lent
+ * to them. They create no named file, and the kernel kills them when invctl ends. */
+#pragma once
+
+#include "invctl/inputs.h"
+#include "invctl/outputs.h"
+
+#include <sys/types.h>
+
+/* Zeroed, it is safe to end. */
+struct private_cluster {
+    struct session *session;
+    pid_t coordinator;
+    ARRAY(pid_t) workers;
+    /* A pipe that only the workers hold open, so its end means that all are dead. */
+    uv_poll_t lifeline;
+    bool watching;
+};
+
+/* Starts the daemons, opens the session and describes the loan in `submission`. If the daemons die,
+ * the session's request fails. Only the main thread may call it. */
+bool private_cluster_start(struct private_cluster *cluster, const struct options *options,
+                           const struct inputs *inputs, const struct outputs *outputs,
+                           struct submission *submission, struct error *error);
+
+/* Each returns when the processes are gone. */
+void private_cluster_end_workers(struct private_cluster *cluster);
+void private_cluster_end(struct private_cluster *cluster);

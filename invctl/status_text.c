@@ -1,0 +1,186 @@
+#include "invctl/status_views.h"
+
+#include "common/shape.h"
+#include "common/text.h"
+#include "invctl/document.h"
+#include "invctl/progress.h"
+#include "invctl/summary.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    EVENTS_SHOWN = 10,
+    EVENTS_KEPT_IF_CRAMPED = 3,
+    /* The headline, and for each section a blank line, a heading and perhaps "... more". */
+    FRAME_LINES = 9
+};
+
+/* The width of the column that holds `key`, which is no less than its heading's. */
+static int column_width(const json_t *rows, const char *key, const char *heading)
+{
+    int64_t width = (int64_t)strlen(heading);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        width = larger(width, (int64_t)strlen(document_text(json_array_get(rows, i), key)));
+    return (int)smaller(width, 24);
+}
+
+static void print_course(FILE *stream, const json_t *report)
+{
+    const char *result = document_text(report, "result");
+    if (!document_job_ended(report))
+        fputs(progress_of_job(report).text, stream);
+    else if (document_has(report, "error"))
+        fputs(document_text(report, "error"), stream);
+    else
+        fprintf(stream, "took %s, result %s",
+                text_duration(document_number(report, "total_seconds")).text,
+                strcmp(result, "stored") == 0 ? "not fetched yet" : result);
+}
+
+static void print_jobs(FILE *stream, const json_t *jobs, int64_t shown)
+{
+    int job_width = column_width(jobs, "job", "JOB"),
+        user_width = column_width(jobs, "user", "USER");
+    int name_width = column_width(jobs, "name", "NAME");
+    fprintf(stream, "\n%*s  %-*s  %-*s  %-9s  %-15s  PROGRESS\n", job_width, "JOB", user_width,
+            "USER", name_width, "NAME", "STATE", "WHAT");
+    int64_t hidden = (int64_t)json_array_size(jobs) - shown, to_skip = hidden;
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
+        const json_t *job = json_array_get(jobs, i);
+        if (document_job_ended(job) && to_skip-- > 0)
+            continue;
+        if (shown-- <= 0)
+            break;
+        fprintf(stream, "%*s  %-*s  %-*s  %-9s  %-8s %6" PRId64 "  ", job_width,
+                document_text(job, "job"), user_width, document_text(job, "user"), name_width,
+                document_text(job, "name"), document_text(job, "state"),
+                document_text(job, "operation"), document_integer(job, "rows"));
+        print_course(stream, job);
+        fputc('\n', stream);
+    }
+    if (hidden > 0)
+        fprintf(stream, "... and %" PRId64 " more\n", hidden);
+}
+
+static struct short_text size_at(const json_t *object, const char *key)
+{
+    return text_bytes((int64_t)document_number(object, key));
+}
+
+static void print_workers(FILE *stream, const json_t *workers, int64_t shown)
+{
+    int width = column_width(workers, "name", "WORKER");
+    fprintf(stream, "\n%-*s  %-8s %7s %5s %8s  %-21s %9s %11s %11s  BLAS\n", width, "WORKER",
+            "STATE", "THREADS", "LOAD", "GFLOP/S", "MEMORY", "DISK", "IN", "OUT");
+    for (int64_t i = 0; i < shown; i++) {
+        const json_t *worker = json_array_get(workers, i);
+        fprintf(stream, "%-*s  %-8s %7" PRId64 " %4.0f%% %8.0f  %9s / %-9s %9s %9s/s %9s/s  %s\n",
+                width, document_text(worker, "name"), document_text(worker, "standing"),
+                document_integer(worker, "threads"), 100 * document_number(worker, "load"),
+                document_number(worker, "gflops"), size_at(worker, "memory_used_bytes").text,
+                size_at(worker, "memory_bytes").text, size_at(worker, "disk_used_bytes").text,
+                size_at(worker, "receive_rate").text, size_at(worker, "send_rate").text,
+                document_text(worker, "blas_kernel"));
+    }
+    if (shown < (int64_t)json_array_size(workers))
+        fprintf(stream, "... and %" PRId64 " more\n", (int64_t)json_array_size(workers) - shown);
+}
+
+static struct short_text local_time(const char *utc)
+{
+    struct tm parts = {0};
+    strptime(utc, "%FT%TZ", &parts);
+    time_t moment = timegm(&parts);
+    struct short_text result;
+    strftime(result.text, sizeof result.text, "%F %T", localtime_r(&moment, &parts));
+    return result;
+}
+
+static void print_events(FILE *stream, const json_t *events, int64_t shown)
+{
+    fputs("\nRECENT EVENTS\n", stream);
+    for (size_t i = json_array_size(events) - shown; i < json_array_size(events); i++) {
+        const json_t *event = json_array_get(events, i);
+        fprintf(stream, "%s  ", local_time(document_text(event, "time")).text);
+        if (document_has(event, "job"))
+            fprintf(stream, "job %s: ", document_text(event, "job"));
+        fprintf(stream, "%s\n", document_text(event, "text"));
+    }
+}
+
+/* Takes from `*count` what it can spare of the `*excess` lines. */
+static void trim(int64_t *count, int64_t least, int64_t *excess)
+{
+    int64_t cut = larger(smaller(*excess, *count - least), 0);
+    *count -= cut;
+    *excess -= cut;
+}
+
+struct text_stream {
+    char *text;
+    size_t length;
+};
+
+static FILE *open_text(struct text_stream *result)
+{
+    FILE *stream = open_memstream(&result->text, &result->length);
+    if (!stream)
+        abort();
+    return stream;
+}
+
+char *status_cluster_text(const json_t *status, int lines)
+{
+    struct text_stream result;
+    FILE *stream = open_text(&result);
+    const json_t *jobs = json_object_get(status, "jobs"),
+                 *events = json_object_get(status, "events");
+    const json_t *workers = json_object_get(status, "workers");
+    const json_t *counts = json_object_get(status, "job_counts");
+    int64_t running = document_integer(counts, "running"),
+            queued = document_integer(counts, "queued");
+    int64_t job_count = (int64_t)json_array_size(jobs);
+    int64_t worker_count = (int64_t)json_array_size(workers);
+    int64_t event_count = smaller((int64_t)json_array_size(events), EVENTS_SHOWN);
+    fprintf(stream,
+            "%" PRId64 " worker%s, %" PRId64 " running, %" PRId64 " queued, %s of disk free\n",
+            worker_count, worker_count == 1 ? "" : "s", running, queued,
+            size_at(status, "free_disk_bytes").text);
+    int64_t excess = FRAME_LINES + job_count + worker_count + event_count - lines;
+    trim(&event_count, EVENTS_KEPT_IF_CRAMPED, &excess);
+    trim(&job_count, larger(running + queued, 1), &excess);
+    trim(&worker_count, 1, &excess);
+    trim(&job_count, 1, &excess);
+    if (job_count > 0)
+        print_jobs(stream, jobs, job_count);
+    if (worker_count > 0)
+        print_workers(stream, workers, worker_count);
+    else
+        fputs("\nno workers are connected; start invgrid-worker on each server\n", stream);
+    if (event_count > 0)
+        print_events(stream, events, event_count);
+    fclose(stream);
+    return result.text;
+}
+
+char *status_job_text(const json_t *report)
+{
+    struct text_stream result;
+    FILE *stream = open_text(&result);
+    fprintf(stream, "job %s", document_text(report, "job"));
+    if (*document_text(report, "name"))
+        fprintf(stream, " (%s)", document_text(report, "name"));
+    fprintf(stream, ", submitted by %s at %s\n%s: ", document_text(report, "user"),
+            local_time(document_text(report, "submitted_at")).text, document_text(report, "state"));
+    print_course(stream, report);
+    fputc('\n', stream);
+    if (document_has(report, "result"))
+        summary_print(stream, report, false);
+    else
+        fprintf(stream, "%s\n", summary_subject(report, false).text);
+    fclose(stream);
+    return result.text;
+}

@@ -1,0 +1,13 @@
+/* The coordinator's status (see proto/client.h), for people and for monitoring. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* Tables of jobs and workers, and recent events. To stay within `lines`, it leaves out old events,
+ * then ended jobs, then workers. The caller frees the text of this and the next. */
+char *status_cluster_text(const json_t *status, int lines);
+char *status_job_text(const json_t *report);
+
+/* In Prometheus's text exposition format. */
+void status_print_metrics(FILE *stream, const json_t *status);

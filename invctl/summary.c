@@ -1,0 +1,144 @@
+#include "invctl/summary.h"
+
+#include "common/text.h"
+#include "invctl/document.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+struct formula {
+    char text[72];
+};
+
+static bool is(const json_t *report, const char *key, const char *value)
+{
+    return strcmp(document_text(report, key), value) == 0;
+}
+
+/* The size of a term's factor, which is left out if it is 1. */
+static struct short_text factor_text(double factor)
+{
+    struct short_text result = {""};
+    if (fabs(factor) != 1)
+        snprintf(result.text, sizeof result.text, "%.10g ", fabs(factor));
+    return result;
+}
+
+/* A as the job saw it: "A", "I - A", "2 A^T + 500 I". A sum is bracketed if it is a `factor`. */
+static struct formula first_operand(const json_t *report, bool factor)
+{
+    double scale = document_number(report, "scale"), shift = document_number(report, "shift");
+    const char *name = document_flag(report, "transpose_a") ? "A^T" : "A";
+    const char *open = factor ? "(" : "", *close = factor ? ")" : "";
+    struct formula result;
+    if (shift == 0)
+        snprintf(result.text, sizeof result.text, "%s%s%s", scale < 0 ? "-" : "",
+                 factor_text(scale).text, name);
+    else if (scale < 0 && shift > 0)
+        snprintf(result.text, sizeof result.text, "%s%.24sI - %.24s%s%s", open,
+                 factor_text(shift).text, factor_text(scale).text, name, close);
+    else
+        snprintf(result.text, sizeof result.text, "%s%s%.24s%s %c %.24sI%s", open,
+                 scale < 0 ? "-" : "", factor_text(scale).text, name, shift < 0 ? '-' : '+',
+                 factor_text(shift).text, close);
+    return result;
+}
+
+struct summary_text summary_subject(const json_t *report, bool done)
+{
+    int64_t rows = document_integer(report, "rows"), columns = document_integer(report, "columns");
+    int64_t result_columns = document_integer(report, "result_columns");
+    struct summary_text result;
+    if (is(report, "operation", "solve"))
+        snprintf(result.text, sizeof result.text,
+                 "%s %s X = B (order %" PRId64 ", %" PRId64 " right-hand side%s)",
+                 done ? "solved" : "solve", first_operand(report, true).text, rows, result_columns,
+                 result_columns == 1 ? "" : "s");
+    else if (is(report, "operation", "multiply"))
+        snprintf(result.text, sizeof result.text,
+                 "%s %s B%s (%" PRId64 " x %" PRId64 " x %" PRId64 ")",
+                 done ? "multiplied" : "multiply", first_operand(report, true).text,
+                 document_flag(report, "transpose_b") ? "^T" : "",
+                 document_integer(report, "result_rows"),
+                 document_flag(report, "transpose_a") ? rows : columns, result_columns);
+    else
+        snprintf(result.text, sizeof result.text, "%s%s %s (%" PRId64 " x %" PRId64 "%s)",
+                 document_text(report, "operation"), done ? "ed" : "",
+                 first_operand(report, false).text, rows, columns,
+                 document_flag(report, "diagonal") ? ", diagonal only" : "");
+    return result;
+}
+
+static void print_speed(FILE *stream, const json_t *report)
+{
+    fputs(summary_subject(report, true).text, stream);
+    if (document_has(report, "method"))
+        fprintf(stream, " by %s",
+                is(report, "method", "lu")         ? "LU"
+                : is(report, "method", "cholesky") ? "Cholesky"
+                                                   : "the block recursion");
+    if (document_has(report, "split"))
+        fprintf(stream, ", split by %s,", document_text(report, "split"));
+    size_t workers = json_array_size(json_object_get(report, "workers"));
+    double gflops = document_number(report, "gflops");
+    fprintf(stream, " in %s: %.*f GFLOP/s on %zu worker%s\n",
+            text_duration(document_number(report, "total_seconds")).text, gflops < 10 ? 2 : 0,
+            gflops, workers, workers == 1 ? "" : "s");
+}
+
+static void print_accuracy(FILE *stream, const json_t *report, bool float32)
+{
+    double digits = floor(fmin(document_number(report, "digits"), float32 ? FLT_DIG + 1 : DBL_DIG));
+    if (!document_has(report, "digits"))
+        fputs("the result passed its check", stream);
+    else if (digits < 1)
+        fputs("warning: the matrix is so ill-conditioned that no digit can be trusted", stream);
+    else
+        fprintf(stream, "about %.0f digit%s can be trusted", digits, digits == 1 ? "" : "s");
+    fprintf(stream, " (residual %.1e", document_number(report, "residual"));
+    if (document_has(report, "rcond"))
+        fprintf(stream, ", rcond %.1e", document_number(report, "rcond"));
+    fputc(')', stream);
+    if (document_has(report, "log_abs_det"))
+        fprintf(stream, "; det = %sexp(%.10g)", document_integer(report, "det_sign") < 0 ? "-" : "",
+                document_number(report, "log_abs_det"));
+    fputc('\n', stream);
+}
+
+static void print_shares(FILE *stream, const json_t *report)
+{
+    double total = fmax(document_number(report, "flops_executed"), 1);
+    const json_t *workers = json_object_get(report, "workers");
+    for (size_t i = 0; i < json_array_size(workers); i++) {
+        const json_t *worker = json_array_get(workers, i);
+        fprintf(stream, "  %-16s %3.0f%% of the work in %s, received %s, sent %s\n",
+                document_text(worker, "name"), 100 * document_number(worker, "flops") / total,
+                text_duration(document_number(worker, "busy_seconds")).text,
+                text_bytes(document_integer(worker, "bytes_received")).text,
+                text_bytes(document_integer(worker, "bytes_sent")).text);
+    }
+}
+
+void summary_print(FILE *stream, const json_t *report, bool float32)
+{
+    print_speed(stream, report);
+    if (is(report, "operation", "multiply"))
+        print_shares(stream, report);
+    const json_t *tasks = json_object_get(report, "tasks");
+    int64_t recomputed = document_integer(tasks, "recomputed");
+    int64_t speculated = document_integer(tasks, "speculated");
+    if (recomputed > 0 || speculated > 0)
+        fprintf(stream, "%" PRId64 " tasks: %" PRId64 " recomputed, %" PRId64 " speculated\n",
+                document_integer(tasks, "total"), recomputed, speculated);
+    print_accuracy(stream, report, float32);
+}
+
+void summary_conclude(const struct options *options, const json_t *report, bool done)
+{
+    if (options->json && document_job_ended(report))
+        document_print(report);
+    if (done)
+        summary_print(stderr, report, options->dtype == DTYPE_FLOAT32);
+}

@@ -1,0 +1,13 @@
+/* Sending a job to the coordinator. */
+#pragma once
+
+#include "invctl/inputs.h"
+#include "invctl/session.h"
+
+/* A new job in this user's name. */
+struct submission upload_submission(const struct options *options, const struct inputs *inputs);
+
+/* Submits the job and, unless its files are lent, uploads them, resuming after a broken link. An
+ * entry that is not finite, or Ctrl-C, withdraws the job. `*job` is its id once it has one. */
+bool upload_job(struct session *session, struct submission submission, const struct inputs *inputs,
+                uint64_t *job, struct error *error);
