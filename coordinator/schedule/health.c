@@ -43,6 +43,7 @@ void health_measure_step(struct sched_worker *worker, double cost, double thread
     if (!(thread_seconds >= 0 && isfinite(thread_seconds)))
         return;
     double threads = (double)worker->threads;
+    worker->proven = true;
     rate_add(&worker->recent, cost, thread_seconds,
              fmax(RECENT_SECONDS * threads, 2 * thread_seconds));
     rate_add(&worker->steady, cost, thread_seconds,
@@ -228,8 +229,11 @@ static void review_pace(struct scheduler *scheduler, uint32_t number)
         late |= watch_tasks(scheduler->jobs.items[i], number, &rate);
     if (late && !worker->late && worker->tier == TIER_GOOD)
         action_note(scheduler, 0, "worker %s is late with a task", worker->name);
+    if (late && !worker->late)
+        worker->proven = false;
+    /* If the task was merely taken away, the worker may well be hung still. */
     if (!late && worker->late)
-        shun(scheduler, worker, RECOVERY_PULSES);
+        shun(scheduler, worker, worker->proven ? RECOVERY_PULSES : SLOW_PULSES);
     worker->late = late;
 
     if (worker->slow && scheduler->now >= worker->shunned_until) {

@@ -45,6 +45,7 @@ struct sched_worker {
     double offered_speed;
     enum tier tier;
     bool ready, draining, dismissed, silent, late, slow;
+    bool proven; /* it has finished a step since it became late */
     double heard_at, progressed_at, arrival_at;
     double shunned_until, isolated_until, offended_at;
     int offences;

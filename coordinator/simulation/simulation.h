@@ -1,0 +1,88 @@
+/* The real scheduler in a world of virtual time, links and workers. The same seed and calls always
+ * give the same run. Tests inject faults into it, and `invctl plan` predicts with it.
+ *
+ * Virtual workers do no arithmetic. They hash what each step reads instead, so a job's answer is
+ * right only if every block was made from exactly the blocks that were accepted in the end. */
+#pragma once
+
+#include "coordinator/schedule/scheduler.h"
+
+struct simulation_settings {
+    uint64_t seed;
+    double latency;    /* of a message, in seconds */
+    double jitter;     /* tasks and messages take up to this share longer */
+    double bandwidth;  /* of each machine's link, each way, in bytes a second */
+    double file_speed; /* of a lent file, in bytes a second */
+    double pulse;      /* see scheduler_slow_pulse; 0 means 1 */
+    bool audit;        /* check the invariants after every event */
+};
+
+struct hardware {
+    int64_t threads, memory;
+    double speed;      /* flops a second on one thread */
+    uint32_t rounding; /* workers that differ in this make different bits */
+};
+
+enum fault_kind {
+    /* On a worker, or on the coordinator as machine HOME: */
+    FAULT_KILL,
+    FAULT_START, /* after a kill: a worker is empty, the coordinator has its state directory */
+    FAULT_STOP,
+    FAULT_CONTINUE,
+    FAULT_CORRUPT, /* damages a block at random */
+    /* On a worker: */
+    FAULT_SPEED,      /* its arithmetic goes at `amount` times the speed; 0 hangs it */
+    FAULT_DISCONNECT, /* its control connection breaks */
+    FAULT_DRAIN,
+    FAULT_NO_ROOM,   /* it gives up one of its jobs */
+    FAULT_PARTITION, /* it cannot fetch from `peer` */
+    FAULT_HEAL,      /* it can fetch from everyone again */
+};
+
+struct fault {
+    enum fault_kind kind;
+    uint32_t machine, peer;
+    double amount;
+};
+
+struct simulated_job {
+    const struct plan *plan; /* borrowed */
+    bool lent;
+    double input_seconds; /* for upload and survey */
+    uint32_t fatal_step;  /* 1 + the index of a step that kills its worker; 0 for none */
+    /* Filled in as it runs: */
+    bool ended, failed;
+    char failure[ERROR_MESSAGE_SIZE];
+    double submitted_at, first_flop_at, last_flop_at, ended_at;
+    double flops_executed;
+    int64_t recomputed, speculated;
+};
+
+struct machine_usage {
+    bool running;
+    double busy_seconds; /* summed over threads */
+    double bytes_sent, bytes_received, spill_bytes;
+    int64_t peak_memory, peak_disk;
+};
+
+struct simulation;
+
+struct simulation *simulation_create(const struct simulation_settings *settings);
+void simulation_destroy(struct simulation *simulation);
+
+/* Starts a worker and returns its machine's number, from 1. */
+uint32_t simulation_add_worker(struct simulation *simulation, struct hardware hardware);
+
+/* `job` is borrowed. The coordinator must be running. */
+void simulation_submit(struct simulation *simulation, struct simulated_job *job);
+
+/* A fault that makes no sense in the machine's state is ignored. */
+void simulation_inject(struct simulation *simulation, struct fault fault);
+
+/* Runs for `seconds`, or until the last job ends. Fails on a broken invariant or a wrong answer. */
+bool simulation_run(struct simulation *simulation, double seconds, struct error *error);
+
+double simulation_now(const struct simulation *simulation);
+int64_t simulation_event_count(const struct simulation *simulation); /* given to the scheduler */
+int64_t simulation_block_count(const struct simulation *simulation); /* on the workers */
+struct machine_usage simulation_usage(const struct simulation *simulation, uint32_t number);

@@ -1,0 +1,210 @@
+/* The daemon's part: feeds the scheduler, carries its actions out and keeps the job records. */
+#include "coordinator/simulation/world.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Virtual workers put these in a chain's outcome. */
+static uint64_t ancestry_of(const struct outcome *outcome)
+{
+    return (uint64_t)outcome->numbers[0];
+}
+
+static uint64_t content_of(const struct plan *plan, const struct outcome *outcomes, uint32_t block)
+{
+    uint32_t chain = plan->blocks.items[block].chain;
+    return chain == PLAN_NONE ? content_of_source(block)
+                              : content_mix((uint64_t)outcomes[chain].numbers[1], block);
+}
+
+static void check_answer(struct simulation *world, const struct world_job *job)
+{
+    const struct plan *plan = job->public->plan;
+    const struct outcome *outcomes = scheduler_job_outcomes(world->scheduler, job->id);
+    for (uint32_t index = 0; index < plan->chains.count; index++) {
+        const struct plan_chain *chain = &plan->chains.items[index];
+        uint64_t ancestry = content_mix(job->id, index);
+        for (uint32_t position = 0; position < chain->step_count; position++) {
+            const struct plan_step *step = &plan->steps.items[chain->first_step + position];
+            ancestry = content_mix(ancestry, position);
+            for (uint32_t i = 0; i < step->operand_count; i++)
+                ancestry = content_mix(ancestry, content_of(plan, outcomes, step->operands[i]));
+        }
+        if (ancestry_of(&outcomes[index]) != 0 && ancestry_of(&outcomes[index]) != ancestry)
+            error_format(&world->broken, STATUS_FAILED, "chain %u mixes versions", index);
+    }
+    for (uint32_t block = 0; block < plan->blocks.count; block++)
+        if (plan->blocks.items[block].flags & BLOCK_RESULT &&
+            job->stored[block] != content_of(plan, outcomes, block))
+            error_format(&world->broken, STATUS_FAILED, "result block %u is wrong", block);
+}
+
+static void end_job(struct simulation *world, const struct action *action)
+{
+    struct world_job *job = world_job(world, action->job);
+    job->public->ended = true;
+    job->public->ended_at = world->now;
+    job->public->failed = action->kind == ACTION_JOB_FAILED;
+    if (job->public->failed)
+        snprintf(job->public->failure, sizeof job->public->failure, "%s", action->text);
+    else
+        check_answer(world, job);
+    world->unfinished--;
+    scheduler_step(world->scheduler,
+                   &(struct event){.kind = EVENT_JOB_REMOVED, .now = world->now, .job = job->id});
+}
+
+static void record_acceptance(struct world_job *job, const struct acceptance *acceptance)
+{
+    const struct plan_chain *chain = &job->public->plan->chains.items[acceptance->chain];
+    job->accepted[acceptance->chain] = *acceptance;
+    for (uint32_t i = 0; acceptance->version == 0 && i < chain->output_count; i++)
+        job->stored[chain->first_output + i] = 0;
+}
+
+static void record_trace(const struct simulation *world, struct simulated_job *job,
+                         const struct trace *trace)
+{
+    job->flops_executed += trace->flops;
+    job->recomputed += trace->attempt == ATTEMPT_RECOMPUTED;
+    job->speculated += trace->attempt == ATTEMPT_SPECULATED;
+    if (trace->flops > 0) {
+        job->first_flop_at = fmin(job->first_flop_at, world->now - trace->seconds);
+        job->last_flop_at = world->now;
+    }
+}
+
+static void forget_worker(struct simulation *world, struct machine *machine)
+{
+    world->machine_of[machine->number] = HOME;
+    machine->number = 0;
+    machine->known_connection = 0;
+}
+
+static void send_order(struct simulation *world, uint32_t worker, struct order order)
+{
+    uint32_t machine = world->machine_of[worker];
+    order.source = world->machine_of[order.source];
+    if (worker == HOME)
+        virtual_worker_obey(world, HOME, &order);
+    else if (machine != HOME)
+        world_send(world, machine, HAPPEN_ORDER)->order = order;
+}
+
+static void act(struct simulation *world, const struct action *action)
+{
+    switch (action->kind) {
+    case ACTION_ORDER:
+        send_order(world, action->worker, action->order);
+        break;
+    case ACTION_EVICT:
+        world_send(world, world->machine_of[action->worker], HAPPEN_HANG_UP);
+        forget_worker(world, world_machine(world, world->machine_of[action->worker]));
+        break;
+    case ACTION_ACCEPT:
+        record_acceptance(world_job(world, action->job), &action->acceptance);
+        break;
+    case ACTION_TRACE:
+        record_trace(world, world_job(world, action->job)->public, &action->trace);
+        break;
+    case ACTION_NOTE:
+        break;
+    case ACTION_JOB_ENDED:
+    case ACTION_JOB_FAILED:
+        end_job(world, action);
+    }
+}
+
+static void step(struct simulation *world, struct event event)
+{
+    event.now = world->now;
+    scheduler_step(world->scheduler, &event);
+    world->event_count++;
+    bool idle = true;
+    for (struct action action; scheduler_next_action(world->scheduler, &action); idle = false)
+        act(world, &action);
+    bool heartbeat = event.kind == EVENT_REPORT && event.report->kind == REPORT_HEARTBEAT;
+    if (world->settings.audit && world->broken.status == STATUS_OK &&
+        !(idle && (heartbeat || event.kind == EVENT_TICK)))
+        scheduler_audit(world->scheduler, &world->broken);
+}
+
+void virtual_coordinator_add(struct simulation *world, struct world_job *job)
+{
+    const struct plan *plan = job->public->plan;
+    ARRAY(uint32_t) stored = {0};
+    for (uint32_t block = 0; block < plan->blocks.count; block++)
+        if (job->stored[block] != 0)
+            *ARRAY_PUSH(&stored) = block;
+    struct job_offer offer = {
+        plan,         job->public->lent, job->accepted,          plan->chains.count,
+        stored.items, stored.count,      world->workers_at_death};
+    step(world, (struct event){.kind = EVENT_JOB_ADDED, .job = job->id, .job_offer = offer});
+    free(stored.items);
+    world_schedule(world, fmax(world->now, job->public->submitted_at + job->public->input_seconds),
+                   HAPPEN_SURVEYED, HOME, job->id);
+}
+
+void virtual_coordinator_start(struct simulation *world)
+{
+    world->workers_at_death = 0;
+    for (uint32_t number = 1; number < world->machines.count; number++) {
+        world->workers_at_death += world_machine(world, number)->number != 0;
+        forget_worker(world, world_machine(world, number));
+    }
+    world->scheduler = scheduler_create();
+    scheduler_slow_pulse(world->scheduler, world->settings.pulse);
+    for (size_t i = 0; i < world->jobs.count; i++)
+        if (!world->jobs.items[i].public->ended)
+            virtual_coordinator_add(world, &world->jobs.items[i]);
+    world->workers_at_death = 0;
+}
+
+static void see_off(struct simulation *world, struct machine *machine)
+{
+    uint32_t number = machine->number;
+    forget_worker(world, machine);
+    if (number != 0)
+        step(world, (struct event){.kind = EVENT_WORKER_LEFT, .worker = number});
+}
+
+static void welcome(struct simulation *world, const struct happening *hello)
+{
+    struct machine *machine = world_machine(world, hello->sender);
+    see_off(world, machine);
+    machine->known_connection = hello->token;
+    for (machine->number = 1; world->machine_of[machine->number] != HOME;)
+        machine->number++;
+    world->machine_of[machine->number] = hello->sender;
+    char name[16];
+    snprintf(name, sizeof name, "w%u", hello->sender);
+    struct hardware hardware = machine->hardware;
+    step(world,
+         (struct event){.kind = EVENT_WORKER_JOINED,
+                        .worker = machine->number,
+                        .worker_offer = {name, hardware.threads, hardware.memory, hardware.speed}});
+}
+
+void virtual_coordinator_handle(struct simulation *world, const struct happening *happening)
+{
+    struct machine *sender = world_machine(world, happening->sender);
+    if (happening->kind == HAPPEN_PULSE) {
+        world_schedule(world,
+                       world->now + world->settings.pulse * SCHEDULER_TICK_MILLISECONDS / 1000,
+                       HAPPEN_PULSE, HOME, 0);
+        virtual_network_review(world, HOME);
+        step(world, (struct event){.kind = EVENT_TICK});
+    } else if (happening->kind == HAPPEN_SURVEYED) {
+        step(world, (struct event){.kind = EVENT_JOB_SURVEYED, .job = happening->token});
+    } else if (happening->kind == HAPPEN_HELLO) {
+        welcome(world, happening);
+    } else if (happening->token != sender->known_connection) {
+        return;
+    } else if (happening->kind == HAPPEN_GOODBYE) {
+        see_off(world, sender);
+    } else {
+        step(world, (struct event){.kind = EVENT_REPORT,
+                                   .worker = sender->number,
+                                   .report = &happening->report});
+    }
+}

@@ -1,0 +1,176 @@
+/* Block transfers. Each machine has one link, which carries a chunk at a time each way. */
+#include "coordinator/simulation/world.h"
+
+#include <stdio.h>
+
+/* Long blocks go in few large chunks, to keep the number of happenings down. */
+enum {
+    CHUNK_BYTES = 1 << 20,
+    MOST_CHUNKS = 32
+};
+
+#define TIMEOUT_PULSES 30
+
+/* The source of an ORDER_READ. */
+#define LENT_FILE UINT32_MAX
+
+static void fail(struct simulation *world, uint32_t number, struct virtual_block *block,
+                 enum fetch_failure failure)
+{
+    struct report report = {.kind = REPORT_FETCH_FAILED,
+                            .ticket = block->ticket,
+                            .name = block->name,
+                            .failure = failure};
+    snprintf(report.message, sizeof report.message, "w%u cannot reach w%u", number, block->source);
+    world_report(world, number, &report);
+    virtual_store_drop(world, number, block);
+}
+
+static bool is_cut_off(const struct simulation *world, uint32_t number, uint32_t source)
+{
+    const struct machine *machine = world_machine(world, number);
+    for (size_t i = 0; i < machine->unreachable.count; i++)
+        if (machine->unreachable.items[i] == source)
+            return true;
+    return world_machine(world, source)->stopped || !world_machine(world, source)->usage.running;
+}
+
+static void transmit(struct simulation *world, uint32_t number, struct virtual_block *block,
+                     int64_t bytes)
+{
+    struct machine *reader = world_machine(world, number);
+    double sent_at = world->now + (double)bytes / world->settings.file_speed, arrival = sent_at;
+    if (block->source != LENT_FILE) {
+        struct machine *source = world_machine(world, block->source);
+        double seconds = (double)bytes / world->settings.bandwidth;
+        double start = fmax(world->now, source->uplink_free);
+        source->uplink_free = start + seconds;
+        arrival = reader->downlink_free =
+            fmax(start + world->settings.latency, reader->downlink_free) + seconds;
+        sent_at = fmax(source->uplink_free, arrival - seconds);
+        source->usage.bytes_sent += (double)bytes;
+        reader->usage.bytes_received += (double)bytes;
+    }
+    block->sent += bytes;
+    block->sending = true;
+    world_schedule(world, sent_at, HAPPEN_SEND_MORE, number, block->fetch)->order.name =
+        block->name;
+    struct order *chunk =
+        &world_schedule(world, arrival, HAPPEN_CHUNK, number, block->fetch)->order;
+    chunk->name = block->name;
+    chunk->shape.length = block->sent;
+}
+
+static int64_t uploaded_bytes(const struct simulation *world, const struct virtual_block *block)
+{
+    const struct simulated_job *job = world_job(world, block->name.job)->public;
+    double seconds = world->now - job->submitted_at;
+    return job->lent || seconds >= job->input_seconds
+               ? block->bytes
+               : (int64_t)((double)block->bytes * seconds / job->input_seconds);
+}
+
+/* Sends the next chunk, if the source has it. */
+static void pump(struct simulation *world, uint32_t number, struct virtual_block *block)
+{
+    if (block->source != LENT_FILE && is_cut_off(world, number, block->source)) {
+        if (!world_machine(world, block->source)->usage.running ||
+            world->now - block->moved_at > TIMEOUT_PULSES * world_pulse(world))
+            fail(world, number, block, FETCH_UNREACHABLE);
+        return;
+    }
+    block->moved_at = world->now;
+    if (block->sending || block->sent == block->bytes)
+        return;
+    int64_t available = 0;
+    if (block->source == HOME || block->source == LENT_FILE) {
+        available = uploaded_bytes(world, block);
+        block->content = content_of_source(block->name.index);
+    } else {
+        struct virtual_block *origin = virtual_store_find(world, block->source, block->name);
+        if (origin == NULL || !virtual_store_verify(world, block->source, origin)) {
+            if (block->sent > 0)
+                fail(world, number, block, FETCH_INTERRUPTED);
+            return;
+        }
+        virtual_store_use(world, block->source, origin);
+        available = origin->received;
+        block->content = origin->content;
+    }
+    int64_t bytes = smaller(larger(CHUNK_BYTES, divide_up(block->bytes, MOST_CHUNKS)),
+                            block->bytes - block->sent);
+    if (block->sent + bytes <= available)
+        transmit(world, number, block, bytes);
+}
+
+static void arrive(struct simulation *world, uint32_t number, struct virtual_block *block)
+{
+    virtual_store_end_fetch(world_machine(world, number), block);
+    block->complete = true;
+    world_report(
+        world, number,
+        &(struct report){.kind = REPORT_ARRIVED, .ticket = block->ticket, .name = block->name});
+    if (number == HOME) {
+        world_job(world, block->name.job)->stored[block->name.index] = block->content;
+        virtual_store_drop(world, HOME, block);
+    } else {
+        virtual_compute_update(world, number);
+    }
+}
+
+void virtual_network_fetch(struct simulation *world, uint32_t number, const struct order *order)
+{
+    struct virtual_block *block = virtual_store_find(world, number, order->name);
+    if (block == NULL)
+        block = virtual_store_add(world, number, order->name, shape_bytes(order->shape));
+    block->ticket = order->ticket;
+    if (block->complete) {
+        arrive(world, number, block);
+        return;
+    }
+    if (block->fetch == 0)
+        *ARRAY_PUSH(&world_machine(world, number)->fetches) = block;
+    block->fetch = ++world->last_token;
+    block->source = order->kind == ORDER_READ ? LENT_FILE : order->source;
+    block->sent = block->received;
+    block->sending = false;
+    block->moved_at = world->now;
+    pump(world, number, block);
+}
+
+void virtual_network_offer(struct simulation *world, uint32_t source, struct block_name name)
+{
+    for (uint32_t number = HOME; number < world->machines.count; number++) {
+        if (world_machine(world, number)->fetches.count == 0 ||
+            world_machine(world, number)->stopped)
+            continue;
+        struct virtual_block *block = virtual_store_find(world, number, name);
+        if (block != NULL && block->fetch != 0 && block->source == source)
+            pump(world, number, block);
+    }
+}
+
+void virtual_network_handle(struct simulation *world, const struct happening *happening)
+{
+    uint32_t number = happening->machine;
+    struct virtual_block *block = virtual_store_find(world, number, happening->order.name);
+    if (block == NULL || block->fetch != happening->token)
+        return;
+    if (happening->kind == HAPPEN_SEND_MORE) {
+        block->sending = false;
+        pump(world, number, block);
+        return;
+    }
+    block->received = happening->order.shape.length;
+    if (block->received == block->bytes)
+        arrive(world, number, block);
+    if (number != HOME)
+        virtual_network_offer(world, number, happening->order.name);
+}
+
+void virtual_network_review(struct simulation *world, uint32_t number)
+{
+    const struct machine *machine = world_machine(world, number);
+    for (size_t i = machine->fetches.count; i-- > 0;)
+        pump(world, number, machine->fetches.items[i]);
+}
