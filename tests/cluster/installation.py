@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from harness import BIN, inverse_residual, random_matrix
+from harness import BIN, Process, inverse_residual, random_matrix
 
 PROJECT = Path(__file__).resolve().parents[2]
 LAUNCH = PROJECT / "scripts/invgrid-launch"
@@ -24,6 +24,13 @@ def make(*arguments, project=PROJECT):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(hidden)}
     build = [f"BUILD={os.path.relpath(BIN.parent, PROJECT)}"] if project == PROJECT else []
     return run("make", "-C", project, *build, *arguments, env=environment)
+
+
+def serve(sandbox, *command):
+    """Starts a server that is not Invgrid's; it ends with the sandbox at the latest."""
+    log_path = sandbox.home / f"{len(sandbox.processes)}-server.log"
+    sandbox.processes.append(Process(command, log_path, env=sandbox.environment))
+    return sandbox.processes[-1]
 
 
 def outside_checkout(sandbox, *path, **variables):

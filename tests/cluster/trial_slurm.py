@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from harness import wait_until
-from installation import LAUNCH, PROJECT, assert_inverts, leftovers, run
+from installation import LAUNCH, PROJECT, assert_inverts, leftovers, run, serve
 from namespaces import address_of, require_network
 
 CONFIGURATION = """
@@ -20,7 +20,6 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
-CommunicationParameters=NoInAddrAny
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 NodeName={host} NodeAddr={address} CPUs=1 RealMemory=1024
 PartitionName=all Nodes=ALL Default=YES State=UP
@@ -39,9 +38,9 @@ def slurm(sandbox):
     os.makedirs("/run/munge", exist_ok=True)
     run("/usr/sbin/mungekey", "--create", "--keyfile", "/run/munge/key")
     files = [f"--{name}-file=/run/munge/{name}" for name in ("key", "seed")]
-    daemons = [sandbox.spawn("/usr/sbin/munged", "--foreground", *files)]
+    daemons = [serve(sandbox, "/usr/sbin/munged", "--foreground", *files)]
     wait_until(lambda: os.path.exists("/run/munge/munge.socket.2"), "munged", timeout=10)
-    daemons += [sandbox.spawn(f"/usr/sbin/{name}", "-D") for name in ("slurmctld", "slurmd")]
+    daemons += [serve(sandbox, f"/usr/sbin/{name}", "-D") for name in ("slurmctld", "slurmd")]
     options = {"cwd": sandbox.directory, "env": sandbox.environment}
     wait_until(lambda: run("sinfo", "-ho%t", **options).stdout == "idle\n", "slurmd", timeout=30)
     yield options

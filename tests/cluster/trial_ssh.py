@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness import wait_until
-from installation import LAUNCH, assert_inverts, leftovers, run
+from installation import LAUNCH, assert_inverts, leftovers, run, serve
 from namespaces import address_of, on_host, require_network
 
 HOSTS = (1, 2)
@@ -32,7 +32,7 @@ def launch(sandbox):
     )
     (sandbox / "hosts").write_text("# two\n" + "".join(f"{address_of(h)}\n" for h in HOSTS))
     command = ["-D", "-e", "-f", sandbox / "sshd_config"]
-    servers = [sandbox.spawn("/usr/sbin/sshd", *command, prefix=on_host(host)) for host in HOSTS]
+    servers = [serve(sandbox, *on_host(host), "/usr/sbin/sshd", *command) for host in HOSTS]
     wait_until(lambda: all("listening" in server.log for server in servers), "sshd")
     return [LAUNCH, "--hosts", "hosts", "--ssh-config", "ssh_config", "--threads", "1"]
 
