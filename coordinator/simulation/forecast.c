@@ -1,0 +1,147 @@
+#include "coordinator/simulation/forecast.h"
+
+#include "common/text.h"
+
+#include <math.h>
+
+/* What the model assumes of every machine. */
+#define LATENCY_SECONDS 1e-4
+#define SURVEY_BYTES_PER_SECOND 5e9
+#define FILE_BYTES_PER_SECOND 2e9
+#define SCRATCH_BYTES_PER_SECOND 2e9
+
+/* A long job's pulse is slowed until it has about this many heartbeats. */
+#define HEARTBEATS 500
+
+/* A resource that is busy for less of the time than this is not what the job waits for. */
+#define SATURATED 0.6
+
+static struct cluster_size size_of(const struct forecast_cluster *cluster, double *speed)
+{
+    struct cluster_size size = {cluster->workers, INT64_MAX, INT64_MAX};
+    *speed = 0;
+    for (int64_t i = 0; i < cluster->workers; i++) {
+        struct hardware hardware = cluster->kinds[i % cluster->kind_count];
+        size.threads = smaller(size.threads, hardware.threads);
+        size.memory = smaller(size.memory, hardware.memory);
+        *speed += hardware.speed * (double)hardware.threads;
+    }
+    return size;
+}
+
+static double input_bytes(const struct job_request *request)
+{
+    double entries = 0;
+    for (int i = 0; i < job_input_count(request); i++)
+        entries += (double)request->inputs[i].rows * (double)request->inputs[i].columns;
+    return entries * sizeof(double);
+}
+
+static void gather_usage(const struct simulation *world, const struct forecast_cluster *cluster,
+                         struct forecast *forecast)
+{
+    struct machine_usage *most = &forecast->worker;
+    for (int64_t i = 0; i < cluster->workers; i++) {
+        struct machine_usage usage = simulation_usage(world, i + 1);
+        double busy = usage.busy_seconds / (double)cluster->kinds[i % cluster->kind_count].threads;
+        most->busy_seconds = fmax(most->busy_seconds, busy);
+        most->bytes_sent = fmax(most->bytes_sent, usage.bytes_sent);
+        most->bytes_received = fmax(most->bytes_received, usage.bytes_received);
+        most->spill_bytes = fmax(most->spill_bytes, usage.spill_bytes);
+        most->peak_memory = larger(most->peak_memory, usage.peak_memory);
+        most->peak_disk = larger(most->peak_disk, usage.peak_disk);
+        forecast->efficiency += busy / (double)cluster->workers;
+    }
+    forecast->coordinator = simulation_usage(world, HOME);
+}
+
+static enum bottleneck find_bottleneck(const struct forecast *forecast, double bandwidth)
+{
+    const struct machine_usage *worker = &forecast->worker;
+    const double seconds[] = {
+        [BOTTLENECK_ARITHMETIC] = worker->busy_seconds,
+        [BOTTLENECK_WORKER_LINKS] = fmax(worker->bytes_sent, worker->bytes_received) / bandwidth,
+        [BOTTLENECK_COORDINATOR_LINK] = forecast->coordinator.bytes_received / bandwidth,
+        [BOTTLENECK_DISK] = worker->spill_bytes / SCRATCH_BYTES_PER_SECOND,
+        [BOTTLENECK_CRITICAL_PATH] = SATURATED * forecast->compute_seconds};
+    enum bottleneck worst = BOTTLENECK_ARITHMETIC;
+    for (enum bottleneck kind = 0; kind < COUNT_OF(seconds); kind++)
+        if (seconds[kind] > seconds[worst])
+            worst = kind;
+    return worst;
+}
+
+static void summarise(const struct job_request *request, const struct simulated_job *job,
+                      double bandwidth, struct forecast *forecast)
+{
+    const struct plan *plan = job->plan;
+    double compute = fmax(job->last_flop_at - job->first_flop_at, 0);
+    /* Spilling overlaps the arithmetic, and costs time only where it is the slower of the two. */
+    double disk_delay = fmax(forecast->worker.spill_bytes / SCRATCH_BYTES_PER_SECOND - compute, 0);
+    /* The client takes each result block once the coordinator has it, so it ends a little later. */
+    double collect = fmin((double)plan->task_bytes, (double)plan->result_bytes) / bandwidth +
+                     (double)plan->result_bytes / FILE_BYTES_PER_SECOND;
+    forecast->tasks = (int64_t)plan->steps.count;
+    forecast->flops = plan->flops;
+    forecast->input_seconds = job->input_seconds;
+    forecast->compute_seconds = compute + disk_delay;
+    forecast->total_seconds = job->ended_at - job->submitted_at + disk_delay + collect;
+    forecast->efficiency /= fmax(forecast->compute_seconds, forecast->worker.busy_seconds);
+    forecast->coordinator.bytes_received += input_bytes(request);
+    forecast->coordinator.bytes_sent += (double)plan->result_bytes;
+    forecast->coordinator.peak_disk = (int64_t)input_bytes(request) + plan->result_bytes;
+    forecast->bottleneck = find_bottleneck(forecast, bandwidth);
+}
+
+static bool simulate(const struct job_request *request, const struct forecast_cluster *cluster,
+                     const struct plan *plan, double speed, struct forecast *forecast,
+                     struct error *error)
+{
+    double bytes = input_bytes(request);
+    struct simulated_job job = {.plan = plan,
+                                .input_seconds =
+                                    bytes / fmin(cluster->bandwidth, FILE_BYTES_PER_SECOND) +
+                                    bytes / SURVEY_BYTES_PER_SECOND};
+    double rough_seconds = plan->cost / speed + 2 * job.input_seconds +
+                           (double)plan->result_bytes / cluster->bandwidth;
+    struct simulation *world = simulation_create(&(struct simulation_settings){
+        .latency = LATENCY_SECONDS,
+        .bandwidth = cluster->bandwidth,
+        .file_speed = FILE_BYTES_PER_SECOND,
+        .pulse = rough_seconds / HEARTBEATS / (HEARTBEAT_MILLISECONDS / 1000.0)});
+    for (int64_t i = 0; i < cluster->workers; i++)
+        simulation_add_worker(world, cluster->kinds[i % cluster->kind_count]);
+    bool done = simulation_run(world, 10 * LATENCY_SECONDS, error);
+    simulation_submit(world, &job);
+    /* Virtual time is counted in 64-bit nanoseconds. */
+    done = done && simulation_run(world, 1e10, error);
+    if (done && (!job.ended || job.failed))
+        done = error_set(error, STATUS_FAILED, "the simulated job did not finish: %s",
+                         job.failed ? job.failure : "it would take centuries");
+    if (done) {
+        forecast->events = simulation_event_count(world);
+        gather_usage(world, cluster, forecast);
+        summarise(request, &job, cluster->bandwidth, forecast);
+    }
+    simulation_destroy(world);
+    return done;
+}
+
+bool forecast_job(const struct job_request *request, const struct forecast_cluster *cluster,
+                  struct forecast *forecast, struct error *error)
+{
+    double speed;
+    struct cluster_size size = size_of(cluster, &speed);
+    *forecast = (struct forecast){0};
+    if (!planner_choose(request, size, 1, &forecast->recipe, error))
+        return false;
+    struct plan plan = {0};
+    planner_build(request, &forecast->recipe, &plan);
+    bool done = plan.task_bytes <= size.memory
+                    ? simulate(request, cluster, &plan, speed, forecast, error)
+                    : error_set(error, STATUS_BAD_INPUT,
+                                "one task needs %s, but a worker has %s: lower --block-size",
+                                text_bytes(plan.task_bytes).text, text_bytes(size.memory).text);
+    plan_free(&plan);
+    return done;
+}

@@ -1,0 +1,36 @@
+/* The cost model: read, send, compute and collect, under memory limits. It has no formulas of its
+ * own, but runs the real planner and scheduler in the simulator. */
+#pragma once
+
+#include "coordinator/plan/planner.h"
+#include "coordinator/simulation/simulation.h"
+
+struct forecast_cluster {
+    int64_t workers;
+    const struct hardware *kinds; /* worker i is of kind i % kind_count */
+    int64_t kind_count;
+    double bandwidth; /* of each link, each way, in bytes a second */
+};
+
+enum bottleneck {
+    BOTTLENECK_ARITHMETIC,
+    BOTTLENECK_WORKER_LINKS,
+    BOTTLENECK_COORDINATOR_LINK,
+    BOTTLENECK_DISK,
+    BOTTLENECK_CRITICAL_PATH,
+};
+
+struct forecast {
+    struct recipe recipe;
+    int64_t tasks, events;
+    double flops;
+    double input_seconds, compute_seconds, total_seconds;
+    double efficiency; /* the busy share of all threads during compute_seconds */
+    enum bottleneck bottleneck;
+    struct machine_usage worker; /* each figure is the highest of any worker */
+    struct machine_usage coordinator;
+};
+
+/* Fails like planner_choose, or if a task cannot fit a worker's memory. */
+bool forecast_job(const struct job_request *request, const struct forecast_cluster *cluster,
+                  struct forecast *forecast, struct error *error);
