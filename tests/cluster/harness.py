@@ -19,6 +19,7 @@ import numpy as np
 BIN = Path(os.environ.get("INVGRID_BIN") or Path(__file__).resolve().parents[2] / "build/bin")
 SANITIZED = bool(os.environ.get("SANITIZE"))
 PATIENCE = 120  # seconds after which a wait counts as a hang
+BURST = 0.004  # seconds
 EPSILON = np.finfo(np.float64).eps
 SANITIZER_MARKS = ("Sanitizer", "runtime error:")
 
@@ -298,6 +299,39 @@ class Cluster(Sandbox):
             return report if ended or report["progress"] >= share else None
 
         return wait_until(reached, f"job {job} to reach {share:.0%}")
+
+    def hold_at(self, job, share):
+        """Lets the workers run in bursts, and leaves them stopped once that share is done.
+
+        However fast the machine, the job is then certain to be under way.
+        """
+        workers = [worker for worker in self.workers.values() if worker.alive]
+
+        def reached():
+            self.release()
+            time.sleep(BURST)
+            for worker in workers:
+                worker.stop()
+            report = self.status(job)
+            assert report["state"] in ("queued", "running"), report
+            return report["progress"] >= share
+
+        wait_until(reached, f"job {job} to reach {share:.0%}")
+
+    def start_held(self, share, *arguments):
+        """Submits a job, holds it at that share and returns its id."""
+        for worker in self.workers.values():
+            worker.stop()
+        job = self.detach(*arguments)
+        self.hold_at(job, share)
+        return job
+
+    def release(self):
+        for worker in self.workers.values():
+            worker.resume()
+
+    def events(self):
+        return [event["text"] for event in self.status()["events"]]
 
     def fetch(self, job):
         """Waits for a job with one result, and returns that."""
