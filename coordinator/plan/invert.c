@@ -1,0 +1,76 @@
+/* The inverse: U^-1 L^-1 P in general, and W W^T with W = L^-T for a positive definite matrix. */
+#include "coordinator/plan/factors.h"
+
+#include <stdlib.h>
+
+/* The last stages of the back sweep are taken one panel after another, so that results leave while
+ * others are still being computed. This is how many: their parts of U must stay in memory. */
+static int64_t closing_stages(const struct builder *builder)
+{
+    double entries = (double)builder->recipe->cluster.memory / sizeof(double) / 8;
+    return smaller(builder->panels * 2 / 3,
+                   (int64_t)sqrt(2 * entries) / builder->recipe->block_size);
+}
+
+void plan_lu_inverse(struct builder *builder)
+{
+    struct factor_blocks *factors = factors_plan_lu(builder);
+    int64_t panels = builder->panels, closing = closing_stages(builder);
+    uint32_t *tallies = memory_allocate(panels, sizeof *tallies);
+    bool diagonal = builder->request->diagonal;
+    for (int64_t j = 0; j < panels; j++) {
+        struct swept state = {factors, 0, builder->n, builder_width(builder, j), .counted = true};
+        factors_invert_lower(builder, factors, j, 0, 1);
+        for (int64_t k = panels - 1; k >= 0; k--) {
+            builder_order(builder, 1, j, 2 * panels - larger(k, closing), URGENCY_RESULT);
+            factors_apply_upper(builder, state, k);
+        }
+        uint16_t flags = CALL_CHECKED | CALL_IDENTITY | (diagonal ? CALL_TALLIED : 0);
+        builder_pass(builder, CALL(KERNEL_FINISH, flags, 0), OPERANDS(builder->survey), 1);
+        if (diagonal)
+            tallies[j] = builder_tally(builder, state.columns);
+        else
+            builder_result(builder, 0, 0);
+    }
+    if (diagonal)
+        builder_audit(builder, tallies, panels);
+    free(tallies);
+    free(factors);
+}
+
+/* Panel j of W W^T, down to the diagonal, and its mirror image. Returns its tally. */
+static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, int64_t j)
+{
+    int64_t start = builder_start(builder, j), width = builder_width(builder, j);
+    int64_t panels = builder->panels;
+    plan_chain(builder->plan, j, builder_panel(start + width, width));
+    for (int64_t k = panels - 1; k >= j; k--) {
+        uint16_t flags = CALL_UPPER | (k < panels - 1 ? CALL_ACCUMULATE : 0);
+        builder_order(builder, 2, j, 3 * panels - k, URGENCY_RESULT);
+        builder_rank_update(builder, CALL(KERNEL_RANK_UPDATE, flags, 0, start), w[k],
+                            builder_width(builder, k));
+    }
+    uint16_t flags = CALL_IDENTITY | CALL_IN_ORDER | CALL_MIRRORED | CALL_TALLIED;
+    builder_pass(builder, CALL(KERNEL_FINISH, flags, 0, start), OPERANDS(builder->survey), 5);
+    if (!builder->request->diagonal) {
+        builder_result(builder, 0, 0);
+        builder_image(builder, start, start);
+    }
+    return builder_tally(builder, start + width);
+}
+
+void plan_cholesky_inverse(struct builder *builder)
+{
+    struct factor_blocks *factors = factors_plan_cholesky(builder);
+    int64_t panels = builder->panels;
+    uint32_t *w = memory_allocate(2 * panels, sizeof *w), *tallies = w + panels;
+    for (int64_t j = 0; j < panels; j++) {
+        factors_invert_upper(builder, factors, j, panels);
+        w[j] = plan_output_state(builder->plan, BLOCK_KEPT, NOWHERE);
+    }
+    for (int64_t j = 0; j < panels; j++)
+        tallies[j] = plan_product_panel(builder, w, j);
+    builder_audit(builder, tallies, panels);
+    free(w);
+    free(factors);
+}

@@ -1,0 +1,127 @@
+/* Chooses a job's recipe, and hands it to the planner of its operation. */
+#include "coordinator/plan/builder.h"
+#include "coordinator/plan/sizes.h"
+
+#include <inttypes.h>
+
+static bool choose_method(const struct job_request *request, enum method *method,
+                          struct error *error)
+{
+    enum operation operation = request->operation;
+    bool solves = operation == OPERATION_INVERT || operation == OPERATION_SOLVE;
+    *method = request->method;
+    if (*method == METHOD_AUTO && operation != OPERATION_MULTIPLY)
+        *method = solves && request->symmetric ? METHOD_CHOLESKY : METHOD_LU;
+    if ((*method == METHOD_LU && operation == OPERATION_MULTIPLY) ||
+        (*method == METHOD_CHOLESKY && !solves) ||
+        (*method == METHOD_BLOCK_RECURSIVE && operation != OPERATION_INVERT))
+        return error_set(error, STATUS_BAD_INPUT, "--method %s does not apply to %s; leave it out",
+                         method_names[*method], operation_names[operation]);
+    if (*method == METHOD_CHOLESKY && !request->symmetric)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "the matrix is not exactly symmetric, which --method cholesky needs; "
+                         "use --method lu, or symmetrize it as (A + A^T) / 2");
+    return true;
+}
+
+/* An upper bound, which also holds for a later round by LU. */
+static double count_steps(const struct job_request *request, const struct recipe *recipe)
+{
+    if (request->operation == OPERATION_MULTIPLY) {
+        struct tiling tiling = sizes_tiling(request, recipe);
+        double rows = (double)tiling.rows.count, inner = (double)tiling.inner.count;
+        return rows * ((double)tiling.columns.count * (inner + (double)tiling.layers) + inner);
+    }
+    double panels = (double)divide_up(request->inputs[0].rows, recipe->block_size);
+    if (recipe->method == METHOD_BLOCK_RECURSIVE)
+        return (1.5 * panels + 12) * panels * panels;
+    if (request->operation != OPERATION_SOLVE)
+        return (2 * panels + 20) * panels;
+    double sides =
+        (double)divide_up(builder_input(request, 1).columns, sizes_right_panel(request, recipe));
+    return (panels / 2 + 20) * panels + sides * (2 * panels + 2);
+}
+
+bool planner_choose(const struct job_request *request, struct cluster_size cluster, uint64_t seed,
+                    struct recipe *recipe, struct error *error)
+{
+    cluster.workers = larger(cluster.workers, 1);
+    cluster.threads = larger(cluster.threads, 1);
+    *recipe = (struct recipe){.split = request->split, .seed = seed, .cluster = cluster};
+    if (!choose_method(request, &recipe->method, error))
+        return false;
+    if (request->operation == OPERATION_MULTIPLY) {
+        if (request->split == SPLIT_AUTO)
+            recipe->split = sizes_best_split(request, cluster);
+        recipe->block_size = request->block_size > 0 ? smaller(request->block_size, DIMENSION_LIMIT)
+                                                     : sizes_tile(cluster);
+    } else {
+        recipe->block_size = request->block_size > 0
+                                 ? smaller(request->block_size, request->inputs[0].rows)
+                                 : sizes_block(request, recipe);
+    }
+    double steps = count_steps(request, recipe);
+    if (steps > PLAN_STEP_LIMIT)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "blocks of %" PRId64 " make about %.2g tasks, past the limit of %d; "
+                         "choose a larger --block-size",
+                         recipe->block_size, steps, PLAN_STEP_LIMIT);
+    return true;
+}
+
+static double bytes_of(int64_t rows, int64_t columns)
+{
+    return (double)shape_bytes(builder_panel(rows, columns));
+}
+
+int64_t planner_working_bytes(const struct job_request *request, const struct recipe *recipe)
+{
+    int64_t workers = recipe->cluster.workers;
+    if (request->operation == OPERATION_MULTIPLY) {
+        /* A source can be fetched again, but a tile of A that was formed has to be held. */
+        struct tiling tiling = sizes_tiling(request, recipe);
+        int64_t m = tiling.rows.size, n = tiling.columns.size, k = tiling.inner.size;
+        double step = 2 * bytes_of(m, n) + bytes_of(m, k) + bytes_of(k, n);
+        bool formed = builder_changes_a(request);
+        int64_t busy = smaller(workers, tiling.rows.count * tiling.columns.count * tiling.layers);
+        return (int64_t)((double)busy * step + (formed ? bytes_of(m, tiling.inner.total) : 0));
+    }
+    int64_t n = request->inputs[0].rows, b = recipe->block_size, panels = divide_up(n, b);
+    double matrix = bytes_of(n, n), panel = bytes_of(n, b + 1);
+    if (recipe->method == METHOD_BLOCK_RECURSIVE)
+        return (int64_t)(4 * (double)(panels * panels) * bytes_of(b, b));
+    /* The kept factors, twice if there is a second worker, and the panels that are being worked on.
+     */
+    double factors = (matrix + panel) * (double)smaller(workers, 2);
+    int64_t active =
+        request->operation == OPERATION_INVERT ? smaller(panels, sizes_group(n, recipe)) : 0;
+    return (int64_t)(factors + (double)(active + 2 * smaller(workers, panels)) * panel);
+}
+
+void planner_build(const struct job_request *request, const struct recipe *recipe,
+                   struct plan *plan)
+{
+    struct builder builder = {.plan = plan, .request = request, .recipe = recipe};
+    if (request->operation != OPERATION_MULTIPLY) {
+        builder.n = request->inputs[0].rows;
+        builder.panels = divide_up(builder.n, recipe->block_size);
+        builder.group = sizes_group(builder.n, recipe);
+    }
+    struct rectangle all = {0, 0, larger(builder.n, CONSTANT_COUNT), SURVEY_COLUMNS};
+    plan->survey_layout = (struct matrix_layout){all.rows, all.columns, false};
+    builder.survey = plan_source(plan, PLAN_SURVEY_FILE, plan->survey_layout, all);
+
+    if (request->operation == OPERATION_MULTIPLY)
+        plan_multiply(&builder);
+    else if (request->operation == OPERATION_FACTOR)
+        plan_factor(&builder);
+    else if (request->operation == OPERATION_SOLVE)
+        plan_solve(&builder);
+    else if (recipe->method == METHOD_BLOCK_RECURSIVE)
+        plan_block_recursive_inverse(&builder);
+    else if (recipe->method == METHOD_CHOLESKY)
+        plan_cholesky_inverse(&builder);
+    else
+        plan_lu_inverse(&builder);
+    plan_finish(plan);
+}

@@ -1,0 +1,28 @@
+/* X = U^-1 L^-1 P B, by substitution. A transposed solve factors the transpose. */
+#include "coordinator/plan/factors.h"
+#include "coordinator/plan/sizes.h"
+
+#include <stdlib.h>
+
+void plan_solve(struct builder *builder)
+{
+    const struct recipe *recipe = builder->recipe;
+    struct factor_blocks *factors = recipe->method == METHOD_CHOLESKY
+                                        ? factors_plan_cholesky(builder)
+                                        : factors_plan_lu(builder);
+    struct input b = builder_input(builder->request, 1);
+    int64_t width = sizes_right_panel(builder->request, recipe);
+    /* It makes two trips past each factor panel, whereas a factor panel would make one. */
+    bool travels = recipe->cluster.workers > 1 && 4 * b.columns <= recipe->block_size;
+    for (int64_t j = 0; j * width < b.columns; j++) {
+        struct rectangle area = {0, j * width, b.rows, smaller(width, b.columns - j * width)};
+        builder_order(builder, 1, j, 0, URGENCY_RESULT);
+        builder_load(builder, travels ? 0 : builder->panels + j, b, area, CALL_CHECKED);
+        factors_solve(builder, (struct swept){factors, 0, b.rows, area.columns, 0, true}, j,
+                      travels);
+        builder_pass(builder, CALL(KERNEL_FINISH, CALL_CHECKED, 0), OPERANDS(builder->survey), 1);
+        builder_result(builder, 0, 0);
+    }
+    factors_estimate(builder, factors);
+    free(factors);
+}

@@ -1,0 +1,26 @@
+/* Runs a job in one thread, straight from its plan: planners and kernels without the cluster. */
+#pragma once
+
+#include "coordinator/plan/planner.h"
+
+struct interpretation {
+    struct job_request request;
+    struct cluster_size cluster;
+    const double *inputs[JOB_INPUTS]; /* in the request's layouts */
+    /* If set, it is called after each step but a chain's last, and may damage the state. */
+    void (*tamper)(const struct task *task, double *state, void *context);
+    void *context;
+    bool backwards; /* run the pieces of a step in falling order */
+
+    /* Filled in: */
+    struct recipe recipe; /* of the last round */
+    struct verdict verdict;
+    int rounds;
+    double flops;
+    double *outputs[JOB_OUTPUTS]; /* column-major */
+};
+
+/* Returns the job's status. A refusal's reason is in the verdict too. */
+enum status interpreter_run(struct interpretation *job);
+
+void interpreter_free(struct interpretation *job);
