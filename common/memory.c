@@ -19,6 +19,11 @@ void *memory_allocate(size_t count, size_t size)
     return require(calloc(count > 0 ? count : 1, size));
 }
 
+void *memory_allocate_raw(size_t size)
+{
+    return require(malloc(size > 0 ? size : 1));
+}
+
 void *memory_reserve(void *items, size_t *capacity, size_t count, size_t size)
 {
     if (items != NULL && count <= *capacity)

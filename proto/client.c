@@ -15,7 +15,7 @@ static const struct schema job_request_schema =
            FIELD_BOOL(struct job_request, diagonal), FIELD_DOUBLE(struct job_request, scale),
            FIELD_DOUBLE(struct job_request, shift), FIELD_SIGNED(struct job_request, block_size));
 
-static const struct schema submission_schema = SCHEMA(
+const struct schema submission_schema = SCHEMA(
     struct submission, FIELD_UNSIGNED(struct submission, token),
     FIELD_STRUCT(struct submission, request, &job_request_schema),
     FIELD_TEXT(struct submission, name), FIELD_TEXT(struct submission, user),
@@ -59,7 +59,7 @@ static const struct schema document_piece_schema =
            FIELD_AT_MOST(struct document_piece, offset, INT64_MAX),
            FIELD_AT_MOST(struct document_piece, size, INT64_MAX));
 
-static const struct schema answer_schema =
+const struct schema answer_schema =
     SCHEMA(struct error, FIELD_AT_MOST(struct error, status, STATUS_INTERRUPTED),
            FIELD_TEXT(struct error, message));
 

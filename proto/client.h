@@ -39,7 +39,7 @@ enum client_frame {
 
     /* struct submission. Yields CLIENT_ADMITTED, upon which the client sends the CLIENT_UPLOAD
      * frames that are missing, stopping while link_congested. The answer comes when all is stored
-     * (with `detach`, flushed to disk too), or as soon as the job is refused or ends badly. */
+     * (with `detach`, flushed to disk too), or when the job is refused or ends before that. */
     CLIENT_SUBMIT = FRAME_BASE_CLIENT,
     /* struct upload, and one chunk as the payload. Ignored once the submission has its answer. */
     CLIENT_UPLOAD,
@@ -238,6 +238,9 @@ union client_message {
     struct result_position edition;
     struct result_piece result;
 };
+
+/* Job records hold these too, so they may only grow at their ends. */
+extern const struct schema submission_schema, answer_schema;
 
 /* `message` points to the struct that `type` names. */
 void client_send(struct link *link, enum client_frame type, const void *message);
