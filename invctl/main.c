@@ -67,14 +67,14 @@ static const struct command commands[] = {
     {"plan", "OPERATION --size N", "Predict a job's time, memory, disk and traffic",
      .scope = FOR_PLAN, .has_operation = true},
 
-    {"generate", "--size N|RxC -o OUTPUT", "Write a test matrix", .scope = FOR_GENERATE,
-     .needs_output = true},
+    {"generate", "--size N|RxC -o OUTPUT", "Write a test matrix", .run = command_generate,
+     .scope = FOR_GENERATE, .needs_output = true},
 
-    {"convert", "INPUT -o OUTPUT", "Write a matrix in another format", .scope = FOR_CONVERT,
-     .least_operands = 1, .most_operands = 1, .needs_output = true},
+    {"convert", "INPUT -o OUTPUT", "Write a matrix in another format", .run = command_convert,
+     .scope = FOR_CONVERT, .least_operands = 1, .most_operands = 1, .needs_output = true},
 
-    {"verify", "A X", "Check that X is the inverse of A, in O(n^2) time", .scope = FOR_VERIFY,
-     .least_operands = 2, .most_operands = 2},
+    {"verify", "A X", "Check that X is the inverse of A, in O(n^2) time", .run = command_verify,
+     .scope = FOR_VERIFY, .least_operands = 2, .most_operands = 2},
 };
 
 static void print_overview(void)

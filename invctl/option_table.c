@@ -89,6 +89,16 @@ static bool parse_delimiter(const struct command_option *option, const char *tex
     return strlen(text) == 1 || error_set(error, STATUS_BAD_INPUT, "one character, tab or space");
 }
 
+static bool parse_decimal_mark(const struct command_option *option, const char *text, void *field,
+                               struct error *error)
+{
+    (void)option;
+    bool comma = strcmp(text, "comma") == 0 || strcmp(text, ",") == 0;
+    *(char *)field = comma ? ',' : '.';
+    return comma || strcmp(text, "point") == 0 || strcmp(text, ".") == 0 ||
+           error_set(error, STATUS_BAD_INPUT, "point or comma");
+}
+
 static bool parse_amount(const struct command_option *option, const char *text, void *field,
                          struct error *error)
 {
@@ -149,7 +159,8 @@ const struct command_option option_table[] = {
     {COUNT("right-hand-sides", "N", columns, DIMENSION_LIMIT),
      .scope = FOR_PLAN | ONLY_SOLVE | ONLY_MULTIPLY, .help = "the same as --columns"},
     {TEXT("kind", "KIND", kind), .scope = FOR_GENERATE,
-     .help = "the kind of matrix, such as uniform (the default) or spd"},
+     .help =
+         "uniform (the default), normal, spd, symmetric, dominant, leontief, identity or minij"},
     {VALUE("seed", "S", option_parse_integer, seed), .maximum = INT64_MAX, .scope = FOR_GENERATE,
      .help = "the same seed gives the same matrix"},
 
@@ -201,6 +212,8 @@ const struct command_option option_table[] = {
      .help = "columns of row labels in a table; M is for the second input"},
     {VALUE("delimiter", "C", parse_delimiter, delimiter), .scope = FOR_READERS,
      .help = "a table's separator: one character, tab or space"},
+    {VALUE("decimal", "MARK", parse_decimal_mark, decimal_mark), .scope = FOR_READERS,
+     .help = "a table's decimal mark, point or comma; the other may then separate thousands"},
     {TEXT("input-format", "FORMAT", input_format), .scope = FOR_READERS,
      .help = "the format of a pipe (-), or of a file whose extension does not tell"},
     {TEXT("output-format", "FORMAT", output_format), .scope = FOR_WRITERS,

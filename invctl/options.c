@@ -51,6 +51,7 @@ struct input_options options_for_input(const struct options *options, int index)
         .header_rows = options->header_rows[index],
         .label_columns = options->label_columns[index],
         .delimiter = options->delimiter,
+        .decimal_mark = options->decimal_mark,
         .spool_directory = options->scratch_directory,
         .threads = options_threads(options),
     };

@@ -66,7 +66,7 @@ struct options {
     enum dtype dtype;
     int64_t header_rows[JOB_INPUTS], label_columns[JOB_INPUTS]; /* -1 if not given */
     struct dimensions shapes[JOB_INPUTS];
-    char delimiter;
+    char delimiter, decimal_mark;
 
     struct dimensions size;
     int64_t columns; /* of B, for `plan` */

@@ -3,9 +3,12 @@
 #include "invctl/formats/encoder.h"
 
 #include "invctl/formats/entries.h"
+#include "invctl/formats/number_text.h"
 #include "invctl/formats/pipeline.h"
 
 #include <errno.h>
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -157,4 +160,10 @@ bool encoder_run(const struct encoder *encoder, struct error *error)
                encode_entries(&encoding, error);
     free(encoding.band);
     return done;
+}
+
+char *encoder_print(const struct writing *writing, char *text, double value)
+{
+    return writing->integers ? text + snprintf(text, NUMBER_TEXT_SIZE, "%lld", llrint(value))
+                             : number_print(text, value, writing->float32);
 }

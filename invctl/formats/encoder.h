@@ -16,3 +16,6 @@ struct encoder {
 };
 
 bool encoder_run(const struct encoder *encoder, struct error *error);
+
+/* Writes an entry as text of the writing's type, in NUMBER_TEXT_SIZE bytes, and returns its end. */
+char *encoder_print(const struct writing *writing, char *text, double value);

@@ -14,6 +14,14 @@ bool entries_read(const struct matrix_file *file, int64_t first, int64_t count, 
                         error);
 }
 
+bool entries_write(const struct matrix_file *file, int64_t first, int64_t count,
+                   const double *values, struct error *error)
+{
+    int64_t entry = sizeof(double);
+    return file_write_at(file->descriptor, values, count * entry, file->offset + first * entry,
+                         error);
+}
+
 bool entries_check(struct matrix_layout layout, int64_t first, int64_t count, const double *values,
                    bool float32, struct error *error)
 {

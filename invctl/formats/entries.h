@@ -3,9 +3,11 @@
 
 #include "common/matrix_file.h"
 
-/* Reads `count` entries from place `first` on. */
+/* These move `count` entries from place `first` on. */
 bool entries_read(const struct matrix_file *file, int64_t first, int64_t count, double *values,
                   struct error *error);
+bool entries_write(const struct matrix_file *file, int64_t first, int64_t count,
+                   const double *values, struct error *error);
 
 /* Refuses NaN and Inf, and for `float32` what would round to Inf, naming the row and column. */
 bool entries_check(struct matrix_layout layout, int64_t first, int64_t count, const double *values,

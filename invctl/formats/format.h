@@ -34,6 +34,7 @@ bool format_choose(struct format_choice *choice, const char *name, const char *p
 const struct format *format_named(const char *name);
 
 #define FORMAT_NAMES "npy, csv, tsv, txt, mtx, raw or raw32, each also with .gz"
+#define COMPLEX_REFUSAL "complex matrices are not supported; use the real one [[Re, -Im], [Im, Re]]"
 
 /* A reader fills in `input`. Its file has no descriptor until reading_spool gives it one. */
 struct reading {

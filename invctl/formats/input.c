@@ -1,5 +1,5 @@
-#include "common/file.h"
 #include "common/job.h"
+#include "invctl/formats/entries.h"
 #include "invctl/formats/format.h"
 #include "invctl/formats/temporary.h"
 
@@ -14,8 +14,8 @@ enum {
 };
 
 static format_reader *const readers[] = {[FAMILY_NPY] = npy_read,
-                                         [FAMILY_TABLE] = npy_read,
-                                         [FAMILY_MARKET] = npy_read,
+                                         [FAMILY_TABLE] = table_read,
+                                         [FAMILY_MARKET] = market_read,
                                          [FAMILY_RAW] = raw_read};
 
 #define MAGIC(text) text, sizeof(text) - 1
@@ -72,10 +72,7 @@ bool reading_spool(struct reading *reading, struct error *error)
 bool reading_store(const struct reading *reading, int64_t first, const void *values, int64_t count,
                    struct error *error)
 {
-    const struct matrix_file *file = &reading->input->file;
-    int64_t entry = sizeof(double);
-    return file_write_at(file->descriptor, values, count * entry, file->offset + first * entry,
-                         error) ||
+    return entries_write(&reading->input->file, first, count, values, error) ||
            error_wrap(error, "%s",
                       reading->spool ? "the output" : "its temporary copy (see --scratch-dir)");
 }
@@ -90,6 +87,8 @@ static bool recognize(struct reading *reading, const struct bytes *start, struct
             return error_set(error, STATUS_BAD_INPUT, "this is %s", strangers[i].advice);
     if (npy_recognize(start))
         reading->format = format_named("npy");
+    else if (market_recognize(start))
+        reading->format = format_named("mtx");
     else if (reading->format == NULL)
         reading->format = format_named("txt");
     return true;

@@ -142,9 +142,7 @@ static bool parse_type(const char *text, struct binary_type *type, struct error 
     if (binary_type_supported(*type))
         return true;
     if (type->kind == 'c')
-        return error_set(error, STATUS_BAD_INPUT,
-                         "complex matrices are not supported; use the real one [[Re, -Im], [Im, "
-                         "Re]] in its place");
+        return error_set(error, STATUS_BAD_INPUT, COMPLEX_REFUSAL);
     return refuse_type(type->kind == 'O'                        ? "object"
                        : type->kind == 'S' || type->kind == 'U' ? "string"
                        : type->kind == 'M' || type->kind == 'm' ? "date and time"

@@ -23,8 +23,8 @@ struct matrix_output {
 };
 
 static format_writer *const writers[] = {[FAMILY_NPY] = npy_write,
-                                         [FAMILY_TABLE] = npy_write,
-                                         [FAMILY_MARKET] = npy_write,
+                                         [FAMILY_TABLE] = table_write,
+                                         [FAMILY_MARKET] = market_write,
                                          [FAMILY_RAW] = raw_write};
 
 static bool is_stdout(const char *path)
@@ -55,8 +55,6 @@ static bool choose_format(struct matrix_output *output, const char *name, struct
                          is_stdout(output->path)
                              ? "name a format with"
                              : "its name gives no format; use one as the extension or with");
-    if (is_text(choice->format))
-        return error_set(error, STATUS_FAILED, "text output is not written yet");
     if (is_stdout(output->path) && isatty(STDOUT_FILENO) &&
         (choice->gzip || !is_text(choice->format)))
         return error_set(error, STATUS_BAD_INPUT,

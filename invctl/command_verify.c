@@ -1,0 +1,256 @@
+/* With weights r = 1 / (|A| |X| 1), which undo any scaling of A's rows, and fresh Gaussian probes
+ * u, column j of X is right if
+ *
+ *     |(u r)^T (A x_j - e_j)|  <=  tolerance * r^T |A| |x_j|  +  what X's own rounding explains.
+ *
+ * Neither side depends on the scaling of A's columns. A huge X meets that bound for a singular A,
+ * so the weighted residual must also be well below 1, which proves that A has an inverse and X is
+ * near it. Only one of AX - I and XA - I need be small (dgetri's is the second), so either will do.
+ */
+#include "common/machine.h"
+#include "common/memory.h"
+#include "common/random.h"
+#include "invctl/commands.h"
+#include "invctl/formats/thin_product.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    /* The probes after these have no weights, and find the columns with the largest entries. */
+    WEIGHTED_PROBES = 8,
+    /* The magnitudes that go through X. */
+    WEIGHT_LANE = 0,
+    PROBE_LANE = 1
+};
+
+/* Elimination that pivots on badly scaled rows, as LAPACK's does, needs this much. */
+#define ARITHMETIC_TOLERANCE (4096 * 0x1p-53)
+/* An X in float32 may also have been computed in it. */
+#define SINGLE_ARITHMETIC_TOLERANCE (2 * 0x1p-24)
+/* A singular A leaves at least 1; the probes show less than this about once in 10,000 tries. */
+#define DISTANCE_LIMIT 0.25
+
+struct check {
+    struct thin_matrix a, x;
+    struct rounding rounding;
+    double tolerance;
+    int64_t order;
+    double *weights;
+    struct thin_row *probes, *through_a, *through_x;
+};
+
+struct verdict {
+    double residual, allowed; /* norm-scaled, in the column that comes off worst */
+    int64_t column;
+    double distance; /* an estimate of the weighted residual's Frobenius norm */
+};
+
+static bool is_accurate(struct verdict verdict)
+{
+    return verdict.residual <= verdict.allowed;
+}
+
+static bool passes(struct verdict verdict)
+{
+    return is_accurate(verdict) && verdict.distance < DISTANCE_LIMIT;
+}
+
+static double root_mean_square(const double *values, int count)
+{
+    double length = 0;
+    for (int k = 0; k < count; k++)
+        length = hypot(length, values[k]);
+    return length / sqrt(count);
+}
+
+/* In this and the next two, `left` swaps rows and columns throughout. */
+static bool make_probes(const struct check *check, bool left, struct error *error)
+{
+    for (int64_t i = 0; i < check->order; i++)
+        check->probes[i] = (struct thin_row){.absolute[WEIGHT_LANE] = 1};
+    if (!thin_product(&check->x, left, check->probes, check->through_x, error) ||
+        !thin_product(&check->a, left, check->through_x, check->through_a, error))
+        return false;
+    uint64_t state = machine_random_id();
+    for (int64_t i = 0; i < check->order; i++) {
+        double size = check->through_a[i].absolute[WEIGHT_LANE];
+        double weight = check->weights[i] = isnormal(1 / size) ? 1 / size : 1;
+        check->probes[i].absolute[WEIGHT_LANE] = weight;
+        for (int k = 0; k < THIN_SIGNED; k++)
+            check->probes[i].plain[k] =
+                random_gaussian(&state) * (k < WEIGHTED_PROBES ? weight : 1);
+    }
+    return true;
+}
+
+/* Leaves the probes' products with AX - I in `through_x`. */
+static struct verdict judge_columns(const struct check *check, double probe_sum)
+{
+    struct verdict verdict = {.allowed = check->tolerance};
+    for (int64_t j = 0; j < check->order; j++) {
+        struct thin_row *row = &check->through_x[j];
+        for (int k = 0; k < THIN_SIGNED; k++)
+            row->plain[k] -= check->probes[j].plain[k];
+        double size = row->absolute[WEIGHT_LANE];
+        double miss = root_mean_square(row->plain, WEIGHTED_PROBES);
+        double residual = isfinite(miss) && isfinite(size) ? miss / size : INFINITY;
+        double explained = check->rounding.relative * row->absolute[PROBE_LANE] +
+                           check->rounding.absolute * probe_sum;
+        double allowed = check->tolerance + (isfinite(residual) ? explained / size : 0);
+        if (!(residual / allowed <= verdict.residual / verdict.allowed))
+            verdict = (struct verdict){residual, allowed, j, verdict.distance};
+        verdict.distance = hypot(verdict.distance, miss / check->weights[j]);
+    }
+    return verdict;
+}
+
+static bool judge(const struct check *check, bool left, struct verdict *verdict,
+                  struct error *error)
+{
+    if (!make_probes(check, left, error) ||
+        !thin_product(&check->a, !left, check->probes, check->through_a, error))
+        return false;
+    double probe_sum = 0;
+    for (struct thin_row *row = check->through_a; row < check->through_a + check->order; row++)
+        probe_sum += row->absolute[PROBE_LANE] = root_mean_square(row->plain, WEIGHTED_PROBES);
+    if (!thin_product(&check->x, !left, check->through_a, check->through_x, error))
+        return false;
+    *verdict = judge_columns(check, probe_sum);
+    return true;
+}
+
+/* The column of AX - I that the probes show as largest, and which is then struck off. */
+static int64_t take_largest_column(const struct check *check)
+{
+    int64_t largest = 0;
+    double most = -1;
+    for (int64_t j = 0; j < check->order; j++) {
+        double size = root_mean_square(check->through_x[j].plain + WEIGHTED_PROBES,
+                                       THIN_SIGNED - WEIGHTED_PROBES);
+        if (size > most) {
+            largest = j;
+            most = size;
+        }
+    }
+    check->through_x[largest] = (struct thin_row){0};
+    return largest;
+}
+
+/* The largest entry of |I - AX| in the few columns where it is most likely to be. */
+static bool estimate_largest_error(const struct check *check, double *largest, struct error *error)
+{
+    int64_t columns[THIN_SIGNED], order = check->order;
+    double *column = check->weights;
+    for (int k = 0; k < THIN_SIGNED; k++) {
+        columns[k] = take_largest_column(check);
+        struct rectangle area = {0, columns[k], order, 1};
+        if (!matrix_file_read(check->x.file, area, column,
+                              check->x.file->layout.row_major ? 1 : order, error))
+            return false;
+        for (int64_t i = 0; i < order; i++)
+            check->probes[i].plain[k] = column[i];
+    }
+    if (!thin_product(&check->a, false, check->probes, check->through_a, error))
+        return false;
+    *largest = 0;
+    for (int64_t i = 0; i < order; i++)
+        for (int k = 0; k < THIN_SIGNED; k++) {
+            double miss = fabs(check->through_a[i].plain[k] - (i == columns[k]));
+            *largest = fmax(*largest, isnan(miss) ? INFINITY : miss);
+        }
+    return true;
+}
+
+static json_t *number_or_null(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+static bool report(const struct options *options, struct verdict verdict, bool left, double largest,
+                   struct error *error)
+{
+    const char *side = left ? "XA - I" : "AX - I";
+    if (options->json) {
+        json_t *object =
+            json_pack("{s:b, s:s, s:o, s:o, s:o}", "passed", passes(verdict), "side", side,
+                      "residual", number_or_null(verdict.residual), "tolerance",
+                      number_or_null(verdict.allowed), "max_error", number_or_null(largest));
+        json_dumpf(object, stdout, JSON_REAL_PRECISION(3));
+        json_decref(object);
+        putchar('\n');
+    } else {
+        printf("%s: residual %.1e in %s (tolerance %.1e), max |I - AX| about %.1e\n",
+               passes(verdict) ? "passed" : "failed", verdict.residual, side, verdict.allowed,
+               largest);
+    }
+    if (!is_accurate(verdict))
+        return error_set(error, STATUS_INACCURATE,
+                         "%s is not the inverse of %s: its column %" PRId64
+                         " is furthest off; check --scale and --shift, or compute it again",
+                         options->operands[1], options->operands[0], verdict.column + 1);
+    return passes(verdict) ||
+           error_set(error, STATUS_INACCURATE,
+                     "%s is no usable inverse: AX is far from I, because %s is singular or too "
+                     "ill-conditioned for the digits that X has; keep more digits, or use --shift",
+                     options->operands[1], options->operands[0]);
+}
+
+static bool verify(const struct options *options, const struct matrix_input *a,
+                   const struct matrix_input *x, struct error *error)
+{
+    int64_t order = a->file.layout.rows;
+    int threads = options_threads(options);
+    struct check check = {
+        .a = {options->operands[0], &a->file, options->request.scale, options->request.shift,
+              threads},
+        .x = {options->operands[1], &x->file, 1, 0, threads},
+        .rounding = x->rounding,
+        .tolerance = x->single_precision ? SINGLE_ARITHMETIC_TOLERANCE : ARITHMETIC_TOLERANCE,
+        .order = order,
+        .weights = memory_allocate(order, sizeof(double)),
+        .probes = memory_allocate(3 * order, sizeof(struct thin_row)),
+    };
+    check.through_a = check.probes + order;
+    check.through_x = check.probes + 2 * order;
+    struct verdict right, left = {.residual = INFINITY};
+    double largest;
+    bool done = judge(&check, false, &right, error) &&
+                estimate_largest_error(&check, &largest, error) &&
+                (passes(right) || judge(&check, true, &left, error)) &&
+                report(options, passes(left) ? left : right, passes(left), largest, error);
+    free(check.weights);
+    free(check.probes);
+    return done;
+}
+
+static bool check_agreement(const struct options *options, const struct matrix_input *a,
+                            const struct matrix_input *x, struct error *error)
+{
+    struct matrix_layout one = a->file.layout, other = x->file.layout;
+    if (one.rows != one.columns || other.rows != one.rows || other.columns != one.rows)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "A is %" PRId64 " x %" PRId64 " and X is %" PRId64 " x %" PRId64
+                         ", but verify needs two square matrices of one order",
+                         one.rows, one.columns, other.rows, other.columns);
+    struct job_request product = {.operation = OPERATION_MULTIPLY, .shift = options->request.shift};
+    json_t *looks = formats_result_looks(&product, a->look, x->look, error);
+    bool agree = looks != NULL;
+    json_decref(looks);
+    return agree;
+}
+
+bool command_verify(const struct options *options, struct error *error)
+{
+    struct input_options for_a = options_for_input(options, 0);
+    struct input_options for_x = options_for_input(options, 1);
+    for_x.measure_rounding = true;
+    struct matrix_input a = {0}, x = {0};
+    bool done = matrix_input_open(&a, options->operands[0], &for_a, error) &&
+                matrix_input_open(&x, options->operands[1], &for_x, error) &&
+                check_agreement(options, &a, &x, error) && verify(options, &a, &x, error);
+    matrix_input_close(&a);
+    matrix_input_close(&x);
+    return done;
+}

@@ -1,0 +1,389 @@
+/* Text is a label, and a number is an entry unless something shows otherwise: an empty corner above
+ * text labels, quotes, or the same labels along both edges. What shows nothing is left in the body,
+ * where a cell that is no number is refused by row and column. Numbers that merely look like labels
+ * are a doubt, which a square shape clears. */
+#include "invctl/formats/look.h"
+#include "invctl/formats/table.h"
+
+#include <inttypes.h>
+
+struct finder {
+    struct table_head *head;
+    struct table *table;
+    const struct input_options *options;
+    int64_t width;
+};
+
+/* Of a run of cells along a row or down a column. */
+struct census {
+    int64_t cells, texts, numbers, integers;
+    int64_t rises, steps, repeats; /* cells above the one before, by exactly 1, or the same */
+    double first, last;
+};
+
+static void count_cell(struct census *census, struct cell_value value)
+{
+    census->texts += value.kind == CELL_TEXT;
+    census->numbers += value.kind >= CELL_GROUPED;
+    census->integers += value.kind == CELL_NUMBER && value.integer;
+    if (census->cells++ == 0) {
+        census->first = value.number;
+    } else {
+        census->rises += value.number > census->last;
+        census->steps += value.number == census->last + 1;
+    }
+    census->last = value.number;
+}
+
+static bool same_cell(struct record first, struct record second)
+{
+    struct cell one, other;
+    record_next_cell(&first, &one);
+    record_next_cell(&second, &other);
+    return one.length == other.length && memcmp(one.text, other.text, one.length) == 0;
+}
+
+static struct census along(const struct table_head *head, int row, int64_t from)
+{
+    struct census census = {0};
+    struct record record = head->rows[row].record, before = record;
+    record_skip_cells(&record, from);
+    for (int64_t i = from; i < head->rows[row].filled; i++) {
+        census.repeats += i > from && same_cell(before, record);
+        before = record;
+        count_cell(&census, table_head_next(head, &record));
+    }
+    return census;
+}
+
+static struct census down(const struct table_head *head, int from, int64_t column)
+{
+    struct census census = {0};
+    for (int i = from; i < head->count; i++) {
+        struct record record = head->rows[i].record;
+        record_skip_cells(&record, column);
+        count_cell(&census, table_head_next(head, &record));
+    }
+    return census;
+}
+
+static bool all_integers(struct census census)
+{
+    return census.cells > 0 && census.integers == census.cells;
+}
+
+static bool ascends(struct census census)
+{
+    return all_integers(census) && census.rises == census.cells - 1;
+}
+
+/* 0, 1, 2, ... or 1, 2, 3, ... */
+static bool counts_up(struct census census)
+{
+    return all_integers(census) && census.steps == census.cells - 1 &&
+           (census.first == 0 || census.first == 1);
+}
+
+static bool has_fractions(const struct table_head *head, int from, int to)
+{
+    for (int i = from; i < to; i++)
+        if (head->rows[i].fractions)
+            return true;
+    return false;
+}
+
+/* Whether the row's cells after the first are those of the first column below it. */
+static bool mirrors_first_column(const struct table_head *head, int row)
+{
+    struct record record = head->rows[row].record;
+    int64_t count = smaller(head->rows[row].filled - 1, head->count - row - 1);
+    for (int i = 1; i <= count; i++) {
+        record_skip_cells(&record, 1);
+        if (!same_cell(record, head->rows[row + i].record))
+            return false;
+    }
+    return count >= 2;
+}
+
+/* The row with the most numbers sets the width. */
+static bool find_width(struct finder *finder, struct error *error)
+{
+    const struct table_head *head = finder->head;
+    if (head->count == 0)
+        return head->whole ? error_set(error, STATUS_BAD_INPUT, "the file has no rows of numbers")
+                           : error_set(error, STATUS_BAD_INPUT,
+                                       "no row ends within the limit of %d MiB; save the matrix as "
+                                       ".npy",
+                                       RECORD_BYTE_LIMIT >> 20);
+    const struct table_row *model = &head->rows[0];
+    for (int i = 1; i < head->count; i++)
+        if (head->rows[i].numbers >= model->numbers)
+            model = &head->rows[i];
+    finder->width = larger(1, model->filled);
+    finder->table->model_line = model->record.line;
+    /* A header that names a last column shows that it is empty, and no trailing separator. */
+    for (const struct table_row *row = head->rows; row < model; row++)
+        if (row->filled == model->cells && row->filled > finder->width) {
+            finder->width = row->filled;
+            finder->table->model_line = row->record.line;
+        }
+    return true;
+}
+
+/* The median row decides, so that one bad cell does not make labels of its column. */
+static int64_t count_text_columns(const struct finder *finder)
+{
+    int64_t votes[LOOK_LEVEL_LIMIT + 1] = {0}, voters = 0;
+    for (int i = 0; i < finder->head->count; i++) {
+        const struct table_row *row = &finder->head->rows[i];
+        if (row->filled == finder->width && row->lead < smaller(row->filled, COUNT_OF(votes)) &&
+            row->blanks == 0 && (row->first != CELL_MISSING || row->lead > 0)) {
+            votes[row->lead]++;
+            voters++;
+        }
+    }
+    int64_t lead = 0;
+    for (int64_t seen = votes[0]; 2 * seen < voters; seen += votes[lead])
+        lead++;
+    return lead;
+}
+
+static bool is_title(const struct finder *finder, int index)
+{
+    const struct table_row *row = &finder->head->rows[index];
+    bool merged_header =
+        row->blanks > 0 && row->cells >= finder->width && row->filled > row->blanks + 1;
+    return index + 1 < finder->head->count && row->first == CELL_TEXT &&
+           row->filled != finder->width && !merged_header;
+}
+
+/* The label columns that a header's corner shows, as in ",,a,b" and "region,,a,b". */
+static int64_t corner_width(const struct table_head *head, int row)
+{
+    struct record record = head->rows[row].record;
+    if (table_head_next(head, &record).kind > CELL_TEXT)
+        return 0;
+    int64_t width = 1;
+    while (width < head->rows[row].filled && table_head_next(head, &record).kind == CELL_EMPTY)
+        width++;
+    return width > 1 || head->rows[row].blanks > 0 ? width : 0;
+}
+
+static void widen_labels(const struct finder *finder, int64_t labels)
+{
+    if (finder->options->label_columns < 0 && labels < finder->width)
+        finder->table->labels = larger(finder->table->labels, labels);
+}
+
+/* Numbers under an empty corner, with numbers for row labels too: ",0,1" above "0,..." */
+static bool is_numeric_frame(const struct table_head *head, int row)
+{
+    struct census across = along(head, row, head->rows[row].blanks);
+    struct census beside = down(head, row + 1, 0);
+    bool quoted_corner = *head->rows[row].record.next == '"' && head->quotes_mean_text;
+    return across.texts > 0 || quoted_corner ||
+           (all_integers(across) && all_integers(beside) &&
+            ((across.first == 0 && counts_up(across)) || (beside.cells > 1 && counts_up(beside)) ||
+             (across.repeats == 0 && mirrors_first_column(head, row))));
+}
+
+static bool is_header(const struct finder *finder, int index)
+{
+    const struct table_head *head = finder->head;
+    const struct table_row *row = &head->rows[index];
+    int64_t labels = finder->table->labels;
+    bool first = index == head->header;
+    if (index + 1 == head->count || row->filled > finder->width || row->cells < finder->width)
+        return false;
+    struct census census = along(head, index, labels);
+    if (census.numbers == 0 && census.texts > 0)
+        return first || row->blanks > 0 || finder->width - labels > 1;
+    if (census.numbers == 0 || finder->options->label_columns == 0)
+        return false;
+    if (row->blanks == 0)
+        return first && labels <= 1 && row->first == CELL_TEXT && mirrors_first_column(head, index);
+    if (labels == 0)
+        return first && is_numeric_frame(head, index);
+    return first || (row->blanks >= labels && !row->fractions);
+}
+
+/* Under several header rows, pandas gives the names of the row labels a row of their own. */
+static bool is_names_row(const struct finder *finder, int index)
+{
+    const struct table_row *row = &finder->head->rows[index];
+    return index >= finder->head->header + 2 && index + 1 < finder->head->count && row->lead > 0 &&
+           row->lead == row->filled && row->filled < finder->width &&
+           row->filled <=
+               larger(finder->table->labels, corner_width(finder->head, finder->head->header)) +
+                   (finder->table->labels == 0) &&
+           row->cells >= finder->width;
+}
+
+static void detect_headers(const struct finder *finder)
+{
+    struct table_head *head = finder->head;
+    for (; is_header(finder, head->body); head->body++)
+        if (head->body == head->header)
+            widen_labels(finder, larger(corner_width(head, head->body),
+                                        mirrors_first_column(head, head->body)));
+    /* A level of numbers that has a name looks like a labelled row, until the row of names. */
+    if (along(head, head->header, 1).repeats == 0)
+        return;
+    for (int i = head->body;
+         i < smaller(head->count, head->header + LOOK_LEVEL_LIMIT) && !head->rows[i].fractions; i++)
+        if (is_names_row(finder, i)) {
+            head->body = i;
+            widen_labels(finder, corner_width(head, head->header));
+            return;
+        }
+}
+
+static bool take_stated_headers(const struct finder *finder, struct error *error)
+{
+    struct table_head *head = finder->head;
+    int64_t count = finder->options->header_rows;
+    if (count >= head->count - head->header)
+        return error_set(error, STATUS_BAD_INPUT, "--header-rows %" PRId64 " leaves no numbers",
+                         count);
+    head->body += (int)count;
+    if (count == 0)
+        return true;
+    if (head->header > 0 && head->rows[head->body - 1].fractions && count > 1)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "--header-rows would take line %" PRId64
+                         " for labels; title lines are not counted in it",
+                         head->rows[head->body - 1].record.line);
+    widen_labels(
+        finder, larger(corner_width(head, head->header), mirrors_first_column(head, head->header)));
+    head->body -= is_names_row(finder, head->body - 1);
+    return true;
+}
+
+/* R leaves out the cells above the labels. */
+static bool take_short_header(const struct finder *finder, int index)
+{
+    struct table_head *head = finder->head;
+    struct table *table = finder->table;
+    int64_t filled = head->rows[index].filled, lacking = finder->width - filled;
+    bool stated = finder->options->header_rows == 1;
+    if (lacking < 1 || index + 1 == head->count || (finder->options->header_rows >= 0 && !stated))
+        return false;
+    struct census census = along(head, index, 0);
+    bool of_labels = stated || census.numbers == 0 || (census.texts == 0 && ascends(census));
+    if (!of_labels || (table->labels > 0 && lacking != table->labels))
+        return false;
+    if (table->labels == 0) {
+        if (lacking > 1 || finder->options->label_columns == 0 ||
+            !(stated || (filled > 1 && counts_up(down(head, index + 1, 0)))))
+            return false;
+        table->labels = 1;
+        if (!stated)
+            table->doubt = "its first row is one cell short, as a header or a title may be; give "
+                           "--header-rows 1 --label-columns 1, or --label-columns 0";
+    }
+    head->header = index;
+    head->body = index + 1;
+    return head->short_header = true;
+}
+
+static bool find_headers(const struct finder *finder, struct error *error)
+{
+    struct table_head *head = finder->head;
+    head->short_header = false;
+    for (head->header = 0; is_title(finder, head->header);)
+        head->header++;
+    int top = head->body = head->header;
+    bool headed = is_header(finder, top) || (top > 0 && head->rows[top].blanks > 0);
+    if (take_short_header(finder, top) ||
+        (top > 0 && !headed && take_short_header(finder, top - 1))) {
+        head->headers = 1;
+        return true;
+    }
+    if (finder->options->header_rows < 0)
+        detect_headers(finder);
+    else if (!take_stated_headers(finder, error))
+        return false;
+    head->headers = head->body - head->header;
+    if (is_names_row(finder, head->body))
+        widen_labels(finder, head->rows[head->body++].filled);
+    /* Straight above labelled rows, a label and some numbers are a short row and no title. */
+    if (head->headers == 0 && top > 0 && head->rows[top - 1].numbers > 0 &&
+        head->rows[top - 1].lead == finder->table->labels)
+        head->header = head->body = top - 1;
+    return true;
+}
+
+/* Text in the middle of the rows must not turn the numbers before it into labels. */
+static bool check_labels(const struct finder *finder, struct error *error)
+{
+    const struct table_head *head = finder->head;
+    if (finder->options->label_columns >= 0)
+        return true;
+    int64_t shown = head->headers == 0   ? 0
+                    : head->short_header ? finder->table->labels
+                                         : larger(corner_width(head, head->header),
+                                                  mirrors_first_column(head, head->header));
+    for (int64_t j = shown; j < finder->table->labels; j++) {
+        struct census census = down(head, head->body, j);
+        if (census.numbers > census.integers || (head->headers == 0 && census.numbers > 0))
+            return error_set(error, STATUS_BAD_INPUT,
+                             "column %" PRId64 " holds numbers, but there is text in or after it; "
+                             "say how many columns are labels with --label-columns N",
+                             j + 1);
+    }
+    return true;
+}
+
+static void note_doubts(const struct finder *finder)
+{
+    const struct table_head *head = finder->head;
+    struct table *table = finder->table;
+    struct census row = along(head, head->body, table->labels);
+    struct census column = down(head, head->body, table->labels);
+    bool fractions = has_fractions(head, head->body, head->count);
+    if (finder->options->header_rows < 0 && head->headers == 0 && row.cells > 1 && ascends(row)) {
+        const char *doubt = "its first row may be column labels; give --header-rows 1 if it is, "
+                            "and --header-rows 0 if not";
+        bool default_labels = counts_up(row) && row.first == 0;
+        if (fractions && (default_labels || table->labels > 0))
+            table->doubt = doubt;
+        else if (row.cells > 2 && (fractions || default_labels || table->labels > 0))
+            table->doubt_if_row_extra = doubt;
+    }
+    if (finder->options->label_columns < 0 && column.cells > 1 && all_integers(column) &&
+        table->columns > 1) {
+        const char *doubt = "its first column of numbers may be row labels; say how many columns "
+                            "are labels with --label-columns N";
+        if (fractions && column.cells > 2 && counts_up(column) && column.first == 0)
+            table->doubt = doubt;
+        else if (head->headers > 0 ? fractions || counts_up(column)
+                                   : fractions && counts_up(column))
+            table->doubt_if_column_extra = doubt;
+    }
+}
+
+bool table_layout_find(struct table_head *head, struct table *table,
+                       const struct input_options *options, struct error *error)
+{
+    struct finder finder = {head, table, options, 0};
+    table->doubt = table->doubt_if_row_extra = table->doubt_if_column_extra = NULL;
+    if (!find_width(&finder, error))
+        return false;
+    table->labels =
+        options->label_columns >= 0 ? options->label_columns : count_text_columns(&finder);
+    if (table->labels >= finder.width)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "--label-columns %" PRId64 " leaves no numbers; is --delimiter needed?",
+                         table->labels);
+    if (!find_headers(&finder, error))
+        return false;
+    table->columns = finder.width - table->labels;
+    if (larger(table->labels, head->headers) > LOOK_LEVEL_LIMIT ||
+        table->columns > TABLE_COLUMN_LIMIT)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "the table is past the limits of %d levels of labels and %d columns; "
+                         "check that its cells are plain numbers, or save it as .npy",
+                         LOOK_LEVEL_LIMIT, TABLE_COLUMN_LIMIT);
+    note_doubts(&finder);
+    return check_labels(&finder, error);
+}
