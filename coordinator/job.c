@@ -1,0 +1,406 @@
+#include "coordinator/job.h"
+
+#include "common/machine.h"
+#include "common/text.h"
+#include "coordinator/background.h"
+#include "coordinator/round.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const part_kinds[UPLOAD_PARTS] = {"input-a", "input-b", "looks"};
+
+/* Each round's files have names of their own, because the last round's are deleted later on. */
+static struct short_text round_kind(const struct job_record *record, const char *kind)
+{
+    struct short_text name;
+    snprintf(name.text, sizeof name.text, "%s-%" PRId64, kind, record->round.number);
+    return name;
+}
+
+bool job_keeps_file(const struct job_record *record, const char *kind)
+{
+    bool unfinished = !job_record_ended(record);
+    bool has_result = record->result == RESULT_STORED || record->result == RESULT_FETCHED;
+    for (int part = 0; part < UPLOAD_PARTS; part++)
+        if (strcmp(kind, part_kinds[part]) == 0)
+            return submission_part_size(&record->submission, part) > 0 &&
+                   (unfinished || (part == UPLOAD_LOOKS && has_result));
+    if (strcmp(kind, round_kind(record, "survey").text) == 0)
+        return unfinished;
+    if (strcmp(kind, round_kind(record, "results").text) == 0)
+        return unfinished || has_result;
+    return strcmp(kind, "tasks") == 0;
+}
+
+static struct job_file *open_if_kept(struct job *job, const char *kind)
+{
+    if (!job_keeps_file(&job->record, kind))
+        return NULL;
+    struct job_file *file = job_file_open(&job->coordinator->directory, job->record.id, kind);
+    if (job->record.submission.detach)
+        job_file_write_through(file);
+    return file;
+}
+
+static void open_round_files(struct job *job)
+{
+    job->survey = open_if_kept(job, round_kind(&job->record, "survey").text);
+    job->results = open_if_kept(job, round_kind(&job->record, "results").text);
+}
+
+struct job *job_create(struct coordinator *coordinator, const struct job_record *record)
+{
+    struct job *job = memory_allocate(1, sizeof *job);
+    job->record = *record;
+    job->coordinator = coordinator;
+    job->uploader_left_at = coordinator_time(coordinator);
+    job->tasks_queued = record->ledger.tasks_stored;
+    job->durable = job_record_ended(record) ? DURABLE_END : DURABLE_NOTHING;
+    for (int part = 0; part < UPLOAD_PARTS; part++) {
+        job->parts[part] = open_if_kept(job, part_kinds[part]);
+        if (record->uploaded)
+            job->received[part] = job->written[part] =
+                submission_part_size(&record->submission, part);
+        else
+            job->record.checksums[part] = 0;
+    }
+    for (int i = 0; record->submission.lent && i < job_input_count(&record->submission.request);
+         i++)
+        job->parts[i] = job_file_lend(&coordinator->directory, LENT_FIRST_INPUT + i);
+    job->tasks = job_file_open(&coordinator->directory, record->id, "tasks");
+    if (record->round.number > 0) {
+        open_round_files(job);
+        job->blocks = job_store_blocks(coordinator->store, record->id);
+    }
+    return job;
+}
+
+void job_destroy(struct job *job)
+{
+    for (int part = 0; part < UPLOAD_PARTS; part++)
+        job_file_release(&job->parts[part]);
+    job_file_release(&job->survey);
+    job_file_release(&job->results);
+    job_file_release(&job->tasks);
+    codec_release(&job_record_schema, &job->record);
+    free(job->blocks.items);
+    free(job->unwritten_tasks.items);
+    free(job);
+}
+
+double job_age(const struct job *job)
+{
+    return coordinator_time(job->coordinator) - job->record.submitted_at;
+}
+
+void job_save(struct job *job)
+{
+    struct database *store = job->coordinator->store;
+    const struct job_record *record = &job->record;
+    if (job->forgotten) {
+        job_store_delete(store, record->id);
+    } else {
+        job_store_save(store, record);
+        if (job_record_ended(record))
+            job_store_clear_acceptances(store, record->id);
+        if (job->results == NULL)
+            job_store_clear_blocks(store, record->id);
+    }
+    job->saved_at = coordinator_time(job->coordinator);
+    job->changed = false;
+    job->uncommitted = true;
+    coordinator_stir(job->coordinator);
+}
+
+static int64_t total(const int64_t bytes[UPLOAD_PARTS])
+{
+    return bytes[0] + bytes[1] + bytes[UPLOAD_LOOKS];
+}
+
+static int64_t upload_size(const struct job *job)
+{
+    int64_t size = 0;
+    for (int part = 0; part < UPLOAD_PARTS; part++)
+        size += submission_part_size(&job->record.submission, part);
+    return size;
+}
+
+int64_t job_upload_backlog(const struct job *job)
+{
+    return total(job->received) - total(job->written);
+}
+
+double job_uploaded_share(const struct job *job)
+{
+    return job->record.uploaded ? 1 : (double)total(job->written) / (double)upload_size(job);
+}
+
+struct chunk_receipt {
+    struct job *job;
+    int part;
+};
+
+static void on_chunk_written(void *context, int64_t size, const struct error *error)
+{
+    struct chunk_receipt receipt = *(struct chunk_receipt *)context;
+    struct job *job = receipt.job;
+    free(context);
+    job->references--;
+    coordinator_stir(job->coordinator);
+    if (job_record_ended(&job->record))
+        return;
+    if (error != NULL) {
+        job_fail_on_disk(job, "the input", error);
+        return;
+    }
+    job->written[receipt.part] += size;
+    if (total(job->written) == upload_size(job)) {
+        job->record.uploaded = job->at_stake = true;
+        job->input_doubted |= job->round == NULL;
+        job_save(job);
+    }
+    if (job->round != NULL)
+        round_supply(job->round);
+}
+
+void job_receive(struct job *job, int part, void *chunk, int64_t size, uint64_t checksum)
+{
+    struct chunk_receipt *receipt = memory_allocate(1, sizeof *receipt);
+    *receipt = (struct chunk_receipt){job, part};
+    job->references++;
+    job_file_write(job->parts[part], job->received[part], chunk, size, on_chunk_written, receipt);
+    job->received[part] += size;
+    job->record.checksums[part] = checksum_fold(job->record.checksums[part], checksum);
+}
+
+static void discard_results(struct job *job)
+{
+    job_file_discard(&job->results);
+    if (job->blocks.count > 0)
+        job->record.edition = machine_random_id();
+    job->blocks.count = 0;
+    job->record.result_bytes = 0;
+}
+
+void job_renew_files(struct job *job)
+{
+    job_file_discard(&job->survey);
+    discard_results(job);
+    job_store_clear_blocks(job->coordinator->store, job->record.id);
+    open_round_files(job);
+    job->durable = smaller(job->durable, DURABLE_INPUT);
+}
+
+void job_add_block(struct job *job, const struct stored_block *block)
+{
+    *ARRAY_PUSH(&job->blocks) = *block;
+    job->record.result_bytes += shape_bytes(block->shape);
+    job_store_add_block(job->coordinator->store, job->record.id, block);
+    job->at_stake = job->changed = true;
+}
+
+void job_remove_block(struct job *job, uint32_t index)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < job->blocks.count; i++)
+        if (job->blocks.items[i].index == index)
+            job->record.result_bytes -= shape_bytes(job->blocks.items[i].shape);
+        else
+            job->blocks.items[kept++] = job->blocks.items[i];
+    job->blocks.count = kept;
+    job->record.edition = machine_random_id();
+    job_store_remove_block(job->coordinator->store, job->record.id, index);
+    job->at_stake = job->changed = true;
+}
+
+static void on_tasks_written(void *context, int64_t size, const struct error *error)
+{
+    struct job *job = context;
+    job->references--;
+    job->tasks_lost |= error != NULL;
+    if (!job->tasks_lost)
+        job->record.ledger.tasks_stored += size / (int64_t)sizeof(struct timeline_task);
+    job->changed = true;
+    coordinator_stir(job->coordinator);
+}
+
+void job_write_tasks(struct job *job)
+{
+    int64_t count = (int64_t)job->unwritten_tasks.count, each = sizeof(struct timeline_task);
+    if (count == 0)
+        return;
+    job->references++;
+    job_file_write(job->tasks, job->tasks_queued * each, job->unwritten_tasks.items, count * each,
+                   on_tasks_written, job);
+    job->tasks_queued += count;
+    memset(&job->unwritten_tasks, 0, sizeof job->unwritten_tasks);
+}
+
+void job_add_task(struct job *job, struct timeline_task task)
+{
+    job->changed = true;
+    if (!job->tasks_lost)
+        *ARRAY_PUSH(&job->unwritten_tasks) = task;
+}
+
+const char *job_observe(struct job *job)
+{
+    if (job_record_ended(&job->record))
+        return NULL;
+    const char *reason = job->round != NULL ? round_observe(job->round) : job->obstacle;
+    if (!job->record.uploaded)
+        reason = "the upload";
+    else if (job->judged)
+        reason = "the result to reach the disk";
+    ledger_set_wait(&job->record.ledger, reason, job_age(job));
+    return reason;
+}
+
+static void end(struct job *job, enum job_state state)
+{
+    struct job_record *record = &job->record;
+    if (job->round != NULL)
+        round_abandon(job->round);
+    if (!job_record_ended(record)) {
+        record->ended_at = coordinator_time(job->coordinator);
+        ledger_set_wait(&record->ledger, NULL, job_age(job));
+    }
+    record->state = state;
+    job_file_discard(&job->survey);
+    job_write_tasks(job);
+}
+
+static void discard_inputs(struct job *job)
+{
+    for (int part = 0; part < JOB_INPUTS; part++)
+        job_file_discard(&job->parts[part]);
+}
+
+static void set_without_result(struct job *job, enum result_state state)
+{
+    discard_results(job);
+    job_file_discard(&job->parts[UPLOAD_LOOKS]);
+    job->record.result = state;
+    job_save(job);
+}
+
+void job_delete_result(struct job *job)
+{
+    set_without_result(job, RESULT_DELETED);
+}
+
+void job_fail(struct job *job, const struct error *error)
+{
+    bool cancelled = error->status == STATUS_CANCELLED;
+    job->record.error = *error;
+    end(job, cancelled ? JOB_CANCELLED : JOB_FAILED);
+    discard_inputs(job);
+    set_without_result(job, RESULT_NONE);
+    job->at_stake = false;
+    if (cancelled)
+        coordinator_note(job->coordinator, job->record.id, "%s", error->message);
+    else
+        coordinator_note(job->coordinator, job->record.id, "job %" PRIu64 " failed: %s",
+                         job->record.id, error->message);
+}
+
+void job_fail_on_disk(struct job *job, const char *what, const struct error *cause)
+{
+    const char *path = job->coordinator->directory.path;
+    struct error error;
+    error_format(&error, STATUS_FAILED,
+                 "the coordinator cannot store %s in %s (%s); make room there, for instance with "
+                 "`invctl forget`, and submit the job again",
+                 what, path != NULL ? path : "memory", cause->message);
+    job_fail(job, &error);
+}
+
+static void succeed(struct job *job)
+{
+    struct job_record *record = &job->record;
+    end(job, JOB_DONE);
+    record->result = record->submission.lent ? RESULT_DELETED : RESULT_STORED;
+    job->at_stake = true;
+    job_save(job);
+    coordinator_note(job->coordinator, record->id, "job %" PRIu64 " is done after %s", record->id,
+                     text_duration(job_age(job)).text);
+}
+
+struct flush {
+    struct job *job;
+    enum durability goal;
+    int64_t round_number;
+    struct job_file *files[UPLOAD_PARTS + 1];
+    bool succeeded;
+    struct error error;
+};
+
+static void flush_files(void *context)
+{
+    struct flush *flush = context;
+    for (size_t i = 0; i < COUNT_OF(flush->files); i++)
+        if (flush->files[i] != NULL && !job_file_flush(flush->files[i], &flush->error))
+            return;
+    flush->succeeded = state_directory_flush(&flush->job->coordinator->directory, &flush->error);
+}
+
+static void finish_flush(void *context)
+{
+    struct flush *flush = context;
+    struct job *job = flush->job;
+    for (size_t i = 0; i < COUNT_OF(flush->files); i++)
+        job_file_release(&flush->files[i]);
+    job->flushing = false;
+    job->references--;
+    if (!flush->succeeded && !job_record_ended(&job->record))
+        job_fail_on_disk(job, "the job", &flush->error);
+    if (!flush->succeeded && flush->goal == DURABLE_INPUT)
+        job->record.uploaded = false;
+    else if (flush->goal != DURABLE_RESULT || flush->round_number == job->record.round.number)
+        job->durable = flush->goal;
+    coordinator_stir(job->coordinator);
+    free(flush);
+}
+
+static void start_flush(struct job *job, enum durability goal)
+{
+    struct flush *flush = memory_allocate(1, sizeof *flush);
+    *flush = (struct flush){.job = job, .goal = goal, .round_number = job->record.round.number};
+    for (int part = 0; goal == DURABLE_INPUT && part < UPLOAD_PARTS; part++)
+        flush->files[part] = job_file_retain(job->parts[part]);
+    if (goal == DURABLE_RESULT)
+        flush->files[UPLOAD_PARTS] = job_file_retain(job->results);
+    job->flushing = true;
+    job->references++;
+    background_run_long(&job->coordinator->loop, flush_files, finish_flush, flush);
+}
+
+/* A detached job is acknowledged when its input is durable, ends when its result is, and gives up
+ * its input when its end is. So whenever the power fails, either input or result is there. */
+void job_conclude(struct job *job)
+{
+    const struct job_record *record = &job->record;
+    enum durability needed = DURABLE_NOTHING;
+    if (record->submission.detach && record->uploaded)
+        needed = record->state == JOB_DONE                  ? DURABLE_END
+                 : job->judged && !job_record_ended(record) ? DURABLE_RESULT
+                                                            : DURABLE_INPUT;
+    if (job->flushing || job->at_stake)
+        return;
+    if (job->durable < needed)
+        start_flush(job, job->durable + 1);
+    else if (record->state == JOB_DONE)
+        discard_inputs(job);
+    else if (job->judged && !job_record_ended(record))
+        succeed(job);
+}
+
+void job_forget(struct job *job)
+{
+    job->forgotten = true;
+    discard_inputs(job);
+    job_file_discard(&job->tasks);
+    job_delete_result(job);
+}

@@ -1,0 +1,85 @@
+#include "common/command_line.h"
+#include "common/machine.h"
+#include "common/version.h"
+#include "coordinator/coordinator.h"
+
+#include <malloc.h>
+#include <signal.h>
+
+#define SETTING(name) offsetof(struct coordinator_settings, name)
+
+static const struct command_option options[] = {
+    {.name = "listen",
+     .value = "HOST:PORT",
+     .parse = option_parse_text,
+     .offset = SETTING(listen),
+     .help = "where workers and invctl connect (default 127.0.0.1:7420)"},
+    {.name = "state-dir",
+     .value = "DIR",
+     .parse = option_parse_text,
+     .offset = SETTING(state_directory),
+     .help = "where jobs and results are kept (default ~/.local/state/invgrid)"},
+    {.name = "key-file",
+     .value = "FILE",
+     .parse = option_parse_text,
+     .offset = SETTING(key_file),
+     .help = "the cluster key, made on the first start (default ~/.config/invgrid/key)"},
+    {.name = "keep-fetched",
+     .value = "SECONDS",
+     .parse = option_parse_integer,
+     .offset = SETTING(keep_fetched),
+     .help = "how long a result stays after it was fetched (default 86400)",
+     .maximum = INT32_MAX},
+    {.name = "upload-patience",
+     .value = "SECONDS",
+     .parse = option_parse_integer,
+     .offset = SETTING(upload_patience),
+     .help = "how long a broken upload may take to resume (default 600)",
+     .minimum = 1,
+     .maximum = INT32_MAX},
+    {.name = "quiet", .offset = SETTING(quiet), .help = "log only warnings"},
+    {.name = "lent-files",
+     .offset = SETTING(lent_files),
+     .help = "serve `invctl run`, on inherited files and without a state directory"},
+    {0},
+};
+
+static bool run(int argc, char **argv, struct error *error)
+{
+    struct coordinator_settings settings = {.keep_fetched = 86400, .upload_patience = 600};
+    struct command_line line;
+    if (!command_line_parse(&line, argc, argv, options, &settings, error))
+        return false;
+    if (line.version) {
+        printf("invgrid-coordinator %s\n", INVGRID_VERSION);
+        return true;
+    }
+    if (line.help) {
+        puts("Usage: invgrid-coordinator [OPTION]...\n"
+             "Keeps a cluster's jobs and deals their tasks to its workers.\n\nOptions:");
+        command_line_print_options(options, 0);
+        return true;
+    }
+    if (line.operand_count > 0)
+        return error_set(error, STATUS_BAD_INPUT, "unexpected argument '%s'; try --help",
+                         line.operands[0]);
+    if (settings.lent_files && settings.state_directory != NULL)
+        return error_set(error, STATUS_BAD_INPUT, "--state-dir does not go with --lent-files");
+    return coordinator_run(&settings, error);
+}
+
+int main(int argc, char **argv)
+{
+    /* A closed socket or a file at its size limit is an error like any other. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    machine_allow_descriptors();
+    /* Buffers of chunks come and go by the thousand. Kept in the heap, they cost no page faults. */
+    mallopt(M_MMAP_THRESHOLD, 2 << 20);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
+    struct error error;
+    if (run(argc, argv, &error))
+        return STATUS_OK;
+    fprintf(stderr, "invgrid-coordinator: %s\n", error.message);
+    return (int)error.status;
+}
