@@ -65,7 +65,7 @@ static const struct command commands[] = {
      .scope = FOR_SHUTDOWN},
 
     {"plan", "OPERATION --size N", "Predict a job's time, memory, disk and traffic",
-     .scope = FOR_PLAN, .has_operation = true},
+     .run = command_plan, .scope = FOR_PLAN, .has_operation = true},
 
     {"generate", "--size N|RxC -o OUTPUT", "Write a test matrix", .run = command_generate,
      .scope = FOR_GENERATE, .needs_output = true},
