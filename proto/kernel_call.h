@@ -53,6 +53,9 @@ enum kernel_id {
     KERNEL_GATHER,
     /* survey -> the diagonal or an empty result. Compares the state, a tally, with u. */
     KERNEL_AUDIT,
+    /* (row) survey, an audited tally. The state becomes, from `row` down, the columns of the
+     * identity at which each probe found the worst residual. */
+    KERNEL_SELECT,
     KERNEL_COUNT
 };
 

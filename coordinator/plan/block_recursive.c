@@ -234,6 +234,44 @@ static uint32_t finish_tile(struct builder *builder, uint32_t tile, int64_t i, i
     return builder_tally(builder, builder_width(builder, j));
 }
 
+/* Adds the steps of state += sign (row i of m) v, where v has a block for each row of tiles. */
+static void times_vectors(struct builder *builder, uint16_t flags, struct tiles m, int64_t i,
+                          const uint32_t *v)
+{
+    for (int64_t k = 0; k < m.columns; k++)
+        builder_multiply(builder, flags | (k > 0 ? CALL_ACCUMULATE : 0), *at(m, i, k), v[k],
+                         builder_width(builder, k));
+}
+
+/* The method is held to a limit on max |I - A X|, which a probe overstates up to sqrt(n) times. So
+ * the probes only pick the worst columns e of the identity, and e - A (X e) is then computed. */
+static void plan_worst_residual(struct builder *builder, struct tiles a, struct tiles x,
+                                uint32_t total)
+{
+    int64_t count = builder->panels;
+    uint32_t *e = memory_allocate(2 * count, sizeof *e), *x_e = e + count;
+    for (int64_t i = 0; i < count; i++) {
+        plan_chain(builder->plan, place(builder, i, i),
+                   builder_panel(builder_width(builder, i), PROBES));
+        builder_pass(builder, CALL(KERNEL_SELECT, 0, builder_start(builder, i)),
+                     OPERANDS(builder->survey, total), 4 * (double)count);
+        e[i] = plan_output_state(builder->plan, 0, NOWHERE);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        plan_chain(builder->plan, place(builder, i, i),
+                   builder_panel(builder_width(builder, i), PROBES));
+        times_vectors(builder, 0, x, i, e);
+        x_e[i] = plan_output_state(builder->plan, 0, NOWHERE);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        builder_copy(builder, place(builder, i, i), e[i]);
+        times_vectors(builder, CALL_ACCUMULATE | CALL_SUBTRACT, a, i, x_e);
+        builder_pass(builder, CALL(KERNEL_FINISH, 0, 0), OPERANDS(builder->survey), 1);
+        builder_empty_result(builder);
+    }
+    free(e);
+}
+
 void plan_block_recursive_inverse(struct builder *builder)
 {
     int64_t count = builder->panels;
@@ -243,10 +281,10 @@ void plan_block_recursive_inverse(struct builder *builder)
     struct tiles a = zeros(&recursion, 0, 0, count, count);
     for (int64_t i = 0; i < count * count; i++)
         a.blocks[i] = load_tile(builder, i / count, i % count);
-    uint32_t *tiles = invert(&recursion, a).blocks;
+    struct tiles x = invert(&recursion, a), tallies = zeros(&recursion, 0, 0, count, count);
     for (int64_t i = 0; i < count * count; i++)
-        tiles[i] = finish_tile(builder, tiles[i], i / count, i % count);
-    builder_audit(builder, tiles, count * count);
+        tallies.blocks[i] = finish_tile(builder, x.blocks[i], i / count, i % count);
+    plan_worst_residual(builder, a, x, builder_audit(builder, tallies.blocks, count * count));
 
     for (size_t i = 0; i < recursion.tables.count; i++)
         free(recursion.tables.items[i]);

@@ -190,9 +190,11 @@ void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t co
                      OPERANDS(tallies[i]), 1);
 }
 
-void builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count)
+uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count)
 {
     builder_gather(builder, tallies, count);
     builder_pass(builder, CALL(KERNEL_AUDIT, 0, 0), OPERANDS(builder->survey), 4);
+    uint32_t total = plan_output_state(builder->plan, 0, NOWHERE);
     output_result(builder, 0, builder->request->diagonal ? builder->n : 0, 1);
+    return total;
 }

@@ -113,8 +113,9 @@ uint32_t builder_tally(struct builder *builder, int64_t columns);
 /* Begins a chain that adds tallies up. */
 void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t count);
 
-/* Checks an inverse from its tallies, and outputs its diagonal if that is what the job is for. */
-void builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count);
+/* Checks an inverse from its tallies, and outputs its diagonal if that is what the job is for.
+ * Returns the block of their sum. */
+uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count);
 
 /* The planners. */
 void plan_lu_inverse(struct builder *builder);

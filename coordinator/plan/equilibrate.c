@@ -43,11 +43,17 @@ static bool is_well_scaled(const double *maxima, int64_t n)
            range.highest <= MODERATE_EXPONENT;
 }
 
-/* The power of two that brings a size into [1, 2). */
+static bool has_zero(const double *maxima, int64_t n)
+{
+    for (int64_t i = 0; i < n; i++)
+        if (maxima[i] == 0)
+            return true;
+    return false;
+}
+
+/* The power of two that brings a size into [1, 2). A zero is a size that has underflowed. */
 static double factor_for(double size)
 {
-    if (size == 0)
-        return 1;
     return ldexp(1, -(int)larger(-EXPONENT_LIMIT, smaller(ilogb(size), EXPONENT_LIMIT)));
 }
 
@@ -92,8 +98,6 @@ static bool halve_exponents(double *factors, const double *maxima, int64_t n)
 {
     bool changed = false;
     for (int64_t i = 0; i < n; i++) {
-        if (maxima[i] == 0)
-            continue;
         double factor = factor_for(sqrt(maxima[i]) / sqrt(factors[i]));
         changed |= factor != factors[i];
         factors[i] = factor;
@@ -146,6 +150,10 @@ bool equilibrate(struct equilibration *matrix, const struct job_request *request
     survey->numbers[FOUND_BADLY_SCALED] = !even;
     /* `factor` owes the pivots of the matrix as given, and the published method does not scale. */
     if (even || request->operation == OPERATION_FACTOR || recipe->method == METHOD_BLOCK_RECURSIVE)
+        return true;
+    /* No scaling saves a matrix with a line of zeros. */
+    if (has_zero(matrix->sums.row_maxima, matrix->n) ||
+        has_zero(matrix->sums.column_maxima, matrix->n))
         return true;
     if (recipe->scaling == SCALING_RUIZ)
         return scale_by_ruiz(matrix, survey, error);

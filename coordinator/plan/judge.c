@@ -25,6 +25,7 @@ struct findings {
     struct worst inverse;   /* |z y - u| / |y|_1, over columns of the inverse */
     struct worst tallied;   /* |z y - u| */
     struct worst other;     /* of a solution or a factor */
+    double residual_entry;  /* the largest in the columns of I - A X that were computed */
     double weighed[PROBES]; /* of a product */
 };
 
@@ -68,6 +69,8 @@ static void note_chain(struct findings *findings, struct kernel_call call, bool 
             findings->inverse_norm = fmax(findings->inverse_norm, numbers[OUTCOME_NORM]);
         else if (call.flags & CALL_TALLIED)
             findings->first_norm = fmax(findings->first_norm, numbers[OUTCOME_NORM]);
+        else if (!has_entries)
+            findings->residual_entry = fmax(findings->residual_entry, numbers[OUTCOME_LARGEST]);
         break;
     case KERNEL_AUDIT:
         note_worst(&findings->tallied, numbers);
@@ -120,8 +123,9 @@ static void judge_product(struct trial *trial)
 
 static bool refuse_growth(struct trial *trial, const char *symptom)
 {
-    double growth = fmin(trial->findings.growth / trial->found[FOUND_LARGEST], DBL_MAX);
-    return !(growth > GROWTH_LIMIT + (double)trial->request->inputs[0].rows) ||
+    double growth =
+        fmin(trial->findings.growth / fmax(trial->found[FOUND_LARGEST], DBL_TRUE_MIN), DBL_MAX);
+    return growth <= GROWTH_LIMIT + (double)trial->request->inputs[0].rows ||
            error_set(&trial->verdict->error, STATUS_INACCURATE,
                      "%s, because entries grew %.0e-fold under partial pivoting; reorder the "
                      "columns, or use a QR factorization",
@@ -216,7 +220,7 @@ static void judge_cholesky(struct trial *trial)
         error_format(&verdict->error, STATUS_BAD_INPUT,
                      "the matrix is not positive definite, which --method cholesky needs; use "
                      "--method lu, or raise its diagonal with --shift");
-    else if (judge_solution(trial) || verdict->error.status == STATUS_SINGULAR)
+    else if (judge_solution(trial) || verdict->rcond >= 0) /* it passed the check */
         return;
     verdict->again = trial->request->method == METHOD_AUTO;
     verdict->next.method = METHOD_LU;
@@ -226,8 +230,11 @@ static void judge_block_recursive(struct trial *trial)
 {
     const struct findings *findings = &trial->findings;
     struct verdict *verdict = trial->verdict;
-    /* A probe's entries are at least 1/2. */
-    double estimate = fmin(2 * findings->tallied.residual, DBL_MAX);
+    /* The factor allows for a larger entry in another column. The probes bound the 2-norm of every
+     * column, and so still catch a result that was damaged after it left the recursion. */
+    double n = (double)trial->request->inputs[0].rows;
+    double estimate = fmin(
+        fmax(2 * findings->residual_entry, findings->tallied.residual / (2 * sqrt(n))), DBL_MAX);
     if (findings->breakdown != 0) {
         error_format(&verdict->error, STATUS_INACCURATE,
                      "block-recursive pivots only inside a tile, and found no pivot for column "

@@ -34,7 +34,7 @@ static double count_steps(const struct job_request *request, const struct recipe
     }
     double panels = (double)divide_up(request->inputs[0].rows, recipe->block_size);
     if (recipe->method == METHOD_BLOCK_RECURSIVE)
-        return (1.5 * panels + 12) * panels * panels;
+        return (1.5 * panels + 20) * panels * panels;
     if (request->operation != OPERATION_SOLVE)
         return (2 * panels + 20) * panels;
     double sides =

@@ -33,6 +33,7 @@ static const struct kernel {
     [KERNEL_FINISH_PRODUCT] = {step_finish_product, {1, 1}, {0, 1}},
     [KERNEL_GATHER] = {step_gather, {1, 1}, {0, 0}},
     [KERNEL_AUDIT] = {step_audit, {1, 1}, {1, 1}},
+    [KERNEL_SELECT] = {step_select, {2, 2}, {0, 0}},
 };
 
 enum {

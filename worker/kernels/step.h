@@ -34,6 +34,7 @@ bool step_finish(const struct step *step);
 bool step_finish_product(const struct step *step);
 bool step_gather(const struct step *step);
 bool step_audit(const struct step *step);
+bool step_select(const struct step *step);
 
 static inline bool step_has(const struct step *step, enum call_flag flag)
 {
