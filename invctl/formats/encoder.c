@@ -17,6 +17,8 @@ enum {
     BAND_ENTRIES = 4 << 20,
     /* A strip is read with one call for each of its lines: at least a cache line's worth. */
     STRIP_LEAST_WIDTH = 8,
+    /* Reading this many entries that are not wanted costs less than another call. */
+    SKIP_ENTRIES = 256,
     GZIP_WINDOW_BITS = 15 + 16,
     GZIP_MEMORY_LEVEL = 8
 };
@@ -27,7 +29,7 @@ struct encoding {
     int64_t first, count;        /* the entries at hand */
     double *band;                /* holds them; NULL if the file is in the output's order */
     struct rectangle place;      /* of the band, taking the output's lines as rows */
-    int64_t strip_width;
+    struct rectangle strip;      /* the first part of it to read, perhaps with more rows */
 };
 
 static bool write_all(int descriptor, const struct bytes *bytes, struct error *error)
@@ -109,18 +111,20 @@ static bool encode_entries(struct encoding *encoding, struct error *error)
 static bool load_strip(void *context, struct piece *piece, struct error *error)
 {
     const struct encoding *encoding = context;
-    struct rectangle place = encoding->place;
-    int64_t start = piece->index * encoding->strip_width;
-    int64_t width = smaller(encoding->strip_width, place.columns - start);
-    struct rectangle area = {place.row, place.column + start, place.rows, width};
-    if (!encoding->layout.row_major)
-        area = (struct rectangle){area.column, area.row, area.columns, area.rows};
-    double *strip = (double *)bytes_room(&piece->input, width * place.rows * sizeof(double));
-    if (!matrix_file_read(encoding->encoder->writing->file, area, strip, place.rows, error))
+    struct rectangle place = encoding->place, strip = encoding->strip;
+    int64_t start = piece->index * strip.columns;
+    strip.column += start;
+    strip.columns = smaller(strip.columns, place.columns - start);
+    struct rectangle turned = {strip.column, strip.row, strip.columns, strip.rows};
+    double *values =
+        (double *)bytes_room(&piece->input, strip.rows * strip.columns * sizeof(double));
+    if (!matrix_file_read(encoding->encoder->writing->file,
+                          encoding->layout.row_major ? strip : turned, values, strip.rows, error))
         return false;
+    values += place.row - strip.row;
     for (int64_t i = 0; i < place.rows; i++)
-        for (int64_t j = 0; j < width; j++)
-            encoding->band[i * place.columns + start + j] = strip[j * place.rows + i];
+        for (int64_t j = 0; j < strip.columns; j++)
+            encoding->band[i * place.columns + start + j] = values[j * strip.rows + i];
     return true;
 }
 
@@ -133,10 +137,13 @@ static bool load_band(struct encoding *encoding, int64_t lines, int64_t length, 
     int64_t thickness = smaller(BAND_ENTRIES / length, PIECE_ENTRIES);
     place->rows = smaller(lines - place->row, larger(1, thickness));
     encoding->count = place->rows * place->columns;
-    encoding->strip_width = larger(STRIP_LEAST_WIDTH, PIECE_ENTRIES / place->rows);
+    struct rectangle *strip = &encoding->strip;
+    *strip = lines - place->rows <= SKIP_ENTRIES ? (struct rectangle){0, place->column, lines, 0}
+                                                 : *place;
+    strip->columns = larger(STRIP_LEAST_WIDTH, PIECE_ENTRIES / strip->rows);
     struct pipeline pipeline = {.context = encoding,
                                 .threads = encoding->encoder->writing->threads,
-                                .pieces = divide_up(place->columns, encoding->strip_width),
+                                .pieces = divide_up(place->columns, strip->columns),
                                 .work = load_strip};
     return pipeline_run(&pipeline, error);
 }

@@ -76,10 +76,6 @@ static bool read_coordinates(const struct body *body, struct record *record, str
     entry->value = 1;
     if (!body->market.pattern && !read_value(body, record, &entry->value, findings))
         return name_entry(row, column, problem);
-    if (body->market.mirror < 0 && row == column && entry->value != 0) {
-        error_format(problem, STATUS_BAD_INPUT, "not 0, so the matrix is not skew-symmetric");
-        return name_entry(row, column, problem);
-    }
     findings->above |= row < column;
     findings->below |= row > column;
     bool mirrored = body->market.mirror != 0 && row < column;

@@ -1,0 +1,101 @@
+"""invctl verify takes right inverses from anywhere, and no wrong one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.linalg
+from harness import random_matrix
+
+ORDER = 150
+SCALES = 10.0 ** np.random.default_rng(2).integers(-8, 9, ORDER)
+POINTS = np.linspace(0, 1, ORDER)
+TRIDIAGONAL = 2 * np.eye(ORDER) - np.eye(ORDER, k=1) - np.eye(ORDER, k=-1)
+RING = TRIDIAGONAL - np.eye(ORDER, k=ORDER - 1) - np.eye(ORDER, k=1 - ORDER)
+MATRICES = {
+    "one entry": np.array([[3.0]]),
+    "random": random_matrix(ORDER),
+    "huge": 1e150 * random_matrix(ORDER),
+    "scaled rows": SCALES[:, None] * TRIDIAGONAL,
+    "scaled columns": random_matrix(ORDER) * SCALES,
+    "diagonal": np.diag(SCALES),
+}
+
+
+def verify(sandbox, a, x, *options, code=0):
+    names = sandbox.save("a.npy", a), sandbox.save("x.npy", x)
+    return sandbox.report("verify", *names, *options, code=code)
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_one_wrong_entry_is_caught_however_the_matrix_is_scaled(sandbox, name):
+    a = MATRICES[name]
+    x = np.linalg.inv(a)
+    assert verify(sandbox, a, x)["passed"]
+    assert verify(sandbox, np.asfortranarray(a), np.asfortranarray(x))["passed"]
+    for place in (abs(x).argmax(), np.where(x != 0, abs(x), np.inf).argmin()):
+        wrong = x.copy()
+        wrong.flat[place] *= 1.001
+        assert not verify(sandbox, a, wrong, code=4)["passed"]
+
+
+def test_either_residual_will_do(sandbox):
+    a = np.exp(-((POINTS[:, None] - POINTS) ** 2) * 20) + 1e-9 * np.eye(ORDER)
+    x = np.linalg.inv(a)
+    assert verify(sandbox, a, x)["side"] == "AX - I"
+    assert verify(sandbox, a, x.T)["side"] == "XA - I"
+
+
+def test_the_largest_error_and_its_column_are_reported(sandbox):
+    a = random_matrix(ORDER)
+    x = np.linalg.inv(a)
+    x[5, 77] += 1e-4
+    expected = abs(a @ x - np.eye(ORDER)).max()
+    assert verify(sandbox, a, x, code=4)["max_error"] == pytest.approx(expected, rel=0.01)
+    assert "column 78" in sandbox.refusal("verify", "a.npy", "x.npy", code=4)
+
+
+@pytest.mark.parametrize("size", [0, 1e15, 1e100, 1e308])
+def test_nothing_is_the_inverse_of_a_singular_matrix(sandbox, size):
+    verify(sandbox, RING, np.linalg.pinv(RING) + size, code=4)
+    verify(sandbox, RING, np.full(RING.shape, float(size)), code=4)
+
+
+def test_scale_and_shift_are_honoured(sandbox):
+    a = random_matrix(ORDER)
+    x = np.linalg.inv(2 * np.eye(ORDER) - a)
+    verify(sandbox, a, x, "--scale", -1, "--shift", 2)
+    verify(sandbox, a, x, code=4)
+
+
+def test_float32_is_judged_to_its_own_precision(sandbox):
+    a = random_matrix(ORDER).astype("f4")
+    x = np.linalg.inv(a.astype(float)).astype("f4")
+    verify(sandbox, a, x)
+    verify(sandbox, a, scipy.linalg.inv(a))
+    verify(sandbox, a, x.astype(float), code=4)
+    x[3, 4] += abs(x).mean() / 100
+    verify(sandbox, a, x, code=4)
+
+
+@pytest.mark.parametrize("style", ["%.5g", "%.6f", "%.8e", "%.15g"])
+def test_text_is_judged_to_the_digits_that_it_has(sandbox, style):
+    a = random_matrix(40)
+    x = np.linalg.inv(a)
+    for code in (0, 4):
+        np.savetxt(sandbox / "x.txt", x, style)
+        sandbox.invctl("verify", sandbox.save("a.npy", a), "x.txt", code=code)
+        x[3, 4] += max(1e3 * 10.0 ** -int(style[2:-1]), 1e-8)
+
+
+def test_short_numbers_are_taken_as_exact(sandbox):
+    (sandbox / "x.csv").write_text("0.5,0\n0,0.26\n")
+    sandbox.invctl("verify", sandbox.save("a.npy", np.diag([2, 4])), "x.csv", code=4)
+
+
+def test_inputs_that_cannot_be_compared_are_refused(sandbox):
+    a = sandbox.save("a.npy", np.eye(2))
+    assert "one order" in sandbox.refusal("verify", a, sandbox.save("x.npy", np.eye(3)))
+    x = sandbox.save("x.npy", np.array([[1, 0], [np.nan, 1]]))
+    assert "x.npy: row 2, column 1 is NaN" in sandbox.refusal("verify", a, x)
+    pd.DataFrame(np.eye(2), list("ab"), list("cd")).to_csv(sandbox / "a.csv")
+    assert "labels do not agree" in sandbox.refusal("verify", "a.csv", "a.csv")

@@ -1,0 +1,14 @@
+/* The first two bytes give the shape, the type and whether the rest is gzipped. */
+#include "tests/fuzz/reader.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const char *const formats[] = {"raw", "raw32", "raw.gz", "raw32.gz"};
+    if (size < 2)
+        return 0;
+    struct input_options options = reader_options(formats[data[0] & 3]);
+    options.rows = data[1] & 15;
+    options.columns = data[1] >> 4;
+    reader_try(data + 2, size - 2, &options);
+    return 0;
+}

@@ -1,0 +1,134 @@
+#include "tests/fuzz/reader.h"
+
+#include "common/file.h"
+#include "common/memory.h"
+#include "invctl/formats/entries.h"
+#include "invctl/formats/format.h"
+#include "invctl/formats/look.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    /* A few bytes may rightly declare a vast sparse matrix, which would only waste time. */
+    FILE_BYTE_LIMIT = 4 << 20
+};
+
+static void require(bool condition, const char *what, const char *detail)
+{
+    if (!condition) {
+        fprintf(stderr, "%s: %s\n", what, detail);
+        abort();
+    }
+}
+
+struct input_options reader_options(const char *format)
+{
+    return (struct input_options){
+        .format = format, .header_rows = -1, .label_columns = -1, .threads = 1};
+}
+
+static bool read_file(int descriptor, const struct input_options *options,
+                      struct matrix_input *input, struct error *error)
+{
+    char *path = memory_format("/proc/self/fd/%d", descriptor);
+    struct matrix_file spool = {.descriptor = memfd_create("spool", 0)};
+    bool done = matrix_input_open_into(input, path, options, &spool, error);
+    close(spool.descriptor);
+    free(path);
+    return done;
+}
+
+static double *load(const struct matrix_input *input)
+{
+    struct error error = {0};
+    int64_t count = input->file.layout.rows * input->file.layout.columns;
+    double *values = memory_allocate(count, sizeof *values);
+    require(entries_read(&input->file, 0, count, values, &error) &&
+                entries_check(input->file.layout, 0, count, values, false, &error),
+            "a table's entries are not all there", error.message);
+    return values;
+}
+
+static void require_same_table(const struct matrix_input *first, const struct matrix_input *second)
+{
+    struct matrix_layout layout = first->file.layout;
+    require(layout.rows == second->file.layout.rows &&
+                layout.columns == second->file.layout.columns,
+            "reading back", "the shape changed");
+    double *one = load(first), *other = load(second);
+    require(memcmp(one, other, layout.rows * layout.columns * sizeof *one) == 0, "reading back",
+            "an entry changed");
+    free(one);
+    free(other);
+    for (int i = 0; i < 2; i++) {
+        const char *key = i == 0 ? LOOK_ROWS : LOOK_COLUMNS;
+        require(strcmp(look_axis(first->look, key).labels, look_axis(second->look, key).labels) ==
+                    0,
+                "reading back, the labels changed", key);
+    }
+}
+
+static void write_and_read_back(const struct matrix_input *input)
+{
+    struct error error = {0};
+    struct writing writing = {.file = &input->file,
+                              .look = input->look,
+                              .choice = {format_named("txt"), false},
+                              .descriptor = memfd_create("output", 0)};
+    struct input_options options = reader_options("txt");
+    struct matrix_input again;
+    require(table_write(&writing, &error), "writing", error.message);
+    /* Only an unusual separator has to be stated again. */
+    char separator = (char)json_integer_value(json_object_get(input->look, LOOK_SEPARATOR));
+    options.delimiter = strchr(",;\t| ", separator) ? 0 : separator;
+    require(read_file(writing.descriptor, &options, &again, &error), "reading back", error.message);
+    require_same_table(input, &again);
+    matrix_input_close(&again);
+    close(writing.descriptor);
+}
+
+static void check_look(const json_t *look)
+{
+    char *text = json_dumps(look, 0);
+    json_t *copy = text ? json_loads(text, 0, NULL) : NULL;
+    require(json_equal(look, copy), "the look does not survive JSON", text ? text : "");
+    json_decref(copy);
+    free(text);
+}
+
+static void check_message(const struct error *error)
+{
+    for (const char *byte = error->message; *byte != '\0'; byte++)
+        require((unsigned char)*byte >= ' ', "a control byte in a message", error->message);
+    require(error->status == STATUS_BAD_INPUT || strstr(error->message, "File too large") != NULL,
+            "not reported as bad input", error->message);
+}
+
+void reader_try(const uint8_t *data, size_t size, const struct input_options *options)
+{
+    struct rlimit limit, old;
+    signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_FSIZE, &old);
+    limit = (struct rlimit){FILE_BYTE_LIMIT, old.rlim_max};
+    struct error error = {0};
+    struct matrix_input input;
+    int descriptor = memfd_create("input", 0);
+    require(file_write_at(descriptor, data, (int64_t)size, 0, &error), "memfd", error.message);
+    setrlimit(RLIMIT_FSIZE, &limit);
+    bool accepted = read_file(descriptor, options, &input, &error);
+    setrlimit(RLIMIT_FSIZE, &old);
+    close(descriptor);
+    if (!accepted) {
+        check_message(&error);
+        return;
+    }
+    check_look(input.look);
+    if (json_object_get(input.look, LOOK_SEPARATOR) != NULL)
+        write_and_read_back(&input);
+    matrix_input_close(&input);
+}
