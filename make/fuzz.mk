@@ -13,11 +13,10 @@ $(BUILD)/lib/libfuzz.a: $(call objects,$(FUZZ_HELPERS))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(BUILD)/bin/fuzz_%: LDFLAGS += -fsanitize=fuzzer
 $(BUILD)/bin/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(call archives,fuzz invctl proto common)
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(call link,zlib)
+	@$(call link,zlib) -fsanitize=fuzzer
 
 # $(call run_fuzzers,NAMES)
 define run_fuzzers
