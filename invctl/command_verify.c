@@ -3,39 +3,46 @@
  *
  *     |(u r)^T (A x_j - e_j)|  <=  tolerance * r^T |A| |x_j|  +  what X's own rounding explains.
  *
- * Neither side depends on the scaling of A's columns. A huge X meets that bound for a singular A,
- * so the weighted residual must also be well below 1, which proves that A has an inverse and X is
- * near it. Only one of AX - I and XA - I need be small (dgetri's is the second), so either will do.
- */
+ * Neither side depends on the scaling of A's columns. Elimination that pivots on badly scaled rows
+ * meets this only for r = 1, which alone would overlook the small rows; such a column must still
+ * meet the weighted bound to half its digits.
+ *
+ * A huge X meets these bounds for a singular A, so the weighted residual must also be well below 1,
+ * which proves that A has an inverse and X is near it. Only one of AX - I and XA - I need be small
+ * (dgetri's is the second), so either will do. */
 #include "common/machine.h"
 #include "common/memory.h"
 #include "common/random.h"
 #include "invctl/commands.h"
 #include "invctl/formats/thin_product.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
-    /* The probes after these have no weights, and find the columns with the largest entries. */
     WEIGHTED_PROBES = 8,
-    /* The magnitudes that go through X. */
-    WEIGHT_LANE = 0,
-    PROBE_LANE = 1
+    PLAIN_PROBES = THIN_SIGNED - WEIGHTED_PROBES
 };
 
-/* Elimination that pivots on badly scaled rows, as LAPACK's does, needs this much. */
-#define ARITHMETIC_TOLERANCE (4096 * 0x1p-53)
+/* The magnitudes that go through X: r^T |A|, 1^T |A| and |(u r)^T A|. */
+enum {
+    WEIGHT_LANE,
+    PLAIN_LANE,
+    PROBE_LANE
+};
+
+#define DOUBLE_TOLERANCE (1024 * 0x1p-53)
 /* An X in float32 may also have been computed in it. */
-#define SINGLE_ARITHMETIC_TOLERANCE (2 * 0x1p-24)
+#define SINGLE_TOLERANCE (4 * 0x1p-24)
 /* A singular A leaves at least 1; the probes show less than this about once in 10,000 tries. */
 #define DISTANCE_LIMIT 0.25
 
 struct check {
     struct thin_matrix a, x;
     struct rounding rounding;
-    double tolerance;
+    double epsilon, tolerance;
     int64_t order;
     double *weights;
     struct thin_row *probes, *through_a, *through_x;
@@ -78,11 +85,26 @@ static bool make_probes(const struct check *check, bool left, struct error *erro
         double size = check->through_a[i].absolute[WEIGHT_LANE];
         double weight = check->weights[i] = isnormal(1 / size) ? 1 / size : 1;
         check->probes[i].absolute[WEIGHT_LANE] = weight;
+        check->probes[i].absolute[PLAIN_LANE] = 1;
         for (int k = 0; k < THIN_SIGNED; k++)
             check->probes[i].plain[k] =
                 random_gaussian(&state) * (k < WEIGHTED_PROBES ? weight : 1);
     }
     return true;
+}
+
+static double plain_miss(const struct thin_row *row)
+{
+    return root_mean_square(row->plain + WEIGHTED_PROBES, PLAIN_PROBES);
+}
+
+static double allowance(const struct check *check, const struct thin_row *row, double probe_sum)
+{
+    bool plainly_stable = plain_miss(row) <= check->tolerance * row->absolute[PLAIN_LANE];
+    double explained =
+        check->rounding.relative * row->absolute[PROBE_LANE] + check->rounding.absolute * probe_sum;
+    return (plainly_stable ? sqrt(check->epsilon) : check->tolerance) +
+           explained / row->absolute[WEIGHT_LANE];
 }
 
 /* Leaves the probes' products with AX - I in `through_x`. */
@@ -95,10 +117,10 @@ static struct verdict judge_columns(const struct check *check, double probe_sum)
             row->plain[k] -= check->probes[j].plain[k];
         double size = row->absolute[WEIGHT_LANE];
         double miss = root_mean_square(row->plain, WEIGHTED_PROBES);
-        double residual = isfinite(miss) && isfinite(size) ? miss / size : INFINITY;
-        double explained = check->rounding.relative * row->absolute[PROBE_LANE] +
-                           check->rounding.absolute * probe_sum;
-        double allowed = check->tolerance + (isfinite(residual) ? explained / size : 0);
+        double residual = isfinite(miss) && isnormal(size) ? miss / size : INFINITY;
+        double allowed = isfinite(residual) && residual > check->tolerance
+                             ? allowance(check, row, probe_sum)
+                             : check->tolerance;
         if (!(residual / allowed <= verdict.residual / verdict.allowed))
             verdict = (struct verdict){residual, allowed, j, verdict.distance};
         verdict.distance = hypot(verdict.distance, miss / check->weights[j]);
@@ -127,8 +149,7 @@ static int64_t take_largest_column(const struct check *check)
     int64_t largest = 0;
     double most = -1;
     for (int64_t j = 0; j < check->order; j++) {
-        double size = root_mean_square(check->through_x[j].plain + WEIGHTED_PROBES,
-                                       THIN_SIGNED - WEIGHTED_PROBES);
+        double size = plain_miss(&check->through_x[j]);
         if (size > most) {
             largest = j;
             most = size;
@@ -207,7 +228,8 @@ static bool verify(const struct options *options, const struct matrix_input *a,
               threads},
         .x = {options->operands[1], &x->file, 1, 0, threads},
         .rounding = x->rounding,
-        .tolerance = x->single_precision ? SINGLE_ARITHMETIC_TOLERANCE : ARITHMETIC_TOLERANCE,
+        .epsilon = x->single_precision ? FLT_EPSILON : DBL_EPSILON,
+        .tolerance = x->single_precision ? SINGLE_TOLERANCE : DOUBLE_TOLERANCE,
         .order = order,
         .weights = memory_allocate(order, sizeof(double)),
         .probes = memory_allocate(3 * order, sizeof(struct thin_row)),

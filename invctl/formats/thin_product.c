@@ -58,6 +58,7 @@ static struct thin_row dot(const double *entries, struct side side, const struct
 #pragma GCC unroll 16
         for (int k = 0; k < THIN_SIGNED; k++)
             sum.plain[k] += entry * vectors[i].plain[k];
+#pragma GCC unroll 16
         for (int k = 0; k < THIN_ABSOLUTE; k++)
             sum.absolute[k] += fabs(entry) * vectors[i].absolute[k];
     }

@@ -1,11 +1,11 @@
-/* A square matrix in a file times a dozen vectors, in one pass on all threads. */
+/* A square matrix in a file times a few vectors, in one pass on all threads. */
 #pragma once
 
 #include "common/matrix_file.h"
 
 enum {
-    THIN_SIGNED = 10,
-    THIN_ABSOLUTE = 2
+    THIN_SIGNED = 14,
+    THIN_ABSOLUTE = 3
 };
 
 /* One entry of each vector. */
