@@ -3,9 +3,9 @@
  *
  *     |(u r)^T (A x_j - e_j)|  <=  tolerance * r^T |A| |x_j|  +  what X's own rounding explains.
  *
- * Neither side depends on the scaling of A's columns. Elimination that pivots on badly scaled rows
- * meets this only for r = 1, which alone would overlook the small rows; such a column must still
- * meet the weighted bound to half its digits.
+ * Neither side depends on the scaling of A's columns. Elimination on a badly scaled matrix, as
+ * LAPACK does it, is stable only in plain norms, which alone would overlook the small rows; a
+ * column that is stable in those must still meet the weighted bound to about half its digits.
  *
  * A huge X meets these bounds for a singular A, so the weighted residual must also be well below 1,
  * which proves that A has an inverse and X is near it. Only one of AX - I and XA - I need be small
@@ -16,7 +16,6 @@
 #include "invctl/commands.h"
 #include "invctl/formats/thin_product.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,7 +25,7 @@ enum {
     PLAIN_PROBES = THIN_SIGNED - WEIGHTED_PROBES
 };
 
-/* The magnitudes that go through X: r^T |A|, 1^T |A| and |(u r)^T A|. */
+/* The magnitudes that go through X: r^T |A|, |A|_1 1^T and |(u r)^T A|. */
 enum {
     WEIGHT_LANE,
     PLAIN_LANE,
@@ -34,6 +33,7 @@ enum {
 };
 
 #define DOUBLE_TOLERANCE (1024 * 0x1p-53)
+#define UNSCALED_TOLERANCE 0x1p-28
 /* An X in float32 may also have been computed in it. */
 #define SINGLE_TOLERANCE (4 * 0x1p-24)
 /* A singular A leaves at least 1; the probes show less than this about once in 10,000 tries. */
@@ -42,7 +42,7 @@ enum {
 struct check {
     struct thin_matrix a, x;
     struct rounding rounding;
-    double epsilon, tolerance;
+    double tolerance;
     int64_t order;
     double *weights;
     struct thin_row *probes, *through_a, *through_x;
@@ -103,7 +103,7 @@ static double allowance(const struct check *check, const struct thin_row *row, d
     bool plainly_stable = plain_miss(row) <= check->tolerance * row->absolute[PLAIN_LANE];
     double explained =
         check->rounding.relative * row->absolute[PROBE_LANE] + check->rounding.absolute * probe_sum;
-    return (plainly_stable ? sqrt(check->epsilon) : check->tolerance) +
+    return (plainly_stable ? fmax(check->tolerance, UNSCALED_TOLERANCE) : check->tolerance) +
            explained / row->absolute[WEIGHT_LANE];
 }
 
@@ -134,9 +134,13 @@ static bool judge(const struct check *check, bool left, struct verdict *verdict,
     if (!make_probes(check, left, error) ||
         !thin_product(&check->a, !left, check->probes, check->through_a, error))
         return false;
-    double probe_sum = 0;
-    for (struct thin_row *row = check->through_a; row < check->through_a + check->order; row++)
+    double probe_sum = 0, norm = 0;
+    for (struct thin_row *row = check->through_a; row < check->through_a + check->order; row++) {
         probe_sum += row->absolute[PROBE_LANE] = root_mean_square(row->plain, WEIGHTED_PROBES);
+        norm = fmax(norm, row->absolute[PLAIN_LANE]);
+    }
+    for (int64_t i = 0; i < check->order; i++)
+        check->through_a[i].absolute[PLAIN_LANE] = norm;
     if (!thin_product(&check->x, !left, check->through_a, check->through_x, error))
         return false;
     *verdict = judge_columns(check, probe_sum);
@@ -228,7 +232,6 @@ static bool verify(const struct options *options, const struct matrix_input *a,
               threads},
         .x = {options->operands[1], &x->file, 1, 0, threads},
         .rounding = x->rounding,
-        .epsilon = x->single_precision ? FLT_EPSILON : DBL_EPSILON,
         .tolerance = x->single_precision ? SINGLE_TOLERANCE : DOUBLE_TOLERANCE,
         .order = order,
         .weights = memory_allocate(order, sizeof(double)),

@@ -1,6 +1,7 @@
 #include "invctl/formats/number_text.h"
 
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 
@@ -20,7 +21,8 @@ char *number_print(char text[NUMBER_TEXT_SIZE], double value, bool float32)
     char *limit = text + NUMBER_TEXT_SIZE;
     char *end = float32 ? std::to_chars(text, limit, static_cast<float>(value)).ptr
                         : std::to_chars(text, limit, value).ptr;
-    if (!std::memchr(text, '.', end - text) && !std::memchr(text, 'e', end - text)) {
+    double written = float32 ? static_cast<float>(value) : value;
+    if (written == std::trunc(written) && !std::memchr(text, 'e', end - text)) {
         *end++ = '.';
         *end++ = '0';
     }
