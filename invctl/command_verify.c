@@ -25,7 +25,7 @@ enum {
     PLAIN_PROBES = THIN_SIGNED - WEIGHTED_PROBES
 };
 
-/* The magnitudes that go through X: r^T |A|, |A|_1 1^T and |(u r)^T A|. */
+/* The magnitudes that go through X: r^T |A|, 1^T |A| and |(u r)^T A|. */
 enum {
     WEIGHT_LANE,
     PLAIN_LANE,
@@ -139,7 +139,9 @@ static bool judge(const struct check *check, bool left, struct verdict *verdict,
         probe_sum += row->absolute[PROBE_LANE] = root_mean_square(row->plain, WEIGHTED_PROBES);
         norm = fmax(norm, row->absolute[PLAIN_LANE]);
     }
-    for (int64_t i = 0; i < check->order; i++)
+    /* Pivoting is blind to the scale of columns but not of rows, so on the left only the norm
+     * holds. */
+    for (int64_t i = 0; i < check->order && left; i++)
         check->through_a[i].absolute[PLAIN_LANE] = norm;
     if (!thin_product(&check->x, !left, check->through_a, check->through_x, error))
         return false;

@@ -1,11 +1,13 @@
 #include "common/job.h"
 #include "invctl/formats/entries.h"
 #include "invctl/formats/format.h"
+#include "invctl/formats/look.h"
 #include "invctl/formats/temporary.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -116,6 +118,19 @@ static bool open_source(struct reading *reading, const char *path, struct error 
     return done;
 }
 
+/* A spreadsheet's totals are seldom meant as part of the matrix, but they may be. */
+static void note_totals(const struct matrix_input *input, const char *key, const char *line)
+{
+    struct axis axis = look_axis(input->look, key);
+    struct matrix_layout layout = input->file.layout;
+    int64_t count = strcmp(key, LOOK_ROWS) == 0 ? layout.rows : layout.columns;
+    const char *label = label_skip(axis.labels, (count - 1) * axis.levels);
+    if (count > 1 && (strncasecmp(label, "total", strlen("total")) == 0 ||
+                      strncasecmp(label, "sum\n", strlen("sum\n")) == 0))
+        fprintf(stderr, "note: the last %s, '%s', is read as part of the matrix\n", line,
+                excerpt_of(label, strcspn(label, "\n")).text);
+}
+
 bool matrix_input_open_into(struct matrix_input *input, const char *path,
                             const struct input_options *options, const struct matrix_file *spool,
                             struct error *error)
@@ -126,8 +141,11 @@ bool matrix_input_open_into(struct matrix_input *input, const char *path,
     bool done =
         open_source(&reading, path, error) && readers[reading.format->family](&reading, error);
     source_close(&reading.source);
-    if (done)
+    if (done) {
+        note_totals(input, LOOK_ROWS, "row");
+        note_totals(input, LOOK_COLUMNS, "column");
         return true;
+    }
     matrix_input_close(input);
     return error_wrap(error, "%s", strcmp(path, "-") == 0 ? "standard input" : path);
 }

@@ -154,8 +154,10 @@ bool record_next_cell(struct record *record, struct cell *cell)
     if (record->next == NULL)
         return false;
     const char *start = skip_padding(record->next, end, record->separator);
-    if (start == end && record->separator == SEPARATOR_BLANKS)
+    if (start == end && record->separator == SEPARATOR_BLANKS) {
+        record->next = NULL;
         return false;
+    }
     const char *close = start < end && *start == '"' ? closing_quote(start, end) : NULL;
     const char *text = close ? close : start;
     while (text < end && !separates(*text, record->separator))

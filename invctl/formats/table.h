@@ -63,7 +63,7 @@ void table_head_survey(struct table_head *head, struct table *table);
 /* The next cell's value, with quoted numbers as text where quotes mean that. */
 struct cell_value table_head_next(const struct table_head *head, struct record *record);
 
-/* A line that begins with '#' or '%', unless it is a row of the table whose label does. */
+/* A line that begins with '#' or '%', unless that is a label or the likes of #DIV/0!. */
 bool table_is_comment(const struct table *table, struct record record);
 
 bool table_layout_find(struct table_head *head, struct table *table,

@@ -124,9 +124,14 @@ bool table_is_comment(const struct table *table, struct record record)
 {
     if (!record_is_remark(record))
         return false;
+    struct cell cell;
+    struct record whole = record;
+    record_next_cell(&whole, &cell);
+    if (cell_value_of(cell, 0).kind == CELL_MISSING)
+        return false;
     record_skip_cells(&record, table->labels);
     int64_t numbers = 0;
-    for (struct cell cell; record_next_cell(&record, &cell) && numbers <= table->columns;) {
+    while (record_next_cell(&record, &cell) && numbers <= table->columns) {
         enum cell_kind kind = cell_value_of(cell, table->decimal_mark).kind;
         if (kind == CELL_TEXT)
             return true;

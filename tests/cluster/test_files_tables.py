@@ -98,6 +98,7 @@ SPELLINGS = {
     "spreadsheet decimal comma and spaces": GERMAN.replace(";", " "),
     "title": "The matrix of 2020\n" + PLAIN.replace(",", " "),
     "title and short header": "My table\n" + labelled(["a,b,c"], *"abc"),
+    "trailing spaces": PLAIN.replace(",", " ").replace("\n", "  \n"),
     "old line ends": PLAIN.replace("\n", "\r"),
     "typeset minus": PLAIN.replace("-", "\u2212"),
 }
@@ -155,8 +156,6 @@ def test_a_bad_cell_is_named_wherever_it_is(sandbox, bad):
         for row, column in [(0, 0), (0, 2), (1, 0), (2, 2)]:
             cells = [line.split(",") for line in ROWS]
             cells[row][column] = bad
-            if not header and bad.startswith("#") and column == 0:
-                continue
             text = header + "".join(labels[i] + ",".join(cells[i]) + "\n" for i in range(3))
             message = convert(sandbox, text, "a.npy", code=2).stderr
             assert f"row {row + 1}, column {column + 1} is" in message, text
@@ -211,6 +210,10 @@ def test_labels_pass_through_as_bytes(sandbox):
     assert rewritten(sandbox, text) == text
     assert "drops the labels" in convert(sandbox, text, "a.npy").stderr
     assert convert(sandbox, PLAIN, "a.npy").stderr == ""
+
+
+def test_totals_are_pointed_out(sandbox):
+    assert "row, 'Total'" in convert(sandbox, ",a\nx,1\nTotal,1\n", "b.csv").stderr
 
 
 def test_formulas_stay_text_and_read_back_unchanged(sandbox):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 import scipy.linalg
 from harness import random_matrix
 
@@ -43,6 +44,13 @@ def test_either_residual_will_do(sandbox):
     x = np.linalg.inv(a)
     assert verify(sandbox, a, x)["side"] == "AX - I"
     assert verify(sandbox, a, x.T)["side"] == "XA - I"
+
+
+def test_lapack_passes_on_badly_scaled_public_matrices(sandbox, matrices):
+    for name in ("west0479", "reorientation_1"):
+        a = scipy.io.mmread(matrices / f"real/{name}.mtx").toarray()
+        verify(sandbox, a, np.linalg.inv(a))
+        verify(sandbox, a, scipy.linalg.inv(a))
 
 
 def test_the_largest_error_and_its_column_are_reported(sandbox):
