@@ -47,7 +47,8 @@ enum kernel_id {
      * state's columns by z or by the weights, and makes a result of it by undoing the scaling. */
     KERNEL_FINISH,
     /* (row, column) survey -> [mirror image]. Makes a result of a tile of a product C, and reports
-     * its share of u^T C v. */
+     * its share of u^T C v. With CALL_TRANSPOSE_A it is a tile of C^T, and only the image counts.
+     */
     KERNEL_FINISH_PRODUCT,
     /* tally. Adds it to the state, which is a tally of every column in order. */
     KERNEL_GATHER,

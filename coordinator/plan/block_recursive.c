@@ -214,7 +214,7 @@ static uint32_t load_tile(struct builder *builder, int64_t i, int64_t j)
     struct rectangle area = {builder_start(builder, i), builder_start(builder, j),
                              builder_width(builder, i), builder_width(builder, j)};
     uint32_t lane = place(builder, i, j);
-    builder->priority = UINT32_MAX - 1; /* as late as its first reader allows */
+    builder->priority = UNHURRIED;
     builder_load(builder, lane, builder_input(builder->request, 0), area, 0);
     return plan_output_state(builder->plan, 0, NOWHERE);
 }

@@ -74,7 +74,7 @@ void builder_order(struct builder *builder, int64_t phase, int64_t index, int64_
     if (groups > 1)
         turn += phase * groups;
     int64_t stages = MOST_SWEEPS * builder->panels + 1;
-    builder->priority = smaller((turn * stages + stage) * URGENCY_COUNT + urgency, UINT32_MAX - 1);
+    builder->priority = smaller((turn * stages + stage) * URGENCY_COUNT + urgency, UNHURRIED);
 }
 
 void builder_step(struct builder *builder, struct kernel_call call, struct operands operands,
@@ -129,7 +129,10 @@ void builder_rank_update(struct builder *builder, struct kernel_call call, uint3
     struct work work = product_work(builder, call.flags, depth);
     double n = (double)current_state(builder).lines, triangle = n * n * (double)depth;
     work.flops -= triangle;
-    work.slow_flops = triangle / 8;
+    /* Users do not count the zeros of an operand that ends in a triangle. */
+    double zeros = call.flags & CALL_IDENTITY ? (work.flops + triangle / 3) / 2 : 0;
+    work.flops -= zeros;
+    work.slow_flops = zeros + triangle / 8;
     builder_step(builder, call, OPERANDS(a), work);
 }
 
@@ -183,7 +186,7 @@ uint32_t builder_tally(struct builder *builder, int64_t columns)
 void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t count)
 {
     /* These steps are quick, but must not hurry the chains that they wait for. */
-    builder->priority = UINT32_MAX - 1;
+    builder->priority = UNHURRIED;
     plan_chain(builder->plan, 0, builder_panel(builder->n, TALLY_COLUMNS));
     for (int64_t i = 0; i < count; i++)
         builder_pass(builder, CALL(KERNEL_GATHER, i > 0 ? CALL_ACCUMULATE : 0, 0),

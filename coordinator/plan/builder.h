@@ -25,10 +25,13 @@ struct operands {
 #define CALL(kernel, flags, ...) ((struct kernel_call){kernel, flags, {__VA_ARGS__}})
 #define NOWHERE ((struct placement){0})
 
+/* The priority of a step that should run as late as the steps that need it allow. */
+#define UNHURRIED (UINT32_MAX - 1)
+
 /* What a step does, from which its time follows. */
 struct work {
     double flops;
-    double slow_flops; /* those of them that go at about half of dgemm's speed */
+    double slow_flops; /* the time, in flops, that is lost to slower code or spent on zeros */
     double passes;     /* entries that are read or written outside dgemm's inner loop */
 };
 

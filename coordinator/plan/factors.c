@@ -23,8 +23,8 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
                      CALL_NUMBERED);
         for (int64_t k = 0; k < j; k++) {
             order_panel(builder, j, k);
-            factors_apply_lower(builder, (struct swept){factors, 0, n, width, CALL_NUMBERED, true},
-                                k);
+            factors_apply_lower(
+                builder, (struct swept){factors, 0, n, width, CALL_NUMBERED, .counted = true}, k);
         }
         double m = (double)(n - start), b = (double)width, flops = b * b * (m - b / 3);
         uint16_t flags = exported && !request->inverse_factors ? CALL_TOLERANT : 0;

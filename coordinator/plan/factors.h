@@ -20,6 +20,7 @@ struct swept {
     int64_t first_row, rows, columns; /* the part of the matrix's rows that it has */
     uint16_t flags;                   /* for every step */
     bool counted;                     /* its flops are among those that users count */
+    bool triangular;                  /* it is a panel of U^-1, whose zeros users do not count */
 };
 
 /* Adds the step that applies the inverse of panel k of L, or of U. For Cholesky, U is L^T. */

@@ -26,7 +26,7 @@ void plan_lu_inverse(struct builder *builder)
             factors_apply_upper(builder, state, k);
         }
         uint16_t flags = CALL_CHECKED | CALL_IDENTITY | (diagonal ? CALL_TALLIED : 0);
-        builder_pass(builder, CALL(KERNEL_FINISH, flags, 0), OPERANDS(builder->survey), 1);
+        builder_pass(builder, CALL(KERNEL_FINISH, flags, 0), OPERANDS(builder->survey), 2);
         if (diagonal)
             tallies[j] = builder_tally(builder, state.columns);
         else
@@ -45,7 +45,8 @@ static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, i
     int64_t panels = builder->panels;
     plan_chain(builder->plan, j, builder_panel(start + width, width));
     for (int64_t k = panels - 1; k >= j; k--) {
-        uint16_t flags = CALL_UPPER | (k < panels - 1 ? CALL_ACCUMULATE : 0);
+        uint16_t flags =
+            CALL_UPPER | (k < panels - 1 ? CALL_ACCUMULATE : 0) | (k == j ? CALL_IDENTITY : 0);
         builder_order(builder, 2, j, 3 * panels - k, URGENCY_RESULT);
         builder_rank_update(builder, CALL(KERNEL_RANK_UPDATE, flags, 0, start), w[k],
                             builder_width(builder, k));

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 #define ROUNDOFF 0x1p-53
-#define RESIDUAL_LIMIT 100.0 /* roundoffs */
+#define RESIDUAL_LIMIT 100.0 /* roundoffs, for a small matrix */
 #define GROWTH_LIMIT 1000.0  /* beyond the order; with more, a zero pivot proves nothing */
 #define PUBLISHED_LIMIT 1e-5 /* on max |I - A X|, as Liu, Liang and Ansari set it */
 
@@ -18,15 +18,16 @@ struct worst {
 /* The outcomes of all chains, taken together. */
 struct findings {
     double log_det, growth;
-    bool negative, overflow;
-    int64_t breakdown;      /* the first column without a pivot, from 1 */
-    double inverse_norm;    /* |S^-1|_1, or an estimate; 0 if there is none */
-    double first_norm;      /* of the factor that `factor` weighs first */
-    struct worst inverse;   /* |z y - u| / |y|_1, over columns of the inverse */
-    struct worst tallied;   /* |z y - u| */
-    struct worst other;     /* of a solution or a factor */
-    double residual_entry;  /* the largest in the columns of I - A X that were computed */
-    double weighed[PROBES]; /* of a product */
+    bool negative;
+    bool overflow, inverse_overflow; /* of the result, and of S^-1 */
+    int64_t breakdown;               /* the first column without a pivot, from 1 */
+    double inverse_norm;             /* |S^-1|_1, or an estimate; 0 if there is none */
+    double first_norm;               /* of the factor that `factor` weighs first */
+    struct worst inverse;            /* |z y - u| / |y|_1, over columns of the inverse */
+    struct worst tallied;            /* |z y - u| */
+    struct worst other;              /* of a solution or a factor */
+    double residual_entry;           /* the largest in the columns of I - A X that were computed */
+    double weighed[PROBES];          /* of a product */
 };
 
 struct trial {
@@ -64,6 +65,7 @@ static void note_chain(struct findings *findings, struct kernel_call call, bool 
         note_leaf(findings, numbers);
         return;
     case KERNEL_FINISH:
+        findings->inverse_overflow |= whole_inverse && numbers[OUTCOME_NORM] == DBL_MAX;
         note_worst(whole_inverse ? &findings->inverse : &findings->other, numbers);
         if (whole_inverse)
             findings->inverse_norm = fmax(findings->inverse_norm, numbers[OUTCOME_NORM]);
@@ -133,14 +135,16 @@ static bool refuse_growth(struct trial *trial, const char *symptom)
 }
 
 /* Records a residual, which is relative to `size` times |S|_1, and holds it to the limit. */
-static bool check(struct trial *trial, struct worst worst, double size, double roundoffs)
+static bool check(struct trial *trial, struct worst worst, double size)
 {
+    /* Where a large entry meets n equal small ones, as in I + c J, their roundings add up. */
+    double limit = (RESIDUAL_LIMIT + (double)trial->request->inputs[0].rows / 2) * ROUNDOFF;
     struct verdict *verdict = trial->verdict;
     double residual = worst.residual;
     if (residual > 0 && residual < DBL_MAX)
         residual = fmin(residual / size / trial->found[FOUND_NORM], DBL_MAX);
     verdict->residual = fmax(verdict->residual, residual);
-    if (residual <= roundoffs * ROUNDOFF)
+    if (residual <= limit)
         return true;
     return refuse_growth(trial, "the result failed its accuracy check") &&
            error_set(
@@ -148,7 +152,7 @@ static bool check(struct trial *trial, struct worst worst, double size, double r
                "the result failed its accuracy check at column %" PRId64
                " (residual %.1e, limit %.1e); run it again, and test the workers' machines if "
                "it then passes",
-               worst.column, residual, roundoffs * ROUNDOFF);
+               worst.column, residual, limit);
 }
 
 static bool call_singular(struct trial *trial)
@@ -180,8 +184,7 @@ static double rcond_of(const struct trial *trial)
 /* A singular matrix has factors too. */
 static void judge_factors(struct trial *trial)
 {
-    double n = (double)trial->request->inputs[0].rows;
-    if (!refuse_overflow(trial) || !check(trial, trial->findings.other, 1, RESIDUAL_LIMIT + n))
+    if (!refuse_overflow(trial) || !check(trial, trial->findings.other, 1))
         return;
     set_determinant(trial);
     set_digits(trial->verdict, 1);
@@ -192,21 +195,21 @@ static bool judge_solution(struct trial *trial)
     const struct findings *findings = &trial->findings;
     struct verdict *verdict = trial->verdict;
     bool factor = trial->request->operation == OPERATION_FACTOR;
-    if (findings->breakdown != 0 || findings->inverse_norm == DBL_MAX) {
+    if (findings->breakdown != 0 || findings->inverse_overflow) {
         if (!refuse_growth(trial, "the factorization broke down"))
             return false;
         verdict->rcond = 0;
         return call_singular(trial);
     }
-    if (!check(trial, findings->inverse, 1, RESIDUAL_LIMIT) ||
-        !check(trial, findings->tallied, findings->inverse_norm, RESIDUAL_LIMIT))
+    if (!check(trial, findings->inverse, 1) ||
+        !check(trial, findings->tallied, findings->inverse_norm))
         return false;
     verdict->rcond = rcond_of(trial);
     /* `factor` does not equilibrate, and bad scaling alone does not make a matrix singular. */
     if (verdict->rcond < ROUNDOFF && !(factor && trial->found[FOUND_BADLY_SCALED] != 0))
         return call_singular(trial);
     if (!refuse_overflow(trial) ||
-        !check(trial, findings->other, factor ? findings->first_norm : 1, RESIDUAL_LIMIT))
+        !check(trial, findings->other, factor ? findings->first_norm : 1))
         return false;
     set_determinant(trial);
     set_digits(verdict, verdict->rcond);

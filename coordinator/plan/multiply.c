@@ -10,13 +10,14 @@ struct product {
     struct tiling tiling;
     uint32_t *a, *b; /* tiles by row of A and by column of B, then along the inner dimension */
     uint16_t flags;  /* how those are transposed */
+    bool turned; /* both are, so the chains sum tiles of C^T = B^T A^T, which dgemm does faster */
 };
 
 static uint32_t lane_of(const struct product *product, int64_t i, int64_t j)
 {
     const struct tiling *tiling = &product->tiling;
     switch (product->builder->recipe->split) {
-    /* Lanes are dealt in rising order, which is fairest if the longest come first. */
+    /* Lanes are dealt in rising order, so the longest bands of a triangle come first. */
     case SPLIT_ROWS:
         return i;
     case SPLIT_COLUMNS:
@@ -40,7 +41,10 @@ static void declare_operands(struct product *product)
     bool formed = builder_changes_a(builder->request);
     product->flags = (!formed && builder_input_is_flipped(a) ? CALL_TRANSPOSE_A : 0) |
                      (builder_input_is_flipped(b) ? CALL_TRANSPOSE_B : 0);
-    builder->priority = UINT32_MAX - 1;
+    product->turned = product->flags == (CALL_TRANSPOSE_A | CALL_TRANSPOSE_B);
+    if (product->turned)
+        product->flags = 0;
+    builder->priority = UNHURRIED;
     for (int64_t k = 0; k < tiling.inner.count; k++) {
         int64_t start = k * tiling.inner.size, depth = partition_length(tiling.inner, k);
         for (int64_t i = 0; i < tiling.rows.count; i++) {
@@ -70,7 +74,8 @@ static void plan_terms(const struct product *product, int64_t i, int64_t j, int6
     struct builder *builder = product->builder;
     struct tiling tiling = product->tiling;
     int64_t m = partition_length(tiling.rows, i), n = partition_length(tiling.columns, j);
-    plan_chain(builder->plan, lane_of(product, i, j) + layer, builder_panel(m, n));
+    plan_chain(builder->plan, lane_of(product, i, j) + layer,
+               product->turned ? builder_panel(n, m) : builder_panel(m, n));
     for (int64_t k = layer; k < tiling.inner.count; k += tiling.layers) {
         uint32_t a = product->a[i * tiling.inner.count + k];
         uint32_t b = product->b[j * tiling.inner.count + k];
@@ -78,6 +83,8 @@ static void plan_terms(const struct product *product, int64_t i, int64_t j, int6
         int64_t depth = partition_length(tiling.inner, k);
         if (a == b)
             builder_rank_update(builder, CALL(KERNEL_RANK_UPDATE, flags | CALL_UPPER, 0), a, depth);
+        else if (product->turned)
+            builder_multiply(builder, flags, b, a, depth);
         else
             builder_multiply(builder, flags, a, b, depth);
     }
@@ -97,9 +104,15 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
     for (int64_t layer = 1; layer < tiling.layers; layer++)
         builder_pass(builder, CALL(KERNEL_COPY, CALL_ACCUMULATE, 0), OPERANDS(partial_sums[layer]),
                      2);
+    if (product->turned) {
+        builder_pass(builder, CALL(KERNEL_FINISH_PRODUCT, CALL_TRANSPOSE_A, column, row),
+                     OPERANDS(builder->survey), 5);
+        builder_image(builder, partition_length(tiling.columns, j), row);
+        return;
+    }
     builder_pass(builder,
                  CALL(KERNEL_FINISH_PRODUCT, tiling.symmetric ? CALL_MIRRORED : 0, row, column),
-                 OPERANDS(builder->survey), tiling.symmetric ? 5 : 1);
+                 OPERANDS(builder->survey), tiling.symmetric ? 5 : 2);
     builder_result(builder, 0, row);
     if (tiling.symmetric && i < j)
         builder_image(builder, tiling.rows.size, column);

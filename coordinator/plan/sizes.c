@@ -2,20 +2,22 @@
 
 enum {
     LINE = 8,
-    /* dgemm is near its best from the second width on; the widest also keeps huge plans small. */
     NARROWEST_PANEL = 128,
-    GOOD_PANEL = 768,
-    WIDEST_PANEL = 1024,
+    DEPTH = 384, /* of the inner dimension that dgemm takes at a time, or a multiple of it */
+    GOOD_PANEL = 2 * DEPTH,
+    WIDEST_PANEL = 1024, /* gains little speed, but keeps a huge plan small */
     MANY_PANELS = 128,
-    /* With fewer, workers would wait for each other's leaves. */
-    PANELS_PER_WORKER = 4,
-    FEWEST_PANELS = 8,
+    PANELS_PER_WORKER = 4, /* with fewer, workers would wait for each other's leaves */
+    /* Leaves and substitution are slower than dgemm, and weigh less in the work of an LU inverse.
+     */
+    PANELS_OF_INVERSE = 8,
+    PANELS_OF_OTHERS = 14,
     PANELS_IN_MEMORY = 9,
     PANELS_IN_TRANSIT =
         3,              /* a source or a leaf's outputs, and factor panels in use or on the way */
     MOST_PANELS = 4000, /* an inverse then stays below PLAN_STEP_LIMIT */
     SMALLEST_TILE = 256,
-    LARGEST_TILE = 2048,
+    LARGEST_TILE = 3072,
     TILES_IN_MEMORY = 12,
     SMALL_PANEL_ENTRIES = 1 << 18,
     LONG_INNER = 16, /* times the product's larger side */
@@ -43,7 +45,9 @@ int64_t sizes_block(const struct job_request *request, const struct recipe *reci
 {
     struct cluster_size cluster = recipe->cluster;
     int64_t n = request->inputs[0].rows;
-    int64_t width = n / larger(FEWEST_PANELS, PANELS_PER_WORKER * cluster.workers);
+    bool heavy = request->operation == OPERATION_INVERT && recipe->method != METHOD_CHOLESKY;
+    int64_t width = n / larger(heavy ? PANELS_OF_INVERSE : PANELS_OF_OTHERS,
+                               PANELS_PER_WORKER * cluster.workers);
     if (n <= 2 * NARROWEST_PANEL)
         width = n;
     if (recipe->method == METHOD_BLOCK_RECURSIVE) {
@@ -53,6 +57,9 @@ int64_t sizes_block(const struct job_request *request, const struct recipe *reci
     width = smaller(larger(width, NARROWEST_PANEL),
                     n > MANY_PANELS * GOOD_PANEL ? WIDEST_PANEL : GOOD_PANEL);
     width = smaller(width, entries_in_memory(cluster) / PANELS_IN_MEMORY / (n + HEADER_SIZE));
+    /* A little more than dgemm's depth would be cut into two shallow halves. */
+    if (width > DEPTH && width < (heavy ? DEPTH * 4 / 3 : GOOD_PANEL))
+        width = DEPTH;
     width = larger(width, divide_up(n, MOST_PANELS));
     bool plenty = n / width >= 2 * cluster.workers && n / width + cluster.workers < MOST_PANELS;
     return partition_evenly(n, width, plenty ? cluster.workers : 1).size;

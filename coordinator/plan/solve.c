@@ -18,9 +18,9 @@ void plan_solve(struct builder *builder)
         struct rectangle area = {0, j * width, b.rows, smaller(width, b.columns - j * width)};
         builder_order(builder, 1, j, 0, URGENCY_RESULT);
         builder_load(builder, travels ? 0 : builder->panels + j, b, area, CALL_CHECKED);
-        factors_solve(builder, (struct swept){factors, 0, b.rows, area.columns, 0, true}, j,
+        factors_solve(builder, (struct swept){factors, 0, b.rows, area.columns, .counted = true}, j,
                       travels);
-        builder_pass(builder, CALL(KERNEL_FINISH, CALL_CHECKED, 0), OPERANDS(builder->survey), 1);
+        builder_pass(builder, CALL(KERNEL_FINISH, CALL_CHECKED, 0), OPERANDS(builder->survey), 2);
         builder_result(builder, 0, 0);
     }
     factors_estimate(builder, factors);

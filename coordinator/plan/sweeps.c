@@ -15,8 +15,13 @@ static void apply(struct builder *builder, struct swept state, int64_t k, uint32
     struct work work = {(b + 2 * rest) * b * n, b * b * n / 2, (b + rest) * b};
     if (flags & CALL_IDENTITY)
         work = (struct work){(b / 3 + rest) * b * n, (b + rest) * b * n / 2, 2 * (b + rest) * b};
-    if (!state.counted)
-        work = (struct work){0, work.flops + work.slow_flops, work.passes};
+    double uncounted = state.counted ? 0 : work.flops;
+    if (state.triangular && row + width == state.rows)
+        uncounted = work.flops - (b / 3 + rest) * b * n;
+    else if (state.triangular && is_cholesky(builder))
+        uncounted = b * n * n;
+    work.flops -= uncounted;
+    work.slow_flops += uncounted;
     builder_step(builder, CALL(KERNEL_ELIMINATE, flags, row), OPERANDS(panel), work);
 }
 
@@ -54,8 +59,12 @@ void factors_invert_upper(struct builder *builder, const struct factor_blocks *f
                           int64_t stage)
 {
     int64_t start = builder_start(builder, j), last = builder->panels - 1;
-    struct swept state = {factors, 0, builder_start(builder, j + 1), builder_width(builder, j),
-                          .counted = true};
+    struct swept state = {factors,
+                          0,
+                          builder_start(builder, j + 1),
+                          builder_width(builder, j),
+                          .counted = true,
+                          .triangular = true};
     plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
     builder_order(builder, 1, j, stage + last - j, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->survey), 2);
@@ -104,7 +113,7 @@ void factors_solve(struct builder *builder, struct swept state, int64_t index, b
  */
 void factors_estimate(struct builder *builder, const struct factor_blocks *factors)
 {
-    struct walk walk = {{factors, 0, builder->n, 1, CALL_TRANSPOSE_A, false},
+    struct walk walk = {{factors, 0, builder->n, 1, .flags = CALL_TRANSPOSE_A},
                         .travels = builder->recipe->cluster.workers > 1};
     plan_chain(builder->plan, 0, builder_panel(builder->n, 1));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);

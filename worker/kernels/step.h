@@ -36,9 +36,10 @@ bool step_gather(const struct step *step);
 bool step_audit(const struct step *step);
 bool step_select(const struct step *step);
 
-static inline bool step_has(const struct step *step, enum call_flag flag)
+/* Whether the call has any of these flags. */
+static inline bool step_has(const struct step *step, unsigned flags)
 {
-    return (step->flags & flag) != 0;
+    return (step->flags & flags) != 0;
 }
 
 /* Operand 0 or 1, transposed if the call says so. */

@@ -90,6 +90,15 @@ static void tally_column(const struct finish *finish, int64_t j)
         *view_at(finish->tally, j, TALLY_DIAGONAL) = *view_at(finish->state, diagonal, j);
 }
 
+/* An overflow leaves huge entries among its NaNs. NaNs alone are damage, and say nothing of S. */
+static bool shows_overflow(struct view column)
+{
+    for (int64_t i = 0; i < column.rows; i++)
+        if (fabs(column.values[i]) > sqrt(DBL_MAX))
+            return true;
+    return false;
+}
+
 static void finish_columns(void *context, struct range range)
 {
     const struct finish *finish = context;
@@ -100,6 +109,8 @@ static void finish_columns(void *context, struct range range)
             header[HEADER_COLUMN] = (double)(finish->column + j);
         weigh_column(view_at(state, 0, j), view_rows(finish->weights, finish->row, state.rows),
                      header);
+        if (isnan(header[HEADER_NORM]) && !shows_overflow(view_columns(state, j, 1)))
+            header[HEADER_NORM] = 0;
         if (survey_constant(finish->survey, CONSTANT_EQUILIBRATED) != 0)
             unscale_column(finish, j);
         header[HEADER_LARGEST] = view_largest(view_columns(state, j, 1));
@@ -136,10 +147,10 @@ static bool begin(const struct step *step, struct finish *finish)
                               step->operands[step->operand_count - 1],
                               .row = step->arguments[0],
                               .column = step->arguments[1]};
-    if (!step_has(step, CALL_MIRRORED))
+    if (!step_has(step, CALL_MIRRORED | CALL_TRANSPOSE_A))
         return true;
     int64_t end = finish->row + state.rows;
-    finish->has_diagonal_block = end > finish->column;
+    finish->has_diagonal_block = step_has(step, CALL_MIRRORED) && end > finish->column;
     finish->mirrored_rows = state.rows - (finish->has_diagonal_block ? state.columns : 0);
     if (finish->has_diagonal_block &&
         (end != finish->column + state.columns || finish->mirrored_rows < 0))
@@ -178,6 +189,7 @@ bool step_finish(const struct step *step)
         finish.tally = step->outputs[step->output_count - 1];
     if (!survey_covers(finish.survey, extent) || finish.weights.rows < extent ||
         finish.weights.columns < PROBES || (mirrored && !tallied) ||
+        step_has(step, CALL_TRANSPOSE_A) ||
         (tallied &&
          !view_has_size(finish.tally, state.columns + finish.mirrored_rows, TALLY_COLUMNS)))
         return false;
@@ -238,7 +250,8 @@ bool step_finish_product(const struct step *step)
     panel_number_columns(step->state, finish.column);
     fill_diagonal_block(&finish);
     emit_image(&finish);
-    report_product(finish, step->state, finish.row, finish.column);
+    if (!step_has(step, CALL_TRANSPOSE_A))
+        report_product(finish, step->state, finish.row, finish.column);
     if (finish.image.values != NULL)
         report_product(finish, finish.image, finish.column, finish.row);
     return true;

@@ -1,0 +1,344 @@
+/* The planners and kernels together, run by the interpreter. */
+#include "proto/kernel_call.h"
+#include "tests/unit/interpreter.h"
+#include "worker/kernels/kernel.h"
+
+#include <cblas.h>
+#include <float.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+/* A job on column-major inputs of random entries, which a test may change before it runs. */
+struct trial {
+    struct interpretation job;
+    double *a, *b;
+    int64_t n;
+};
+
+static const struct kind {
+    enum operation operation;
+    enum method method;
+    bool inverse_factors, diagonal, gram;
+} kinds[] = {
+    {OPERATION_INVERT, .method = METHOD_LU},
+    {OPERATION_INVERT, .method = METHOD_CHOLESKY},
+    {OPERATION_INVERT, .method = METHOD_BLOCK_RECURSIVE},
+    {OPERATION_INVERT, METHOD_LU, .diagonal = true},
+    {OPERATION_INVERT, METHOD_CHOLESKY, .diagonal = true},
+    {OPERATION_SOLVE, .method = METHOD_LU},
+    {OPERATION_SOLVE, .method = METHOD_CHOLESKY},
+    {OPERATION_FACTOR, .method = METHOD_LU},
+    {OPERATION_FACTOR, METHOD_LU, .inverse_factors = true},
+    {OPERATION_MULTIPLY, .method = METHOD_AUTO},
+    {OPERATION_MULTIPLY, .gram = true},
+};
+static const struct kind *const LU = &kinds[0], *const CHOLESKY = &kinds[1],
+                                *const SOLVE = &kinds[5];
+
+static double *random_entries(int64_t count, uint64_t seed)
+{
+    double *entries = memory_allocate(count, sizeof *entries);
+    for (int64_t i = 0; i < count; i++)
+        entries[i] = 2 * random_uniform(&seed) - 1;
+    return entries;
+}
+
+static struct trial prepare(const struct kind *kind, int64_t n, int64_t block_size)
+{
+    struct trial trial = {.a = random_entries(n * n, n), .b = random_entries(n * n, ~n), .n = n};
+    bool symmetric = kind->method == METHOD_CHOLESKY;
+    for (int64_t j = 0; symmetric && j < n; j++)
+        for (int64_t i = 0; i <= j; i++)
+            trial.a[j * n + i] = trial.a[i * n + j] + (i == j ? (double)n + 1 : 0);
+    trial.job = (struct interpretation){
+        .request = {kind->operation, kind->method, .inputs = {{n, n, false}, {n, n, false}},
+                    .same_input = kind->gram, .symmetric = symmetric, .transpose_a = kind->gram,
+                    .inverse_factors = kind->inverse_factors, .diagonal = kind->diagonal,
+                    .scale = 1, .block_size = block_size},
+        .cluster = {3, 4, 1 << 30},
+        .inputs = {trial.a, trial.b}};
+    return trial;
+}
+
+static void release(struct trial *trial)
+{
+    interpreter_free(&trial->job);
+    free(trial->a);
+    free(trial->b);
+}
+
+static void fill(struct trial *trial, double diagonal, double above, double below)
+{
+    for (int64_t j = 0; j < trial->n; j++)
+        for (int64_t i = 0; i < trial->n; i++)
+            trial->a[j * trial->n + i] = i == j ? diagonal : i < j ? above : below;
+}
+
+static double norm(const double *a, int64_t n)
+{
+    double largest = 0;
+    for (int64_t j = 0; j < n; j++)
+        largest = fmax(largest, cblas_dasum(n, a + j * n, 1));
+    return largest;
+}
+
+/* |a b - c| / (n |a| |b| eps), where c is the identity if it is NULL. */
+static double residual(const double *a, const double *b, const double *c, int64_t n)
+{
+    double *error = memory_allocate(n * n, sizeof *error);
+    for (int64_t i = 0; i < n * n; i++)
+        error[i] = c != NULL ? c[i] : i % (n + 1) == 0;
+    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, a, n, b, n, -1, error, n);
+    double size = norm(error, n) / norm(a, n) / norm(b, n) / (double)n / DBL_EPSILON;
+    free(error);
+    return size;
+}
+
+static void inverses_and_solutions_are_right_at_every_panel_boundary(void **state)
+{
+    (void)state;
+    const int64_t orders[] = {3, 7, 8, 9, 17, 70}, widths[] = {1, 8, 33, 1000};
+    for (size_t i = 0; i < COUNT_OF(orders) * COUNT_OF(widths); i++)
+        for (const struct kind *const *kind = (const struct kind *[]){LU, CHOLESKY, SOLVE, NULL};
+             *kind != NULL; kind++) {
+            struct trial trial =
+                prepare(*kind, orders[i / COUNT_OF(widths)], widths[i % COUNT_OF(widths)]);
+            assert_int_equal(interpreter_run(&trial.job), STATUS_OK);
+            assert_true(residual(trial.a, trial.job.outputs[0], *kind == SOLVE ? trial.b : NULL,
+                                 trial.n) < 1);
+            release(&trial);
+        }
+}
+
+static void bits_do_not_depend_on_the_order_of_pieces(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        struct trial first = prepare(&kinds[i], 530, 400), second = prepare(&kinds[i], 530, 400);
+        second.job.backwards = true;
+        assert_int_equal(interpreter_run(&first.job), STATUS_OK);
+        assert_int_equal(interpreter_run(&second.job), STATUS_OK);
+        assert_memory_equal(first.job.outputs[0], second.job.outputs[0],
+                            sizeof(double) * first.n * (kinds[i].diagonal ? 1 : first.n));
+        release(&first);
+        release(&second);
+    }
+}
+
+/* Spoils the state after one step, counted among those that touch a result. */
+struct sabotage {
+    int64_t countdown;
+    double amount;
+};
+
+static void sabotage(const struct task *task, double *values, void *context)
+{
+    struct sabotage *plot = context;
+    if (task->state.lines <= TALLY_COLUMNS || plot->countdown-- != 0)
+        return;
+    /* The first column's last entry lies in a triangle that some states never use. */
+    for (int64_t j = 0; j < 2; j++)
+        for (int64_t i = 1; i <= task->state.length; i++)
+            values[(j + 1) * task->state.stride - i] += plot->amount;
+}
+
+static void an_error_after_any_step_fails_the_check(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < 2 * COUNT_OF(kinds); i++) {
+        struct trial trial = prepare(&kinds[i / 2], 24, 8);
+        struct sabotage plot = {0, i % 2 == 0 ? 1e-3 : NAN};
+        trial.job.tamper = sabotage;
+        trial.job.context = &plot;
+        for (int64_t step = 0; true; step++) {
+            plot.countdown = step;
+            enum status status = interpreter_run(&trial.job);
+            if (plot.countdown >= 0) {
+                assert_true(step > 8 && status == STATUS_OK);
+                break;
+            }
+            if (status == STATUS_OK || status == STATUS_SINGULAR)
+                fail_msg("kind %zu, step %d, error %g: status %d", i / 2, (int)step, plot.amount,
+                         status);
+        }
+        release(&trial);
+    }
+}
+
+static void equal_roundings_that_add_up_do_not_fail_the_check(void **state)
+{
+    (void)state;
+    struct trial trial = prepare(SOLVE, 3000, 0);
+    fill(&trial, 1 + 1e-4, 1e-4, 1e-4);
+    trial.job.request.inputs[1].columns = 1;
+    assert_int_equal(interpreter_run(&trial.job), STATUS_OK);
+    release(&trial);
+}
+
+static void both_storage_orders_give_the_same_bits(void **state)
+{
+    (void)state;
+    struct trial columns = prepare(LU, 50, 16), rows = prepare(LU, 50, 16);
+    for (int64_t j = 0; j < 50; j++)
+        for (int64_t i = 0; i < 50; i++)
+            rows.a[i * 50 + j] = columns.a[j * 50 + i] *= pow(10, (double)(i % 7 - j % 5));
+    rows.job.request.inputs[0].row_major = true;
+    assert_int_equal(interpreter_run(&columns.job), STATUS_OK);
+    assert_int_equal(interpreter_run(&rows.job), STATUS_OK);
+    assert_memory_equal(columns.job.outputs[0], rows.job.outputs[0], sizeof(double) * 50 * 50);
+    release(&columns);
+    release(&rows);
+}
+
+static void columns_further_apart_than_the_range_of_doubles_are_inverted(void **state)
+{
+    (void)state;
+    struct trial trial = prepare(LU, 2, 0);
+    memcpy(trial.a, (double[]){0x1p700, 0x1p700, 0x1p-700, -0x1p-700}, 4 * sizeof(double));
+    assert_int_equal(interpreter_run(&trial.job), STATUS_OK);
+    assert_memory_equal(trial.job.outputs[0], ((double[]){0x1p-701, 0x1p699, 0x1p-701, -0x1p699}),
+                        4 * sizeof(double));
+    release(&trial);
+}
+
+static void a_result_that_overflows_is_refused(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (kinds[i].operation == OPERATION_FACTOR)
+            continue;
+        struct trial trial = prepare(&kinds[i], 5, 2);
+        fill(&trial, kinds[i].operation == OPERATION_MULTIPLY ? 1e200 : 1e-310, 0, 0);
+        trial.b[0] = kinds[i].operation == OPERATION_MULTIPLY ? 1e200 : 1;
+        assert_int_equal(interpreter_run(&trial.job), STATUS_INACCURATE);
+        release(&trial);
+    }
+}
+
+static void singular_matrices_take_one_round_unless_they_are_badly_scaled(void **state)
+{
+    (void)state;
+    const struct {
+        int64_t n;
+        double diagonal, above, below;
+        bool badly_scaled;
+    } cases[] = {
+        {3, 0, 0, 0, false}, {9, 1, 1, 1, false}, {1100, 1, -1, 0, false}, {9, 1, 1, 1, true}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct trial trial = prepare(LU, cases[i].n, 0);
+        fill(&trial, cases[i].diagonal, cases[i].above, cases[i].below);
+        if (cases[i].badly_scaled)
+            trial.a[1] = trial.a[2 + trial.n] = 0x1p30;
+        assert_int_equal(interpreter_run(&trial.job), STATUS_SINGULAR);
+        assert_int_equal(trial.job.rounds, cases[i].badly_scaled ? 3 : 1);
+        assert_true(trial.job.verdict.rcond < 0x1p-53);
+        release(&trial);
+    }
+}
+
+static void a_zero_pivot_after_growth_is_not_called_singular(void **state)
+{
+    (void)state;
+    struct trial trial = prepare(LU, 100, 16);
+    fill(&trial, 1, 0, -1);
+    /* The two last columns grow alike, until what tells them apart is rounded away. */
+    for (int64_t i = 0; i < 200; i++)
+        trial.a[98 * 100 + i] = i == 199 ? 2 : 1;
+    assert_int_equal(interpreter_run(&trial.job), STATUS_INACCURATE);
+    assert_non_null(strstr(trial.job.verdict.error.message, "broke down"));
+    release(&trial);
+}
+
+static void a_nan_is_named_by_its_place_in_the_file(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 8; variant++) {
+        struct trial trial = prepare(SOLVE, 6, 0);
+        int input = variant & 1;
+        bool row_major = variant & 2;
+        trial.job.request.inputs[input].row_major = row_major;
+        trial.job.request.transpose_a = variant & 4;
+        (input == 0 ? trial.a : trial.b)[row_major ? 1 * 6 + 4 : 4 * 6 + 1] = NAN;
+        assert_int_equal(interpreter_run(&trial.job), STATUS_BAD_INPUT);
+        assert_non_null(
+            strstr(trial.job.verdict.error.message,
+                   input == 0 ? "A has NaN at row 2, column 5" : "B has NaN at row 2, column 5"));
+        release(&trial);
+    }
+}
+
+static void a_call_that_does_not_fit_its_blocks_is_refused_untouched(void **state)
+{
+    (void)state;
+    enum {
+        ROOM = 6 * (6 + HEADER_SIZE)
+    };
+    uint64_t seed = 1;
+    int accepted = 0;
+    for (int round = 0; round < 200000; round++) {
+        struct task task = {.call = {random_below(&seed, KERNEL_COUNT + 1),
+                                     random_next(&seed) & random_next(&seed),
+                                     {random_below(&seed, 4), random_below(&seed, 4)}},
+                            .operand_count = random_below(&seed, STEP_OPERANDS + 1),
+                            .output_count = random_below(&seed, CHAIN_OUTPUTS + 1)};
+        struct shape *shapes[] = {&task.state,
+                                  &task.operands[0].shape,
+                                  &task.operands[1].shape,
+                                  &task.operands[2].shape,
+                                  &task.outputs[0].shape,
+                                  &task.outputs[1].shape,
+                                  &task.outputs[2].shape};
+        double *memory[COUNT_OF(shapes)], before[ROOM];
+        for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+            int64_t length = random_below(&seed, 6) + 1;
+            *shapes[i] = (struct shape){random_below(&seed, 6) + 1, length,
+                                        length + (random_below(&seed, 8) > 0 ? HEADER_SIZE : 0)};
+            if (i > 0 && random_below(&seed, 2) == 0)
+                *shapes[i] = task.state;
+            memory[i] = memory_allocate(1, shape_bytes(*shapes[i]));
+        }
+        memory[0][task.state.stride - 1] = 3;
+        memcpy(before, memory[0], shape_bytes(task.state));
+        struct kernel_blocks blocks = {
+            memory[0], {memory[1], memory[2], memory[3]}, {memory[4], memory[5], memory[6]}};
+        struct outcome outcome;
+        struct error error;
+        if (kernel_run(&task, &blocks, NULL, &outcome, &error))
+            accepted++;
+        else
+            assert_memory_equal(before, memory[0], shape_bytes(task.state));
+        for (size_t i = 0; i < COUNT_OF(shapes); i++)
+            free(memory[i]);
+    }
+    assert_in_range(accepted, 500, 20000);
+}
+
+static int start_blas(void **state)
+{
+    (void)state;
+    double speed = 0;
+    struct error error;
+    return kernel_start(&speed, &error) && speed > 0 ? 0 : 1;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(inverses_and_solutions_are_right_at_every_panel_boundary),
+        cmocka_unit_test(bits_do_not_depend_on_the_order_of_pieces),
+        cmocka_unit_test(an_error_after_any_step_fails_the_check),
+        cmocka_unit_test(equal_roundings_that_add_up_do_not_fail_the_check),
+        cmocka_unit_test(both_storage_orders_give_the_same_bits),
+        cmocka_unit_test(columns_further_apart_than_the_range_of_doubles_are_inverted),
+        cmocka_unit_test(a_result_that_overflows_is_refused),
+        cmocka_unit_test(singular_matrices_take_one_round_unless_they_are_badly_scaled),
+        cmocka_unit_test(a_zero_pivot_after_growth_is_not_called_singular),
+        cmocka_unit_test(a_nan_is_named_by_its_place_in_the_file),
+        cmocka_unit_test(a_call_that_does_not_fit_its_blocks_is_refused_untouched),
+    };
+    return cmocka_run_group_tests(tests, start_blas, NULL);
+}
