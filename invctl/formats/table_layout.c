@@ -313,53 +313,65 @@ static bool find_headers(const struct finder *finder, struct error *error)
     return true;
 }
 
-/* Text in the middle of the rows must not turn the numbers before it into labels. */
+/* Text in the middle of the rows, or a gap in the header, must not turn numbers into labels. */
 static bool check_labels(const struct finder *finder, struct error *error)
 {
     const struct table_head *head = finder->head;
     if (finder->options->label_columns >= 0)
         return true;
-    int64_t shown = head->headers == 0   ? 0
-                    : head->short_header ? finder->table->labels
-                                         : larger(corner_width(head, head->header),
-                                                  mirrors_first_column(head, head->header));
+    bool shown =
+        head->short_header || (head->headers > 0 && (corner_width(head, head->header) > 0 ||
+                                                     mirrors_first_column(head, head->header)));
     for (int64_t j = shown; j < finder->table->labels; j++) {
         struct census census = down(head, head->body, j);
         if (census.numbers > census.integers || (head->headers == 0 && census.numbers > 0))
             return error_set(error, STATUS_BAD_INPUT,
-                             "column %" PRId64 " holds numbers, but there is text in or after it; "
+                             "column %" PRId64 " holds numbers, yet seems to be among the labels; "
                              "say how many columns are labels with --label-columns N",
                              j + 1);
     }
     return true;
 }
 
+static void doubt_first_row(const struct finder *finder, struct census row, struct census column,
+                            bool fractions)
+{
+    const char *doubt = "its first row of numbers may be column labels; say how many rows are "
+                        "labels with --header-rows N";
+    bool labelled = finder->table->labels > 0, from_zero = counts_up(row) && row.first == 0;
+    bool telling =
+        finder->head->headers == 0 && ascends(row) &&
+        (row.cells > 1 ? from_zero || labelled : labelled && (from_zero || column.integers == 1));
+    if (telling && fractions)
+        finder->table->doubt = doubt;
+    else if (all_integers(row) && row.cells > 2 && (telling || fractions))
+        finder->table->doubt_if_row_extra = doubt;
+}
+
+static void doubt_first_column(const struct finder *finder, struct census column, bool fractions)
+{
+    const char *doubt = "its first column of numbers may be row labels; say how many columns are "
+                        "labels with --label-columns N";
+    bool headed = finder->head->headers > 0;
+    bool telling = counts_up(column) || (headed && ascends(column));
+    if (telling && fractions && column.cells > 2)
+        finder->table->doubt = doubt;
+    else if (all_integers(column) && (fractions ? telling || column.cells > 2 : telling && headed))
+        finder->table->doubt_if_column_extra = doubt;
+}
+
+/* Whole numbers along an edge of a table that otherwise has fractions. */
 static void note_doubts(const struct finder *finder)
 {
     const struct table_head *head = finder->head;
-    struct table *table = finder->table;
-    struct census row = along(head, head->body, table->labels);
-    struct census column = down(head, head->body, table->labels);
-    bool fractions = has_fractions(head, head->body, head->count);
-    if (finder->options->header_rows < 0 && head->headers == 0 && row.cells > 1 && ascends(row)) {
-        const char *doubt = "its first row may be column labels; give --header-rows 1 if it is, "
-                            "and --header-rows 0 if not";
-        bool default_labels = counts_up(row) && row.first == 0;
-        if (fractions && (default_labels || table->labels > 0))
-            table->doubt = doubt;
-        else if (row.cells > 2 && (fractions || default_labels || table->labels > 0))
-            table->doubt_if_row_extra = doubt;
-    }
-    if (finder->options->label_columns < 0 && column.cells > 1 && all_integers(column) &&
-        table->columns > 1) {
-        const char *doubt = "its first column of numbers may be row labels; say how many columns "
-                            "are labels with --label-columns N";
-        if (fractions && column.cells > 2 && counts_up(column) && column.first == 0)
-            table->doubt = doubt;
-        else if (head->headers > 0 ? fractions || counts_up(column)
-                                   : fractions && counts_up(column))
-            table->doubt_if_column_extra = doubt;
-    }
+    struct census row = along(head, head->body, finder->table->labels);
+    struct census column = down(head, head->body, finder->table->labels);
+    bool fractions =
+        has_fractions(head, head->body, head->count) || column.numbers > column.integers;
+    if (finder->options->header_rows < 0)
+        doubt_first_row(finder, row, column, fractions);
+    if (finder->options->label_columns < 0 && column.cells > 1 && finder->table->columns > 1)
+        doubt_first_column(finder, column, fractions);
 }
 
 bool table_layout_find(struct table_head *head, struct table *table,

@@ -14,6 +14,7 @@ enum {
 struct style {
     char separator;
     bool decimal_comma;
+    bool lone_cells;    /* no row shows the separator, so a space might pass for one */
     bool bare_integers; /* labels like 0, 1, 2 need no quotes to be told from entries */
     struct axis rows, columns;
     const char **bookmarks;
@@ -27,8 +28,10 @@ static bool needs_quotes(const struct style *style, const struct bytes *label)
     /* Any usual separator counts, since a spreadsheet may split at another one than ours. */
     return (value.kind != CELL_TEXT && !(value.integer && style->bare_integers)) ||
            strcspn(label->items, ",;|\t\"\r\n") < label->count ||
+           (style->lone_cells && strchr(label->items, ' ')) ||
            strchr(label->items, style->separator) || strchr("#% ", label->items[0]) ||
-           label->items[label->count - 1] == ' ' || byte_order_mark_length(label->items) > 0;
+           label->items[label->count - 1] == ' ' || byte_order_mark_length(label->items) > 0 ||
+           strncasecmp(label->items, "sep=", strlen("sep=")) == 0;
 }
 
 /* Returns the next label. */
@@ -136,6 +139,7 @@ static struct style choose_style(const struct writing *writing)
         style.decimal_comma =
             look_flag(writing->look, LOOK_DECIMAL_COMMA) && separator != ',' && separated;
     }
+    style.lone_cells = writing->file->layout.columns + style.rows.levels == 1;
     style.bare_integers = style.rows.levels == 1 && style.columns.levels == 1 &&
                           strcmp(style.rows.labels, style.columns.labels) == 0 &&
                           strncmp(style.rows.labels, "0\n1\n", 4) == 0 &&

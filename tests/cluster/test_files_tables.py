@@ -131,8 +131,11 @@ AMBIGUOUS = [
     ("sector,2019,2020\na,0.5,1.5\nb,2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
     ("id,a,b\n7,0.5,1.5\n9,2.5,3.5\n", "--label-columns 1", TWO_BY_TWO),
     ("0,0.5,1.5\n1,2.5,3.5\n", "--label-columns 1", TWO_BY_TWO),
+    ("id,y\n11,0.5\n12,1.5\n20,2\n", "--label-columns 1", [[0.5], [1.5], [2]]),
+    ("sector,0\na,0.5\nb,1.5\n", "--header-rows 1", [[0.5], [1.5]]),
     (",0.1,0.2\n0.1,0.5,1.5\n0.2,2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
     ("0.1,x,0.5,1.5\n0.2,y,2.5,3.5\n", "--label-columns 2", TWO_BY_TWO),
+    (",,a\nx,0.1,0.5\ny,0.2,2.5\n", "--label-columns 2", [[0.5], [2.5]]),
     ("0.5:1.5\n2.5:3.5\n", "--delimiter :", TWO_BY_TWO),
     ("1,234;2\n3;4\n", "--decimal comma", [[1.234, 2], [3, 4]]),
     ("1,234;2\n3;4\n", "--decimal point", [[1234, 2], [3, 4]]),
@@ -203,6 +206,10 @@ def test_rows_longer_than_a_piece_are_read(sandbox):
 def test_a_pandas_table_is_written_as_pandas_wrote_it(sandbox, name):
     text = SPELLINGS[f"pandas {name}"]
     assert rewritten(sandbox, text).decode().replace('"NA"', "NA") == text
+
+
+def test_a_lone_label_with_a_space_reads_back(sandbox):
+    assert rewritten(sandbox, "year 3\t\n4.5\t\n") == b'"year 3"\n4.5\n'
 
 
 def test_labels_pass_through_as_bytes(sandbox):

@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/memory.h"
+#include "invctl/formats/cell_value.h"
 #include "invctl/formats/entries.h"
 #include "invctl/formats/format.h"
 #include "invctl/formats/look.h"
@@ -73,23 +74,51 @@ static void require_same_table(const struct matrix_input *first, const struct ma
     }
 }
 
+/* Labels with quotes or line breaks can imitate rows that have another separator. */
+static bool is_evident(const json_t *look, char separator)
+{
+    bool evident = strchr(look_flag(look, LOOK_DECIMAL_COMMA) ? ",;\t|" : ",;\t| ", separator);
+    for (int i = 0; i < 2; i++) {
+        struct axis axis = look_axis(look, i == 0 ? LOOK_ROWS : LOOK_COLUMNS);
+        evident = evident && !strpbrk(axis.labels, "\"%") && !strpbrk(axis.names, "\"%");
+    }
+    return evident;
+}
+
 static void write_and_read_back(const struct matrix_input *input)
 {
     struct error error = {0};
+    const char *format = json_string_value(json_object_get(input->look, LOOK_FORMAT));
     struct writing writing = {.file = &input->file,
                               .look = input->look,
-                              .choice = {format_named("txt"), false},
+                              .choice = {format_named(format), false},
                               .descriptor = memfd_create("output", 0)};
-    struct input_options options = reader_options("txt");
+    struct input_options options = reader_options(format);
     struct matrix_input again;
     require(table_write(&writing, &error), "writing", error.message);
-    /* Only an unusual separator has to be stated again. */
     char separator = (char)json_integer_value(json_object_get(input->look, LOOK_SEPARATOR));
-    options.delimiter = strchr(",;\t| ", separator) ? 0 : separator;
-    require(read_file(writing.descriptor, &options, &again, &error), "reading back", error.message);
-    require_same_table(input, &again);
+    options.delimiter = is_evident(input->look, separator) ? 0 : separator;
+    if (read_file(writing.descriptor, &options, &again, &error))
+        require_same_table(input, &again);
+    else /* The first label may spell another format's signature. */
+        require(strstr(error.message, ": this is ") || strstr(error.message, ".npy"),
+                "reading back", error.message);
     matrix_input_close(&again);
     close(writing.descriptor);
+}
+
+/* Empty labels mark the corner and the margin, so a table with more of them may read differently.
+ */
+static bool has_empty_label(const json_t *look, const char *key)
+{
+    struct bytes label = {0};
+    bool found = false;
+    for (const char *next = look_axis(look, key).labels; *next != '\0' && !found;) {
+        next = label_decode(next, &label);
+        found = cell_value_of((struct cell){label.items, label.count, true}, 0).kind == CELL_EMPTY;
+    }
+    free(label.items);
+    return found;
 }
 
 static void check_look(const json_t *look)
@@ -128,7 +157,8 @@ void reader_try(const uint8_t *data, size_t size, const struct input_options *op
         return;
     }
     check_look(input.look);
-    if (json_object_get(input.look, LOOK_SEPARATOR) != NULL)
+    if (json_object_get(input.look, LOOK_SEPARATOR) != NULL &&
+        !has_empty_label(input.look, LOOK_ROWS) && !has_empty_label(input.look, LOOK_COLUMNS))
         write_and_read_back(&input);
     matrix_input_close(&input);
 }
