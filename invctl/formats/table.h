@@ -3,6 +3,7 @@
  *
  *     table_head.c    the separator, and a summary of each row of the head
  *     table_layout.c  which rows are titles or headers, and which columns are labels
+ *     table_doubts.c  numbers that may be labels
  *     table_labels.c  the labels themselves
  *     table_read.c    the body, on all threads */
 #pragma once
@@ -68,6 +69,8 @@ bool table_is_comment(const struct table *table, struct record record);
 
 bool table_layout_find(struct table_head *head, struct table *table,
                        const struct input_options *options, struct error *error);
+void table_note_doubts(const struct table_head *head, struct table *table,
+                       const struct input_options *options);
 
 /* Appends the record's next `count` cells as encoded labels. */
 void table_labels_take(struct record *record, int64_t count, struct bytes *encoded);

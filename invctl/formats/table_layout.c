@@ -1,9 +1,8 @@
 /* Text is a label, and a number is an entry unless something shows otherwise: an empty corner above
  * text labels, quotes, or the same labels along both edges. What shows nothing is left in the body,
- * where a cell that is no number is refused by row and column. Numbers that merely look like labels
- * are a doubt, which a square shape clears. */
+ * where a cell that is no number is refused by row and column. */
+#include "invctl/formats/census.h"
 #include "invctl/formats/look.h"
-#include "invctl/formats/table.h"
 
 #include <inttypes.h>
 
@@ -13,97 +12,6 @@ struct finder {
     const struct input_options *options;
     int64_t width;
 };
-
-/* Of a run of cells along a row or down a column. */
-struct census {
-    int64_t cells, texts, numbers, integers;
-    int64_t rises, steps, repeats; /* cells above the one before, by exactly 1, or the same */
-    double first, last;
-};
-
-static void count_cell(struct census *census, struct cell_value value)
-{
-    census->texts += value.kind == CELL_TEXT;
-    census->numbers += value.kind >= CELL_GROUPED;
-    census->integers += value.kind == CELL_NUMBER && value.integer;
-    if (census->cells++ == 0) {
-        census->first = value.number;
-    } else {
-        census->rises += value.number > census->last;
-        census->steps += value.number == census->last + 1;
-    }
-    census->last = value.number;
-}
-
-static bool same_cell(struct record first, struct record second)
-{
-    struct cell one, other;
-    record_next_cell(&first, &one);
-    record_next_cell(&second, &other);
-    return one.length == other.length && memcmp(one.text, other.text, one.length) == 0;
-}
-
-static struct census along(const struct table_head *head, int row, int64_t from)
-{
-    struct census census = {0};
-    struct record record = head->rows[row].record, before = record;
-    record_skip_cells(&record, from);
-    for (int64_t i = from; i < head->rows[row].filled; i++) {
-        census.repeats += i > from && same_cell(before, record);
-        before = record;
-        count_cell(&census, table_head_next(head, &record));
-    }
-    return census;
-}
-
-static struct census down(const struct table_head *head, int from, int64_t column)
-{
-    struct census census = {0};
-    for (int i = from; i < head->count; i++) {
-        struct record record = head->rows[i].record;
-        record_skip_cells(&record, column);
-        count_cell(&census, table_head_next(head, &record));
-    }
-    return census;
-}
-
-static bool all_integers(struct census census)
-{
-    return census.cells > 0 && census.integers == census.cells;
-}
-
-static bool ascends(struct census census)
-{
-    return all_integers(census) && census.rises == census.cells - 1;
-}
-
-/* 0, 1, 2, ... or 1, 2, 3, ... */
-static bool counts_up(struct census census)
-{
-    return all_integers(census) && census.steps == census.cells - 1 &&
-           (census.first == 0 || census.first == 1);
-}
-
-static bool has_fractions(const struct table_head *head, int from, int to)
-{
-    for (int i = from; i < to; i++)
-        if (head->rows[i].fractions)
-            return true;
-    return false;
-}
-
-/* Whether the row's cells after the first are those of the first column below it. */
-static bool mirrors_first_column(const struct table_head *head, int row)
-{
-    struct record record = head->rows[row].record;
-    int64_t count = smaller(head->rows[row].filled - 1, head->count - row - 1);
-    for (int i = 1; i <= count; i++) {
-        record_skip_cells(&record, 1);
-        if (!same_cell(record, head->rows[row + i].record))
-            return false;
-    }
-    return count >= 2;
-}
 
 /* The row with the most numbers sets the width. */
 static bool find_width(struct finder *finder, struct error *error)
@@ -178,13 +86,14 @@ static void widen_labels(const struct finder *finder, int64_t labels)
 /* Numbers under an empty corner, with numbers for row labels too: ",0,1" above "0,..." */
 static bool is_numeric_frame(const struct table_head *head, int row)
 {
-    struct census across = along(head, row, head->rows[row].blanks);
-    struct census beside = down(head, row + 1, 0);
+    struct census across = census_along(head, row, head->rows[row].blanks);
+    struct census beside = census_down(head, row + 1, 0);
     bool quoted_corner = *head->rows[row].record.next == '"' && head->quotes_mean_text;
     return across.texts > 0 || quoted_corner ||
-           (all_integers(across) && all_integers(beside) &&
-            ((across.first == 0 && counts_up(across)) || (beside.cells > 1 && counts_up(beside)) ||
-             (across.repeats == 0 && mirrors_first_column(head, row))));
+           (census_all_integers(across) && census_all_integers(beside) &&
+            ((across.first == 0 && census_counts_up(across)) ||
+             (beside.cells > 1 && census_counts_up(beside)) ||
+             (across.repeats == 0 && census_mirrors(head, row))));
 }
 
 static bool is_header(const struct finder *finder, int index)
@@ -195,13 +104,13 @@ static bool is_header(const struct finder *finder, int index)
     bool first = index == head->header;
     if (index + 1 == head->count || row->filled > finder->width || row->cells < finder->width)
         return false;
-    struct census census = along(head, index, labels);
+    struct census census = census_along(head, index, labels);
     if (census.numbers == 0 && census.texts > 0)
         return first || row->blanks > 0 || finder->width - labels > 1;
     if (census.numbers == 0 || finder->options->label_columns == 0)
         return false;
     if (row->blanks == 0)
-        return first && labels <= 1 && row->first == CELL_TEXT && mirrors_first_column(head, index);
+        return first && labels <= 1 && row->first == CELL_TEXT && census_mirrors(head, index);
     if (labels == 0)
         return first && is_numeric_frame(head, index);
     return first || (row->blanks >= labels && !row->fractions);
@@ -224,10 +133,10 @@ static void detect_headers(const struct finder *finder)
     struct table_head *head = finder->head;
     for (; is_header(finder, head->body); head->body++)
         if (head->body == head->header)
-            widen_labels(finder, larger(corner_width(head, head->body),
-                                        mirrors_first_column(head, head->body)));
+            widen_labels(finder,
+                         larger(corner_width(head, head->body), census_mirrors(head, head->body)));
     /* A level of numbers that has a name looks like a labelled row, until the row of names. */
-    if (along(head, head->header, 1).repeats == 0)
+    if (census_along(head, head->header, 1).repeats == 0)
         return;
     for (int i = head->body;
          i < smaller(head->count, head->header + LOOK_LEVEL_LIMIT) && !head->rows[i].fractions; i++)
@@ -253,8 +162,8 @@ static bool take_stated_headers(const struct finder *finder, struct error *error
                          "--header-rows would take line %" PRId64
                          " for labels; title lines are not counted in it",
                          head->rows[head->body - 1].record.line);
-    widen_labels(
-        finder, larger(corner_width(head, head->header), mirrors_first_column(head, head->header)));
+    widen_labels(finder,
+                 larger(corner_width(head, head->header), census_mirrors(head, head->header)));
     head->body -= is_names_row(finder, head->body - 1);
     return true;
 }
@@ -268,13 +177,13 @@ static bool take_short_header(const struct finder *finder, int index)
     bool stated = finder->options->header_rows == 1;
     if (lacking < 1 || index + 1 == head->count || (finder->options->header_rows >= 0 && !stated))
         return false;
-    struct census census = along(head, index, 0);
-    bool of_labels = stated || census.numbers == 0 || (census.texts == 0 && ascends(census));
+    struct census census = census_along(head, index, 0);
+    bool of_labels = stated || census.numbers == 0 || (census.texts == 0 && census_ascends(census));
     if (!of_labels || (table->labels > 0 && lacking != table->labels))
         return false;
     if (table->labels == 0) {
         if (lacking > 1 || finder->options->label_columns == 0 ||
-            !(stated || (filled > 1 && counts_up(down(head, index + 1, 0)))))
+            !(stated || (filled > 1 && census_counts_up(census_down(head, index + 1, 0)))))
             return false;
         table->labels = 1;
         if (!stated)
@@ -319,11 +228,11 @@ static bool check_labels(const struct finder *finder, struct error *error)
     const struct table_head *head = finder->head;
     if (finder->options->label_columns >= 0)
         return true;
-    bool shown =
-        head->short_header || (head->headers > 0 && (corner_width(head, head->header) > 0 ||
-                                                     mirrors_first_column(head, head->header)));
+    bool shown = head->short_header ||
+                 (head->headers > 0 &&
+                  (corner_width(head, head->header) > 0 || census_mirrors(head, head->header)));
     for (int64_t j = shown; j < finder->table->labels; j++) {
-        struct census census = down(head, head->body, j);
+        struct census census = census_down(head, head->body, j);
         if (census.numbers > census.integers || (head->headers == 0 && census.numbers > 0))
             return error_set(error, STATUS_BAD_INPUT,
                              "column %" PRId64 " holds numbers, yet seems to be among the labels; "
@@ -331,47 +240,6 @@ static bool check_labels(const struct finder *finder, struct error *error)
                              j + 1);
     }
     return true;
-}
-
-static void doubt_first_row(const struct finder *finder, struct census row, struct census column,
-                            bool fractions)
-{
-    const char *doubt = "its first row of numbers may be column labels; say how many rows are "
-                        "labels with --header-rows N";
-    bool labelled = finder->table->labels > 0, from_zero = counts_up(row) && row.first == 0;
-    bool telling =
-        finder->head->headers == 0 && ascends(row) &&
-        (row.cells > 1 ? from_zero || labelled : labelled && (from_zero || column.integers == 1));
-    if (telling && fractions)
-        finder->table->doubt = doubt;
-    else if (all_integers(row) && row.cells > 2 && (telling || fractions))
-        finder->table->doubt_if_row_extra = doubt;
-}
-
-static void doubt_first_column(const struct finder *finder, struct census column, bool fractions)
-{
-    const char *doubt = "its first column of numbers may be row labels; say how many columns are "
-                        "labels with --label-columns N";
-    bool headed = finder->head->headers > 0;
-    bool telling = counts_up(column) || (headed && ascends(column));
-    if (telling && fractions && column.cells > 2)
-        finder->table->doubt = doubt;
-    else if (all_integers(column) && (fractions ? telling || column.cells > 2 : telling && headed))
-        finder->table->doubt_if_column_extra = doubt;
-}
-
-/* Whole numbers along an edge of a table that otherwise has fractions. */
-static void note_doubts(const struct finder *finder)
-{
-    const struct table_head *head = finder->head;
-    struct census row = along(head, head->body, finder->table->labels);
-    struct census column = down(head, head->body, finder->table->labels);
-    bool fractions =
-        has_fractions(head, head->body, head->count) || column.numbers > column.integers;
-    if (finder->options->header_rows < 0)
-        doubt_first_row(finder, row, column, fractions);
-    if (finder->options->label_columns < 0 && column.cells > 1 && finder->table->columns > 1)
-        doubt_first_column(finder, column, fractions);
 }
 
 bool table_layout_find(struct table_head *head, struct table *table,
@@ -396,6 +264,6 @@ bool table_layout_find(struct table_head *head, struct table *table,
                          "the table is past the limits of %d levels of labels and %d columns; "
                          "check that its cells are plain numbers, or save it as .npy",
                          LOOK_LEVEL_LIMIT, TABLE_COLUMN_LIMIT);
-    note_doubts(&finder);
+    table_note_doubts(head, table, options);
     return check_labels(&finder, error);
 }
