@@ -1,11 +1,12 @@
 #include "coordinator/plan/builder.h"
 
+#include "common/vectorize.h"
+
 /* In flops of dgemm. */
 #define COST_OF_STEP 2e6
 #define COST_OF_PASS 32.0
 
 enum {
-    LINE = 8,        /* doubles in a cache line */
     MOST_SWEEPS = 4, /* over the factor panels, by any one panel */
     MOST_SPREAD = 7
 };
@@ -52,8 +53,8 @@ uint32_t builder_source(struct builder *builder, struct input input, struct rect
 struct shape builder_panel(int64_t rows, int64_t columns)
 {
     int64_t stride = rows + HEADER_SIZE;
-    if (rows >= LINE * LINE)
-        stride = (divide_up(stride, LINE) | 1) * LINE;
+    if (rows >= CACHE_LINE * CACHE_LINE)
+        stride = (divide_up(stride, CACHE_LINE) | 1) * CACHE_LINE;
     return (struct shape){columns, rows, stride};
 }
 

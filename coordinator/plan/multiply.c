@@ -1,7 +1,7 @@
 /* C(i, j) = sum over k of A(i, k) B(k, j), one chain for each tile of C. The split decides which
  * chains share a lane, and so which operands each worker needs (Keshk, 2009). */
 #include "coordinator/plan/builder.h"
-#include "coordinator/plan/sizes.h"
+#include "coordinator/plan/tiling.h"
 
 #include <stdlib.h>
 
@@ -23,13 +23,20 @@ static uint32_t lane_of(const struct product *product, int64_t i, int64_t j)
     case SPLIT_COLUMNS:
         return tiling->columns.count - 1 - j;
     default:
+        /* The cells of a grid would hold uneven shares of a triangle. */
+        if (tiling->symmetric && tiling->layers == 1)
+            return (tiling->columns.count - 1 - j) * tiling->grid_rows + i % tiling->grid_rows;
         return i % tiling->grid_rows * tiling->grid_columns + j % tiling->grid_columns;
     }
 }
 
-static uint32_t layer_of(const struct tiling *tiling, int64_t k)
+/* A worker takes its tiles patch by patch, and a patch's terms in order, so that each operand
+ * serves a whole row or column of the patch while it is in memory. */
+static uint32_t priority_of(const struct tiling *tiling, int64_t i, int64_t j, int64_t k)
 {
-    return k % tiling->layers;
+    int64_t patch = i / tiling->grid_rows / tiling->patch * tiling->columns.count +
+                    j / tiling->grid_columns / tiling->patch;
+    return patch * tiling->inner.count + k;
 }
 
 /* A scaled or shifted A is formed first; otherwise dgemm reads the source blocks as they are. */
@@ -52,8 +59,8 @@ static void declare_operands(struct product *product)
                                      depth};
             if (formed)
                 builder_load(builder,
-                             lane_of(product, i, k % tiling.columns.count) + layer_of(&tiling, k),
-                             a, area, 0);
+                             lane_of(product, i, k % tiling.columns.count) + k % tiling.layers, a,
+                             area, 0);
             product->a[i * tiling.inner.count + k] =
                 formed ? plan_output_state(builder->plan, 0, NOWHERE)
                        : builder_source(builder, a, area);
@@ -81,6 +88,7 @@ static void plan_terms(const struct product *product, int64_t i, int64_t j, int6
         uint32_t b = product->b[j * tiling.inner.count + k];
         uint16_t flags = product->flags | (k > layer ? CALL_ACCUMULATE : 0);
         int64_t depth = partition_length(tiling.inner, k);
+        builder->priority = priority_of(&tiling, i, j, k);
         if (a == b)
             builder_rank_update(builder, CALL(KERNEL_RANK_UPDATE, flags | CALL_UPPER, 0), a, depth);
         else if (product->turned)
@@ -95,12 +103,12 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
     struct builder *builder = product->builder;
     struct tiling tiling = product->tiling;
     int64_t row = i * tiling.rows.size, column = j * tiling.columns.size;
-    builder->priority = i / tiling.grid_rows * tiling.columns.count + j / tiling.grid_columns;
     for (int64_t layer = 1; layer < tiling.layers; layer++) {
         plan_terms(product, i, j, layer);
         partial_sums[layer] = plan_output_state(builder->plan, 0, NOWHERE);
     }
     plan_terms(product, i, j, 0);
+    builder->priority = priority_of(&tiling, i, j, tiling.inner.count - 1);
     for (int64_t layer = 1; layer < tiling.layers; layer++)
         builder_pass(builder, CALL(KERNEL_COPY, CALL_ACCUMULATE, 0), OPERANDS(partial_sums[layer]),
                      2);
@@ -120,7 +128,7 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
 
 void plan_multiply(struct builder *builder)
 {
-    struct tiling tiling = sizes_tiling(builder->request, builder->recipe);
+    struct tiling tiling = tiling_of(builder->request, builder->recipe);
     struct product product = {
         builder, tiling,
         .a = memory_allocate(tiling.rows.count * tiling.inner.count, sizeof(uint32_t)),

@@ -1,6 +1,6 @@
 /* Chooses a job's recipe, and hands it to the planner of its operation. */
 #include "coordinator/plan/builder.h"
-#include "coordinator/plan/sizes.h"
+#include "coordinator/plan/tiling.h"
 
 #include <inttypes.h>
 
@@ -28,7 +28,7 @@ static bool choose_method(const struct job_request *request, enum method *method
 static double count_steps(const struct job_request *request, const struct recipe *recipe)
 {
     if (request->operation == OPERATION_MULTIPLY) {
-        struct tiling tiling = sizes_tiling(request, recipe);
+        struct tiling tiling = tiling_of(request, recipe);
         double rows = (double)tiling.rows.count, inner = (double)tiling.inner.count;
         return rows * ((double)tiling.columns.count * (inner + (double)tiling.layers) + inner);
     }
@@ -52,7 +52,7 @@ bool planner_choose(const struct job_request *request, struct cluster_size clust
         return false;
     if (request->operation == OPERATION_MULTIPLY) {
         if (request->split == SPLIT_AUTO)
-            recipe->split = sizes_best_split(request, cluster);
+            recipe->split = tiling_best_split(request, cluster);
         recipe->block_size = request->block_size > 0 ? smaller(request->block_size, DIMENSION_LIMIT)
                                                      : sizes_tile(cluster);
     } else {
@@ -79,7 +79,7 @@ int64_t planner_working_bytes(const struct job_request *request, const struct re
     int64_t workers = recipe->cluster.workers;
     if (request->operation == OPERATION_MULTIPLY) {
         /* A source can be fetched again, but a tile of A that was formed has to be held. */
-        struct tiling tiling = sizes_tiling(request, recipe);
+        struct tiling tiling = tiling_of(request, recipe);
         int64_t m = tiling.rows.size, n = tiling.columns.size, k = tiling.inner.size;
         double step = 2 * bytes_of(m, n) + bytes_of(m, k) + bytes_of(k, n);
         bool formed = builder_changes_a(request);
@@ -94,7 +94,7 @@ int64_t planner_working_bytes(const struct job_request *request, const struct re
      */
     double factors = (matrix + panel) * (double)smaller(workers, 2);
     int64_t active =
-        request->operation == OPERATION_INVERT ? smaller(panels, sizes_group(n, recipe)) : 0;
+        request->operation == OPERATION_INVERT ? smaller(panels, sizes_group(request, recipe)) : 0;
     return (int64_t)(factors + (double)(active + 2 * smaller(workers, panels)) * panel);
 }
 
@@ -105,7 +105,7 @@ void planner_build(const struct job_request *request, const struct recipe *recip
     if (request->operation != OPERATION_MULTIPLY) {
         builder.n = request->inputs[0].rows;
         builder.panels = divide_up(builder.n, recipe->block_size);
-        builder.group = sizes_group(builder.n, recipe);
+        builder.group = sizes_group(request, recipe);
     }
     struct rectangle all = {0, 0, larger(builder.n, CONSTANT_COUNT), SURVEY_COLUMNS};
     plan->survey_layout = (struct matrix_layout){all.rows, all.columns, false};

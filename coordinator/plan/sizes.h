@@ -3,11 +3,18 @@
 
 #include "coordinator/plan/builder.h"
 
+enum {
+    SMALLEST_TILE = 256 /* that is chosen automatically, unless memory is short */
+};
+
+/* The automatic order of a product's tiles. */
+int64_t sizes_tile(struct cluster_size cluster);
+
 /* The automatic width of a panel, or order of a tile of the block-recursive method. */
 int64_t sizes_block(const struct job_request *request, const struct recipe *recipe);
 
 /* How many panels the cluster's memory holds beside those that they work with. */
-int64_t sizes_group(int64_t n, const struct recipe *recipe);
+int64_t sizes_group(const struct job_request *request, const struct recipe *recipe);
 
 /* The width of a panel of right-hand sides. */
 int64_t sizes_right_panel(const struct job_request *request, const struct recipe *recipe);
@@ -27,18 +34,5 @@ static inline int64_t partition_length(struct partition partition, int64_t index
     return smaller(partition.size, partition.total - index * partition.size);
 }
 
-/* The tiles of a product. They are dealt to a grid of `grid_rows` by `grid_columns` workers, or the
- * inner dimension is dealt in `layers`. */
-struct tiling {
-    struct partition rows, columns, inner;
-    int64_t grid_rows, grid_columns, layers;
-    bool symmetric; /* it is A^T A or A A^T */
-};
-
-/* The split that moves the fewest bytes. SPLIT_AUTO stands for a split of the inner dimension. */
-enum split sizes_best_split(const struct job_request *request, struct cluster_size cluster);
-
-/* The automatic order of a product's tiles. */
-int64_t sizes_tile(struct cluster_size cluster);
-
-struct tiling sizes_tiling(const struct job_request *request, const struct recipe *recipe);
+/* Parts of even sizes up to about `largest`, in a number that is a multiple of `ways`. */
+struct partition partition_evenly(int64_t total, int64_t largest, int64_t ways);

@@ -98,6 +98,8 @@ static void the_automatic_split_moves_the_smaller_operand(void **state)
     assert_int_equal(choose(product(500, 500, 100000), roomy).split, SPLIT_COLUMNS);
     assert_int_equal(choose(product(8000, 8000, 8000), roomy).split, SPLIT_GRID);
     assert_true(totals(product(4, 100000, 4), roomy).lane_count >= roomy.workers);
+    assert_true(totals(product(4, 100000, 1), roomy).lane_count >= roomy.workers);
+    assert_int_equal(choose(product(9000, 9000, 1), roomy).split, SPLIT_ROWS);
 }
 
 static void too_many_steps_are_refused_before_any_is_made(void **state)

@@ -1,7 +1,8 @@
 #include "worker/kernels/crew.h"
 
+#include "common/vectorize.h"
+
 enum {
-    LINE = 8,
     FLOPS_PER_ENTRY = 64, /* what a pass over memory costs */
 };
 
@@ -12,9 +13,9 @@ enum {
 
 struct range crew_range(int64_t total, int64_t pieces, int64_t index)
 {
-    int64_t lines = divide_up(total, LINE);
-    int64_t first = smaller(lines * index / pieces * LINE, total);
-    return (struct range){first, smaller(lines * (index + 1) / pieces * LINE, total) - first};
+    int64_t lines = divide_up(total, CACHE_LINE);
+    int64_t first = smaller(lines * index / pieces * CACHE_LINE, total);
+    return (struct range){first, smaller(lines * (index + 1) / pieces * CACHE_LINE, total) - first};
 }
 
 int64_t crew_pieces(struct crew crew, double flops)
@@ -49,7 +50,8 @@ static void run_range(void *context, int64_t piece)
 void crew_split(struct crew crew, int64_t total, double flops,
                 void (*body)(void *context, struct range range), void *context)
 {
-    int64_t pieces = smaller(crew_pieces(crew, flops * (double)total), divide_up(total, LINE));
+    int64_t pieces =
+        smaller(crew_pieces(crew, flops * (double)total), divide_up(total, CACHE_LINE));
     if (pieces > 0)
         crew_run(crew, pieces, run_range, &(struct split){total, pieces, body, context});
 }

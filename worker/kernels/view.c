@@ -6,7 +6,6 @@
 #include <string.h>
 
 enum {
-    LINE = 8,   /* doubles in a cache line */
     BAND = 128, /* rows that are transposed together: their pages stay in the TLB */
 };
 
@@ -16,9 +15,9 @@ static inline void transpose_square(double *to, int64_t to_stride, const double 
                                     int64_t from_stride)
 {
 #pragma GCC unroll 4
-    for (int i = 0; i < LINE; i += 2)
+    for (int i = 0; i < CACHE_LINE; i += 2)
 #pragma GCC unroll 4
-        for (int j = 0; j < LINE; j += 2) {
+        for (int j = 0; j < CACHE_LINE; j += 2) {
             pair first = *(const pair *)(from + i * from_stride + j);
             pair second = *(const pair *)(from + (i + 1) * from_stride + j);
             *(pair *)(to + j * to_stride + i) = (pair){first[0], second[0]};
@@ -35,10 +34,10 @@ static void copy_entries(struct view target, struct view source)
 
 static void copy_transposing(struct view target, struct view source)
 {
-    int64_t m = target.rows / LINE * LINE, n = target.columns / LINE * LINE;
+    int64_t m = target.rows / CACHE_LINE * CACHE_LINE, n = target.columns / CACHE_LINE * CACHE_LINE;
     for (int64_t band = 0; band < m; band += BAND)
-        for (int64_t j = 0; j < n; j += LINE)
-            for (int64_t i = band; i < smaller(band + BAND, m); i += LINE)
+        for (int64_t j = 0; j < n; j += CACHE_LINE)
+            for (int64_t i = band; i < smaller(band + BAND, m); i += CACHE_LINE)
                 transpose_square(target.values + j * target.stride + i, target.stride,
                                  source.values + i * source.stride + j, source.stride);
     copy_entries(view_rows_from(target, m), view_rows_from(source, m));
