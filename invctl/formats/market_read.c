@@ -12,7 +12,8 @@ enum {
     /* Entries less than a page apart are added with one read and one write. */
     WINDOW_GAP = 512,
     WINDOW_ENTRIES = 32 << 10,
-    TILE = 256
+    TILE = 256,
+    LINE_BYTE_LIMIT = 1 << 20
 };
 
 struct entry {
@@ -120,7 +121,7 @@ static bool take_lines(void *context, struct piece *piece, struct error *error)
     struct body *body = context;
     return records_take(&body->reading->source, SEPARATOR_BLANKS, &piece->input, &piece->last,
                         error) &&
-           (piece->input.count <= 4 * RECORDS_PIECE_BYTES ||
+           (piece->input.count <= LINE_BYTE_LIMIT ||
             error_set(error, STATUS_BAD_INPUT,
                       "a line is longer than the limit of 1 MiB; give each entry a line"));
 }

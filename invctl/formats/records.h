@@ -4,9 +4,13 @@
 
 #include "invctl/formats/source.h"
 
+/* A power of two. Fuzzing makes it tiny, so that short inputs span several pieces. */
+#ifndef RECORDS_PIECE_BYTES
+#define RECORDS_PIECE_BYTES (256 << 10)
+#endif
+
 enum {
     RECORD_BYTE_LIMIT = 16 << 20,
-    RECORDS_PIECE_BYTES = 256 << 10,
     /* As a separator, this stands for any run of spaces and tabs. */
     SEPARATOR_BLANKS = ' '
 };

@@ -4,7 +4,7 @@
 #include <ctype.h>
 
 enum {
-    FIRST_HEAD_BYTES = 64 << 10,
+    FIRST_HEAD_BYTES = RECORDS_PIECE_BYTES / 2,
     /* Past this size the head settles for few rows. */
     AMPLE_HEAD_BYTES = 1 << 20,
     FEW_ROWS = 8,
@@ -101,7 +101,7 @@ bool table_head_read(struct table_head *head, struct table *table, struct readin
         head->whole = head->text.count < size;
         size *= 2;
     } while (!head->whole && size <= HEAD_BYTE_LIMIT && !has_enough_rows(head));
-    if (memchr(head->text.items, '\0', smaller((int64_t)head->text.count, FIRST_HEAD_BYTES)))
+    if (memchr(head->text.items, '\0', head->text.count))
         return error_set(error, STATUS_BAD_INPUT,
                          "it has NUL bytes, so it is not a table in UTF-8 or the like; for raw "
                          "binary, give --input-format raw and --shape RxC");

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
+
 from harness import BIN, SANITIZED, random_matrix
 
 BANNER = "%%MatrixMarket matrix "

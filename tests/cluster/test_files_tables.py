@@ -6,6 +6,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+
 from harness import random_matrix
 
 A = np.array([[0.5, -1.25, 3], [0.04, 5, 6.5], [7, 0, 1e-3]])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.linalg
+
 from harness import random_matrix
 
 ORDER = 150
