@@ -46,8 +46,10 @@ static bool check_disk(struct coordinator *coordinator, const struct submission 
     int64_t need = disk_need(submission), promised = disk_promised(coordinator->jobs);
     int64_t free_bytes = state_directory_free_bytes(&coordinator->directory);
     int64_t lacking = need + promised + DISK_RESERVE_BYTES - free_bytes;
-    if (lacking <= 0 || retention_make_room(coordinator, lacking))
+    if (lacking <= 0)
         return true;
+    if (coordinator->directory.deleting > 0 || retention_make_room(coordinator, lacking))
+        return error_set(error, STATUS_OK, "room is being made");
     return error_set(error, STATUS_FAILED,
                      "the job needs %s on the coordinator's disk, which has %s free, with %s "
                      "promised to other jobs and %s held by unfetched results; fetch or forget "

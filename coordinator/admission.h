@@ -12,7 +12,8 @@ enum {
     DISK_RESERVE_BYTES = 8 << 20
 };
 
-/* Refuses, with the numbers, a job that cannot run. It may delete fetched results to make room. */
+/* Refuses, with the numbers, a job that cannot run. It may delete fetched results to make room:
+ * while files are being deleted it fails with STATUS_OK, and should be asked again. */
 bool admission_check(struct coordinator *coordinator, const struct submission *submission,
                      struct error *error);
 

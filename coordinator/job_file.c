@@ -77,6 +77,7 @@ static void close_file(void *context)
 static void free_file(void *context)
 {
     struct job_file *file = context;
+    file->directory->deleting -= file->discarded;
     pthread_mutex_destroy(&file->opening);
     free(file->waiting.items);
     free(file->writing.items);
@@ -90,6 +91,7 @@ void job_file_release(struct job_file **pointer)
     *pointer = NULL;
     if (file == NULL || --file->references > 0)
         return;
+    file->directory->deleting += file->discarded;
     if (file->discarded)
         background_run_long(file->directory->loop, close_file, free_file, file);
     else if (file->descriptor >= 0)

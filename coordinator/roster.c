@@ -148,6 +148,7 @@ static bool take_report(struct member *member, struct bytes message, struct erro
         struct roster *roster = member->coordinator->roster;
         member->ready = true;
         roster->arrivals++;
+        coordinator_note(member->coordinator, 0, "worker %s joined", member->name);
         roster->grew_at = coordinator_time(member->coordinator);
     }
     if (report.kind == REPORT_DONE)
@@ -218,6 +219,9 @@ static void see_out(struct roster *roster, struct member *member)
 {
     struct coordinator *coordinator = roster->coordinator;
     if (member->number != 0) {
+        if (member->ready && !member->evicted)
+            coordinator_note(coordinator, 0, "worker %s %s", member->name,
+                             member->dismissed ? "handed over and left" : "disconnected");
         if (!member->evicted)
             coordinator_tell(coordinator,
                              (struct event){.kind = EVENT_WORKER_LEFT, .worker = member->number});

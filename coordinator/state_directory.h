@@ -12,6 +12,7 @@ struct state_directory {
     char *path, *database;
     int lock;
     int64_t buffered; /* bytes in memory on their way to or from job files */
+    int deleting;     /* files that are being deleted, whose room is not free yet */
 };
 
 /* Makes the directory if need be, and locks it. `path` may be NULL. Close it even after a failure.

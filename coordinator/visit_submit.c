@@ -24,7 +24,8 @@ static bool begin(struct visit *visit)
     struct error error;
     struct job *job = find_or_add(visit->coordinator, &visit->message.submission, &error);
     if (job == NULL) {
-        visit_answer(visit, &error);
+        if (error.status != STATUS_OK)
+            visit_answer(visit, &error);
         return false;
     }
     /* The client has given the earlier link up, though its end may not have been heard here. */
