@@ -19,11 +19,12 @@ static const struct request_kind {
     enum client_frame type;
     bool needs_job;
 } request_kinds[] = {
-    {visit_submit, CLIENT_SUBMIT, false},    {visit_status, CLIENT_STATUS, false},
-    {visit_describe, CLIENT_DESCRIBE, true}, {visit_follow, CLIENT_FOLLOW, true},
-    {visit_fetched, CLIENT_FETCHED, true},   {visit_timeline, CLIENT_TIMELINE, true},
-    {visit_cancel, CLIENT_CANCEL, true},     {visit_forget, CLIENT_FORGET, true},
-    {visit_drain, CLIENT_DRAIN, false},      {visit_shutdown, CLIENT_SHUTDOWN, false},
+    {visit_check, CLIENT_CHECK, false},       {visit_submit, CLIENT_SUBMIT, false},
+    {visit_status, CLIENT_STATUS, false},     {visit_describe, CLIENT_DESCRIBE, true},
+    {visit_follow, CLIENT_FOLLOW, true},      {visit_fetched, CLIENT_FETCHED, true},
+    {visit_timeline, CLIENT_TIMELINE, true},  {visit_cancel, CLIENT_CANCEL, true},
+    {visit_forget, CLIENT_FORGET, true},      {visit_drain, CLIENT_DRAIN, false},
+    {visit_shutdown, CLIENT_SHUTDOWN, false},
 };
 
 static const struct request_kind *find_kind(unsigned type)

@@ -59,7 +59,8 @@ void visit_send_json(struct visit *visit, enum document_kind kind, json_t *docum
 void visit_read(struct visit *visit, struct job_file *file, int64_t offset, int64_t size);
 void visit_drop_excerpt(struct visit *visit);
 
-/* The requests. All but submit, status, drain and shutdown find `job` set. */
+/* The requests. All but check, submit, status, drain and shutdown find `job` set. */
+void visit_check(struct visit *visit);
 void visit_submit(struct visit *visit);
 void visit_describe(struct visit *visit);
 void visit_follow(struct visit *visit);

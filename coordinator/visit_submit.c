@@ -4,6 +4,17 @@
 
 #include <string.h>
 
+void visit_check(struct visit *visit)
+{
+    struct submission submission = visit->message.submission;
+    struct error error;
+    submission.request.symmetric = true;
+    if (admission_check(visit->coordinator, &submission, &error))
+        visit_answer(visit, NULL);
+    else if (error.status != STATUS_OK)
+        visit_answer(visit, &error);
+}
+
 static struct job *find_or_add(struct coordinator *coordinator, const struct submission *submission,
                                struct error *error)
 {

@@ -67,6 +67,7 @@ static const struct schema *schema_of(unsigned type)
 {
     switch (type) {
     case CLIENT_SUBMIT:
+    case CLIENT_CHECK:
         return &submission_schema;
     case CLIENT_UPLOAD:
         return &upload_schema;

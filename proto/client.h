@@ -43,6 +43,9 @@ enum client_frame {
     CLIENT_SUBMIT = FRAME_BASE_CLIENT,
     /* struct upload, and one chunk as the payload. Ignored once the submission has its answer. */
     CLIENT_UPLOAD,
+    /* struct submission. Answers whether it would be admitted, and makes no job. It is for a client
+     * that has yet to read the input to find `symmetric`. */
+    CLIENT_CHECK,
     /* Yields DOCUMENT_STATUS or, if `job` is not 0, that job's DOCUMENT_REPORT. */
     CLIENT_STATUS,
     /* Yields CLIENT_DESCRIPTION and DOCUMENT_LOOKS, once the job's upload is complete. If the job
