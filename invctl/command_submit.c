@@ -42,12 +42,23 @@ static bool announce(struct session *session, const struct options *options, uin
     return true;
 }
 
+static bool would_fit(struct session *session, const struct options *options,
+                      const struct inputs *inputs, struct error *error)
+{
+    struct submission submission = upload_submission(options, inputs);
+    struct exchange check = {
+        .type = CLIENT_CHECK, .message = &submission, .redial_seconds = SESSION_REDIAL_SECONDS};
+    return session_perform(session, &check, error);
+}
+
 static bool submit(struct session *session, const struct options *options, struct outputs *outputs,
                    struct error *error)
 {
     struct inputs inputs;
     uint64_t job = 0;
     bool sent = inputs_open(&inputs, options, error) &&
+                would_fit(session, options, &inputs, error) &&
+                inputs_find_symmetry(&inputs, error) &&
                 (options->detach || outputs_open(outputs, &inputs.request, inputs.looks, error)) &&
                 upload_job(session, upload_submission(options, &inputs), &inputs, &job, error);
     /* A spool's disk space is free again while the job runs. */

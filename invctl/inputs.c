@@ -57,12 +57,14 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
         return false;
     inputs->looks = formats_result_looks(request, first->look,
                                          options->operand_count == 2 ? last->look : NULL, error);
-    if (!inputs->looks)
-        return false;
-    if (may_use_cholesky(request) &&
-        !matrix_file_is_symmetric(&first->file, &request->symmetric, error))
-        return error_wrap(error, "%s", inputs->paths[0]);
-    return true;
+    return inputs->looks != NULL;
+}
+
+bool inputs_find_symmetry(struct inputs *inputs, struct error *error)
+{
+    return !may_use_cholesky(&inputs->request) ||
+           matrix_file_is_symmetric(&inputs->matrices[0].file, &inputs->request.symmetric, error) ||
+           error_wrap(error, "%s", inputs->paths[0]);
 }
 
 void inputs_close(struct inputs *inputs)

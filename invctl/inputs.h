@@ -18,3 +18,6 @@ bool inputs_check(const struct options *options, struct error *error);
  * whether or not it succeeds. */
 bool inputs_open(struct inputs *inputs, const struct options *options, struct error *error);
 void inputs_close(struct inputs *inputs);
+
+/* Completes the request. If A is symmetric, this reads all of it. */
+bool inputs_find_symmetry(struct inputs *inputs, struct error *error);
