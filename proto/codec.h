@@ -23,6 +23,14 @@ struct bytes {
 /* Release it with free(buffer.items). */
 typedef ARRAY(char) codec_buffer;
 
+void codec_append(codec_buffer *buffer, const void *bytes, size_t size);
+
+/* How the codec sees any ARRAY. */
+struct codec_list {
+    char *items;
+    size_t count, capacity;
+};
+
 enum field_type {
     FIELD_TYPE_UNSIGNED,
     FIELD_TYPE_SIGNED,

@@ -20,6 +20,9 @@ enum control_frame {
     FRAME_TRAFFIC,                       /* struct traffic */
 };
 
+/* No extent of a shape on the wire is larger, so its bytes fit in 63 bits. */
+#define SHAPE_EXTENT_LIMIT ((INT64_C(1) << 30) - 1)
+
 /* The descriptors that a worker with --lent-files inherits. */
 enum {
     LENT_FIRST_INPUT = 3,

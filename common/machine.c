@@ -1,0 +1,124 @@
+#include "common/machine.h"
+
+#include "common/memory.h"
+#include "common/shape.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The first or second number in a control file. No file, "max" and -1 all mean no limit. */
+static int64_t read_limit(const char *directory, const char *name, bool second)
+{
+    char line[64] = "", *path = memory_format("%s/%s", directory, name);
+    FILE *file = fopen(path, "re");
+    free(path);
+    if (file == NULL)
+        return INT64_MAX;
+    const char *word = fgets(line, sizeof line, file);
+    fclose(file);
+    if (word != NULL && second)
+        word = strchr(word, ' ');
+    long long number = word != NULL ? strtoll(word, NULL, 10) : 0;
+    return number > 0 ? number : INT64_MAX;
+}
+
+static void tighten_cores(struct cgroup_limits *limits, int64_t quota, int64_t period)
+{
+    if (quota != INT64_MAX && period != INT64_MAX)
+        limits->cores = smaller(limits->cores, divide_up(quota, period));
+}
+
+/* Looks for the files of both cgroup versions. */
+static void tighten(struct cgroup_limits *limits, const char *group)
+{
+    tighten_cores(limits, read_limit(group, "cpu.max", false), read_limit(group, "cpu.max", true));
+    tighten_cores(limits, read_limit(group, "cpu.cfs_quota_us", false),
+                  read_limit(group, "cpu.cfs_period_us", false));
+    static const char *const names[] = {"memory.max", "memory.high", "memory.limit_in_bytes"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        limits->memory = smaller(limits->memory, read_limit(group, names[i], false));
+}
+
+struct cgroup_limits machine_cgroup_limits(const char *membership, const char *root)
+{
+    struct cgroup_limits limits = {INT64_MAX, INT64_MAX};
+    FILE *file = fopen(membership, "re");
+    if (file == NULL)
+        return limits;
+    char line[PATH_MAX];
+    while (fgets(line, sizeof line, file) != NULL) {
+        char *path = line;
+        strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
+        if (path == NULL ||
+            (*controllers && !strstr(controllers, "cpu") && !strstr(controllers, "memory")))
+            continue;
+        path[strcspn(path, "\n")] = '\0';
+        char *group = memory_format("%s/%s%s", root, controllers, path);
+        /* A container sees its own group at the mount point, whatever the path says. */
+        char *top = group + strlen(group) - strlen(path);
+        for (char *end = top + strlen(top); end != NULL; end = strrchr(top, '/')) {
+            *end = '\0';
+            tighten(&limits, group);
+        }
+        free(group);
+    }
+    fclose(file);
+    return limits;
+}
+
+static struct cgroup_limits own_limits(void)
+{
+    return machine_cgroup_limits("/proc/self/cgroup", "/sys/fs/cgroup");
+}
+
+int machine_cores(void)
+{
+    cpu_set_t allowed[8] = {0};
+    sched_getaffinity(0, sizeof allowed, allowed);
+    return (int)larger(1, smaller(CPU_COUNT_S(sizeof allowed, allowed), own_limits().cores));
+}
+
+int64_t machine_memory(void)
+{
+    return smaller((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), own_limits().memory);
+}
+
+int64_t machine_free_disk(const char *directory)
+{
+    struct statvfs disk;
+    return statvfs(directory, &disk) == 0 ? (int64_t)(disk.f_bavail * disk.f_frsize) : 0;
+}
+
+double machine_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+uint64_t machine_random_id(void)
+{
+    uint64_t id = 0;
+    while (id == 0)
+        if (getentropy(&id, sizeof id) != 0)
+            abort();
+    return id;
+}
+
+void machine_allow_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}

@@ -1,0 +1,27 @@
+#include "proto/checksum.h"
+
+#include "common/random.h"
+#include "common/shape.h"
+
+#include <xxhash.h>
+
+uint64_t checksum_chunk(const void *bytes, int64_t size)
+{
+    return XXH3_64bits(bytes, (size_t)size);
+}
+
+uint64_t checksum_fold(uint64_t block, uint64_t chunk)
+{
+    return random_mix(block, chunk) | 1;
+}
+
+uint64_t checksum_extend(uint64_t block, const void *bytes, int64_t size)
+{
+    int64_t done = 0;
+    do {
+        int64_t part = smaller(CHUNK_SIZE, size - done);
+        block = checksum_fold(block, checksum_chunk((const char *)bytes + done, part));
+        done += part;
+    } while (done < size);
+    return block;
+}

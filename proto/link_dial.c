@@ -1,0 +1,97 @@
+/* From a host's name to a connected socket, trying each of its addresses in turn. */
+#include "proto/link_private.h"
+
+#include <netinet/tcp.h>
+#include <string.h>
+
+/* A stopped process still acknowledges bytes, and a host that is gone or cut off does not. */
+enum {
+    CONTROL_UNACKNOWLEDGED_MILLISECONDS = 15000
+};
+
+struct link *link_connect(struct network *network, const struct address *address,
+                          const struct hello *hello, const struct link_handler *handler,
+                          void *owner)
+{
+    struct link *link = link_create(network, hello);
+    link->dialled = true;
+    link->address = *address;
+    link->peer.role = hello->role;
+    link_adopt(link, handler, owner);
+    link_schedule(link);
+    return link;
+}
+
+static void try_next_address(struct link *link, int cause)
+{
+    for (const struct addrinfo *target; (target = link->next_candidate) != NULL;) {
+        link->next_candidate = target->ai_next;
+        link_detach(link);
+        int descriptor = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (descriptor >= 0) {
+            link_attach(link, descriptor);
+            if (link->peer.role == LINK_CONTROL)
+                setsockopt(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT,
+                           &(int){CONTROL_UNACKNOWLEDGED_MILLISECONDS}, sizeof(int));
+            if (connect(descriptor, target->ai_addr, target->ai_addrlen) == 0 ||
+                errno == EINPROGRESS) {
+                link_watch(link, UV_WRITABLE);
+                return;
+            }
+        }
+        cause = errno;
+    }
+    link_fail(link, LINK_NO_ANSWER, "%s", uv_strerror(uv_translate_sys_error(cause)));
+}
+
+static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *candidates)
+{
+    struct link *link = lookup->data;
+    link->candidates = link->next_candidate = candidates;
+    if (link->stage == STAGE_DIALLING && status < 0)
+        link_fail(link, LINK_NO_ANSWER, "cannot look the host up (%s)", uv_strerror(status));
+    else if (link->stage == STAGE_DIALLING)
+        try_next_address(link, 0);
+    link_release(link);
+}
+
+static void look_up(struct link *link)
+{
+    char port[8];
+    snprintf(port, sizeof port, "%u", link->address.port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
+    struct addrinfo *numeric = NULL;
+    link->looked_up = true;
+    link->lookup.data = link;
+    link->references++;
+    /* A numeric address needs no thread. */
+    if (getaddrinfo(link->address.host, port, &hints, &numeric) == 0) {
+        on_looked_up(&link->lookup, 0, numeric);
+        return;
+    }
+    hints.ai_flags = 0;
+    int status = uv_getaddrinfo(link->network->loop, &link->lookup, on_looked_up,
+                                link->address.host, port, &hints);
+    if (status < 0)
+        on_looked_up(&link->lookup, status, NULL);
+}
+
+void link_dial(struct link *link)
+{
+    if (!link->looked_up) {
+        look_up(link);
+        return;
+    }
+    if (link->descriptor < 0)
+        return;
+    int cause = 0;
+    struct sockaddr_storage peer;
+    getsockopt(link->descriptor, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
+    if (cause != 0)
+        try_next_address(link, cause);
+    else if (getpeername(link->descriptor, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) ==
+             0)
+        link->stage = STAGE_HANDSHAKE;
+    else
+        link_watch(link, UV_WRITABLE);
+}

@@ -1,0 +1,163 @@
+#include "proto/tls.h"
+
+#include <assert.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <string.h>
+
+#define KEY_IDENTITY "invgrid"
+
+/* Far below AES-GCM's bound of about 2^24 records for one key. */
+enum {
+    RECORDS_PER_KEY = 1 << 16
+};
+
+struct tls_context {
+    struct key key;
+    SSL_CTX *settings;
+    BIO_METHOD *appender;
+};
+
+struct tls {
+    SSL *ssl;
+    size_t records;
+};
+
+static unsigned give_server_key(SSL *ssl, const char *identity, unsigned char *key, unsigned room)
+{
+    const struct tls_context *context = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
+    if (strcmp(identity, KEY_IDENTITY) != 0 || room < KEY_SIZE)
+        return 0;
+    memcpy(key, context->key.bytes, KEY_SIZE);
+    return KEY_SIZE;
+}
+
+static unsigned give_client_key(SSL *ssl, const char *hint, char *identity, unsigned identity_room,
+                                unsigned char *key, unsigned room)
+{
+    (void)hint;
+    snprintf(identity, identity_room, KEY_IDENTITY);
+    return give_server_key(ssl, identity, key, room);
+}
+
+static int append_output(BIO *bio, const char *bytes, int size)
+{
+    codec_append(BIO_get_data(bio), bytes, (size_t)size);
+    return size;
+}
+
+static long control_output(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+struct tls_context *tls_context_create(const struct key *key)
+{
+    /* Nothing here depends on the system's configuration, or shows OpenSSL's own messages. */
+    OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_SSL_STRINGS |
+                         OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
+                         OPENSSL_INIT_NO_ADD_ALL_DIGESTS,
+                     NULL);
+    struct tls_context *context = memory_allocate(1, sizeof *context);
+    SSL_CTX *settings = SSL_CTX_new(TLS_method());
+    *context = (struct tls_context){*key, settings, BIO_meth_new(BIO_TYPE_SOURCE_SINK, "link")};
+    if (settings == NULL || context->appender == NULL ||
+        !SSL_CTX_set_min_proto_version(settings, TLS1_3_VERSION) ||
+        !SSL_CTX_set_ciphersuites(settings, "TLS_AES_128_GCM_SHA256")) {
+        fputs("this OpenSSL does not offer TLS 1.3 with AES-128-GCM\n", stderr);
+        abort();
+    }
+    BIO_meth_set_write(context->appender, append_output);
+    BIO_meth_set_ctrl(context->appender, control_output);
+    SSL_CTX_set_app_data(settings, context);
+    SSL_CTX_set_psk_server_callback(settings, give_server_key);
+    SSL_CTX_set_psk_client_callback(settings, give_client_key);
+    /* The trust store is empty, so a peer that offers a certificate instead of the key fails. */
+    SSL_CTX_set_verify(settings, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_num_tickets(settings, 0);
+    SSL_CTX_set_session_cache_mode(settings, SSL_SESS_CACHE_OFF);
+    /* Frames carry their lengths, so a connection that is cut short deceives nobody. */
+    SSL_CTX_set_options(settings, SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
+    SSL_CTX_set_read_ahead(settings, 1);
+    return context;
+}
+
+void tls_context_destroy(struct tls_context *context)
+{
+    SSL_CTX_free(context->settings);
+    BIO_meth_free(context->appender);
+    OPENSSL_cleanse(&context->key, sizeof context->key);
+    free(context);
+}
+
+struct tls *tls_create(struct tls_context *context, int descriptor, codec_buffer *output,
+                       bool client)
+{
+    struct tls *tls = memory_allocate(1, sizeof *tls);
+    BIO *reader = BIO_new_socket(descriptor, BIO_NOCLOSE), *writer = BIO_new(context->appender);
+    tls->ssl = SSL_new(context->settings);
+    assert(tls->ssl != NULL && reader != NULL && writer != NULL);
+    BIO_set_data(writer, output);
+    BIO_set_init(writer, 1);
+    SSL_set_bio(tls->ssl, reader, writer);
+    (client ? SSL_set_connect_state : SSL_set_accept_state)(tls->ssl);
+    return tls;
+}
+
+void tls_destroy(struct tls *tls)
+{
+    if (tls != NULL)
+        SSL_free(tls->ssl);
+    free(tls);
+}
+
+static enum tls_result explain(const struct tls *tls, int result)
+{
+    int kind = SSL_get_error(tls->ssl, result);
+    if (kind == SSL_ERROR_WANT_READ)
+        return TLS_WAIT;
+    int reason = ERR_GET_REASON(ERR_peek_error());
+    ERR_clear_error();
+    if (kind != SSL_ERROR_SSL)
+        return TLS_CLOSED;
+    /* Releases of OpenSSL differ in the alert that they send for a bad binder. */
+    bool wrong_key = reason == SSL_R_BINDER_DOES_NOT_VERIFY ||
+                     reason == SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER ||
+                     reason == SSL_R_TLSV1_ALERT_DECRYPT_ERROR;
+    return wrong_key ? TLS_WRONG_KEY : TLS_GARBLED;
+}
+
+enum tls_result tls_handshake(struct tls *tls)
+{
+    int result = SSL_do_handshake(tls->ssl);
+    if (result != 1)
+        return explain(tls, result);
+    return tls_key_seen(tls) ? TLS_DONE : TLS_WRONG_KEY;
+}
+
+bool tls_key_seen(const struct tls *tls)
+{
+    return tls != NULL && SSL_session_reused(tls->ssl);
+}
+
+enum tls_result tls_read(struct tls *tls, void *bytes, size_t size, size_t *done)
+{
+    for (size_t count; *done < size; *done += count)
+        if (!SSL_read_ex(tls->ssl, (char *)bytes + *done, size - *done, &count))
+            return explain(tls, 0);
+    return TLS_DONE;
+}
+
+bool tls_write(struct tls *tls, const void *bytes, size_t size)
+{
+    if (size == 0)
+        return true;
+    if (tls->records >= RECORDS_PER_KEY && SSL_key_update(tls->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+        tls->records = 0;
+    tls->records += size / SSL3_RT_MAX_PLAIN_LENGTH + 1;
+    if (SSL_write_ex(tls->ssl, bytes, size, &size))
+        return true;
+    ERR_clear_error();
+    return false;
+}
