@@ -1,12 +1,10 @@
 #include "common/command_line.h"
 
+#include "common/text.h"
+
 #include <assert.h>
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -24,47 +22,27 @@ bool option_parse_text(const struct command_option *option, const char *text, vo
 bool option_parse_integer(const struct command_option *option, const char *text, void *field,
                           struct error *error)
 {
-    char *end;
-    errno = 0;
-    int64_t value = strtoll(text, &end, 10);
-    if (end == text || *end || errno || value < option->minimum || value > option->maximum)
-        return error_set(error, STATUS_BAD_INPUT, "a whole number from %" PRId64 " to %" PRId64,
-                         option->minimum, option->maximum);
-    *(int64_t *)field = value;
-    return true;
+    return text_parse_integer(text, option->minimum, option->maximum, field, error) ||
+           error_set(error, STATUS_BAD_INPUT, "a whole number from %" PRId64 " to %" PRId64,
+                     option->minimum, option->maximum);
 }
 
 bool option_parse_number(const struct command_option *option, const char *text, void *field,
                          struct error *error)
 {
     (void)option;
-    char *end;
-    double value = strtod(text, &end);
-    if (end == text || *end || !isfinite(value))
-        return error_set(error, STATUS_BAD_INPUT, "a finite number");
-    *(double *)field = value;
-    return true;
+    return text_parse_double(text, field, error) ||
+           error_set(error, STATUS_BAD_INPUT, "a finite number");
 }
 
 bool option_parse_size(const struct command_option *option, const char *text, void *field,
                        struct error *error)
 {
-    static const char units[] = "KMGTP";
-    char *end;
-    double value = strtod(text, &end);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit) {
-        value = ldexp(value, 10 * (int)(unit - units + 1));
-        end += end[1] == 'i' ? 2 : 1;
-    }
-    end += *end == 'B';
-    if (*end || !(value >= 1 && value < 0x1p62))
+    if (!text_parse_size(text, field, error))
         return error_set(error, STATUS_BAD_INPUT, "a size like 512M or 48G");
-    if (value < (double)option->minimum)
-        return error_set(error, STATUS_BAD_INPUT, "a size of at least %" PRId64 "M",
-                         option->minimum >> 20);
-    *(int64_t *)field = (int64_t)value;
-    return true;
+    return *(int64_t *)field >= option->minimum ||
+           error_set(error, STATUS_BAD_INPUT, "a size of at least %s",
+                     text_bytes(option->minimum).text);
 }
 
 bool option_parse_choice(const struct command_option *option, const char *text, void *field,

@@ -11,8 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,6 +38,13 @@ static bool system_failure(const char *what, struct error *error)
     return error_set(error, STATUS_FAILED, "cannot %s: %s", what, strerror(errno));
 }
 
+static struct short_text decimal(const char *prefix, int64_t number)
+{
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%s%" PRId64, prefix, number);
+    return result;
+}
+
 static void lend_files(struct launch *launch, const struct inputs *inputs,
                        const struct outputs *outputs, struct submission *submission)
 {
@@ -63,15 +68,10 @@ static void lend_files(struct launch *launch, const struct inputs *inputs,
 static bool make_key(struct launch *launch, struct error *error)
 {
     int descriptor = launch->descriptors[KEY_DESCRIPTOR] = memfd_create("key", MFD_CLOEXEC);
-    if (descriptor < 0 || fchmod(descriptor, S_IRUSR | S_IWUSR) != 0 ||
-        getrandom(launch->key.bytes, KEY_SIZE, 0) != KEY_SIZE)
+    if (descriptor < 0)
         return system_failure("make a key", error);
-    char line[2 * KEY_SIZE + 1];
-    for (size_t i = 0; i < KEY_SIZE; i++)
-        sprintf(line + 2 * i, "%02x", launch->key.bytes[i]);
-    line[sizeof line - 1] = '\n';
-    return write(descriptor, line, sizeof line) == sizeof line ||
-           system_failure("make a key", error);
+    return key_write_new(descriptor, error) &&
+           key_load(decimal("/proc/self/fd/", descriptor).text, &launch->key, error);
 }
 
 static bool start_coordinator(struct private_cluster *cluster, struct launch *launch,
@@ -94,13 +94,6 @@ static bool start_coordinator(struct private_cluster *cluster, struct launch *la
     if (!ready && cluster->coordinator)
         error_format(error, STATUS_FAILED, "the private coordinator did not start");
     return ready;
-}
-
-static struct short_text decimal(const char *prefix, int64_t number)
-{
-    struct short_text result;
-    snprintf(result.text, sizeof result.text, "%s%" PRId64, prefix, number);
-    return result;
 }
 
 static bool start_worker(struct private_cluster *cluster, const struct launch *launch,

@@ -22,7 +22,7 @@ char *key_path(const char *option)
     return path != NULL && *path != '\0' ? memory_copy_text(path) : paths_default(PATH_KEY_FILE);
 }
 
-static bool write_new_key(int descriptor, struct error *error)
+bool key_write_new(int descriptor, struct error *error)
 {
     struct key key;
     char line[KEY_DIGITS + 1];
@@ -42,7 +42,7 @@ bool key_create(const char *path, struct error *error)
         return false;
     char *draft = memory_format("%s.XXXXXX", path);
     int descriptor = mkstemp(draft);
-    bool made = descriptor >= 0 ? write_new_key(descriptor, error)
+    bool made = descriptor >= 0 ? key_write_new(descriptor, error)
                                 : error_set(error, STATUS_FAILED, "%s", strerror(errno));
     /* Unlike rename, link never replaces a key that another process has just made. */
     if (made && (fsync(descriptor) != 0 || (link(draft, path) != 0 && errno != EEXIST)))

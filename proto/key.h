@@ -18,5 +18,8 @@ char *key_path(const char *option);
  * already there is left as it is, and that is no error. */
 bool key_create(const char *path, struct error *error);
 
+/* Writes a fresh key to an empty file. */
+bool key_write_new(int descriptor, struct error *error);
+
 /* Fails with STATUS_BAD_INPUT. */
 bool key_load(const char *path, struct key *key, struct error *error);
