@@ -109,27 +109,45 @@ static void deal_orphans(struct sched_job *job)
     }
 }
 
-/* The lane's states, and the operands that its heir has already let go. */
-static double bytes_to_move(const struct sched_job *job, uint32_t lane, uint32_t heir)
+struct heir_traffic {
+    double at_once; /* the lane's states, and operands that its owner has in hand */
+    double in_all;  /* with all else that the heir has yet to fetch */
+};
+
+static struct heir_traffic traffic_to_move(const struct sched_job *job, uint32_t lane,
+                                           uint32_t heir)
 {
-    double bytes = 0;
-    bool newcomer = job->seats[heir].load == 0 && !job->seats[heir].involved;
+    struct heir_traffic traffic = {0};
+    bool *needed = memory_allocate(job->plan->blocks.count, sizeof *needed);
     for (uint32_t index = 0; index < job->plan->chains.count; index++) {
         const struct run *run = job->chains[index].run;
         if (run == NULL || chain_plan(job, index)->lane != lane)
             continue;
         if (run->leased > 0)
-            bytes += (double)shape_bytes(chain_plan(job, index)->state);
-        /* A newcomer fetches each operand once for all the lanes that it gets, as the others do. */
-        for (uint32_t i = run->done; !newcomer && i < chain_plan(job, index)->step_count; i++) {
-            const struct plan_step *step = step_plan(job, index, i);
-            for (uint32_t j = 0; j < step->operand_count; j++)
-                if (job->seats[heir].load > 0 && copy_find(job, step->operands[j], heir) == NULL &&
-                    copy_find(job, step->operands[j], run->worker)->state != COPY_ABSENT)
-                    bytes += (double)shape_bytes(block_plan(job, step->operands[j])->shape);
-        }
+            traffic.at_once += (double)shape_bytes(chain_plan(job, index)->state);
+        for (uint32_t i = run->done; i < chain_plan(job, index)->step_count; i++)
+            for (uint32_t j = 0; j < step_plan(job, index, i)->operand_count; j++)
+                needed[step_plan(job, index, i)->operands[j]] = true;
     }
-    return bytes;
+    traffic.in_all = traffic.at_once;
+    for (uint32_t block = 0; block < job->plan->blocks.count; block++) {
+        const struct copy *copy = copy_find(job, block, heir);
+        uint32_t maker = block_plan(job, block)->chain;
+        uint32_t maker_lane = maker == PLAN_NONE ? PLAN_NONE : chain_plan(job, maker)->lane;
+        bool own = maker != PLAN_NONE && job->chains[maker].run != NULL &&
+                   (maker_lane == lane || job->lanes[maker_lane].owner == heir);
+        bool used = copy != NULL && copy->uses > 0;
+        if (own || !(needed[block] || used) || (copy != NULL && copy->state == COPY_HELD))
+            continue;
+        double bytes = (double)shape_bytes(block_plan(job, block)->shape);
+        const struct copy *owners = copy_find(job, block, job->lanes[lane].owner);
+        traffic.in_all += bytes;
+        if (!used && job->seats[heir].load > 0 && owners != NULL && owners->leased > 0 &&
+            job->scheduler->workers[heir].runs > 0)
+            traffic.at_once += bytes;
+    }
+    free(needed);
+    return traffic;
 }
 
 static uint32_t latest_worker(const struct sched_job *job)
@@ -174,10 +192,13 @@ static bool relieve_latest(struct sched_job *job)
     }
     if (best == PLAN_NONE)
         return false;
-    double margin = GAIN_SHARE * before + GAIN_SECONDS;
-    if (before - heir_after <= margin ||
-        before - heir_after <=
-            margin + health_transfer_seconds(scheduler, heir, bytes_to_move(job, best, heir)))
+    double deadline = (1 - GAIN_SHARE) * before - GAIN_SECONDS;
+    if (heir_after >= deadline)
+        return false;
+    /* On slow links it is the heir's fetching, not its arithmetic, that decides when it ends. */
+    struct heir_traffic traffic = traffic_to_move(job, best, heir);
+    if (heir_after + health_transfer_seconds(scheduler, heir, traffic.at_once) >= deadline ||
+        health_transfer_seconds(scheduler, heir, traffic.in_all) >= deadline)
         return false;
     give(job, &job->lanes[best], heir, SETTLE_PULSES);
     return true;
