@@ -105,8 +105,10 @@ static bool is_header(const struct finder *finder, int index)
     if (index + 1 == head->count || row->filled > finder->width || row->cells < finder->width)
         return false;
     struct census census = census_along(head, index, labels);
+    /* A single word under a header may be a bad entry; in quotes, it is meant as text. */
     if (census.numbers == 0 && census.texts > 0)
-        return first || row->blanks > 0 || finder->width - labels > 1;
+        return first || row->blanks > 0 || finder->width - labels > 1 ||
+               (head->quotes_mean_text && row->record.end[-1] == '"');
     if (census.numbers == 0 || finder->options->label_columns == 0)
         return false;
     if (row->blanks == 0)
@@ -175,7 +177,8 @@ static bool take_short_header(const struct finder *finder, int index)
     struct table *table = finder->table;
     int64_t filled = head->rows[index].filled, lacking = finder->width - filled;
     bool stated = finder->options->header_rows == 1;
-    if (lacking < 1 || index + 1 == head->count || (finder->options->header_rows >= 0 && !stated))
+    if (lacking < 1 || filled < 1 || index + 1 == head->count ||
+        (finder->options->header_rows >= 0 && !stated))
         return false;
     struct census census = census_along(head, index, 0);
     bool of_labels = stated || census.numbers == 0 || (census.texts == 0 && census_ascends(census));

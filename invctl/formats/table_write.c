@@ -14,7 +14,7 @@ enum {
 struct style {
     char separator;
     bool decimal_comma;
-    bool lone_cells;    /* no row shows the separator, so a space might pass for one */
+    bool quote_all;
     bool bare_integers; /* labels like 0, 1, 2 need no quotes to be told from entries */
     struct axis rows, columns;
     const char **bookmarks;
@@ -27,8 +27,7 @@ static bool needs_quotes(const struct style *style, const struct bytes *label)
     struct cell_value value = cell_value_of((struct cell){label->items, label->count, false}, 0);
     /* Any usual separator counts, since a spreadsheet may split at another one than ours. */
     return (value.kind != CELL_TEXT && !(value.integer && style->bare_integers)) ||
-           strcspn(label->items, ",;|\t\"\r\n") < label->count ||
-           (style->lone_cells && strchr(label->items, ' ')) ||
+           strcspn(label->items, ",;|\t\"\r\n") < label->count || style->quote_all ||
            strchr(label->items, style->separator) || strchr("#% ", label->items[0]) ||
            label->items[label->count - 1] == ' ' || byte_order_mark_length(label->items) > 0 ||
            strncasecmp(label->items, "sep=", strlen("sep=")) == 0;
@@ -139,7 +138,6 @@ static struct style choose_style(const struct writing *writing)
         style.decimal_comma =
             look_flag(writing->look, LOOK_DECIMAL_COMMA) && separator != ',' && separated;
     }
-    style.lone_cells = writing->file->layout.columns + style.rows.levels == 1;
     style.bare_integers = style.rows.levels == 1 && style.columns.levels == 1 &&
                           strcmp(style.rows.labels, style.columns.labels) == 0 &&
                           strncmp(style.rows.labels, "0\n1\n", 4) == 0 &&
@@ -162,7 +160,10 @@ bool table_write(const struct writing *writing, struct error *error)
     /* Excel needs the mark to read the labels as UTF-8. */
     if (look_flag(writing->look, LOOK_BYTE_ORDER_MARK) && look_has_labels(writing->look))
         bytes_append_text(&header, BYTE_ORDER_MARK);
+    /* Bare words above a single column could pass for a title, or for bad entries. */
+    style.quote_all = layout.columns == 1 && (style.rows.levels == 0 || style.columns.levels > 1);
     put_header(&style, layout.columns, &header);
+    style.quote_all = false;
     struct encoder encoder = {writing, true, header.items, header.count, put_entries, &style};
     bool done = encoder_run(&encoder, error);
     free(header.items);

@@ -74,7 +74,8 @@ static void require_same_table(const struct matrix_input *first, const struct ma
     }
 }
 
-/* Labels with quotes or line breaks can imitate rows that have another separator. */
+/* Labels with quotes or line breaks, and headers with spaces, can imitate rows that have another
+ * separator. */
 static bool is_evident(const json_t *look, char separator)
 {
     bool evident = strchr(look_flag(look, LOOK_DECIMAL_COMMA) ? ",;\t|" : ",;\t| ", separator);
@@ -82,7 +83,7 @@ static bool is_evident(const json_t *look, char separator)
         struct axis axis = look_axis(look, i == 0 ? LOOK_ROWS : LOOK_COLUMNS);
         evident = evident && !strpbrk(axis.labels, "\"%") && !strpbrk(axis.names, "\"%");
     }
-    return evident;
+    return evident && !strchr(look_axis(look, LOOK_COLUMNS).labels, ' ');
 }
 
 static void write_and_read_back(const struct matrix_input *input)

@@ -174,6 +174,23 @@ static void the_pivot_order_is_a_vector_of_integers(void **state)
     json_decref(looks);
 }
 
+static void tables_found_by_fuzzing_are_handled(void **state)
+{
+    (void)state;
+    assert_result(REQUEST(INVERT), "1 2 \n3 4 \n", NULL, 1, 2, "0.0,0.0\n");
+    json_t *look = look_of("\"a\"\n\"b c\"\n5\n");
+    assert_written("csv", (struct matrix_layout){1, 1, false}, look, "\"a\"\n\"b c\"\n0.0\n");
+    json_decref(look);
+    const char *empty_header = "\xc2\xa0\n5\n";
+    close(create_input(empty_header, strlen(empty_header)));
+    struct input_options options = {.header_rows = 1, .label_columns = -1, .spool_directory = "."};
+    struct matrix_input input;
+    struct error error;
+    assert_true(matrix_input_open(&input, "in", &options, &error));
+    assert_int_equal(input.file.layout.columns, 1);
+    matrix_input_close(&input);
+}
+
 static void a_native_file_is_used_in_place_past_32_bit_counts(void **state)
 {
     (void)state;
@@ -282,6 +299,7 @@ int main(void)
         IN_DIRECTORY(solutions_and_products_carry_the_outer_labels),
         IN_DIRECTORY(labels_in_conflict_are_refused),
         IN_DIRECTORY(the_pivot_order_is_a_vector_of_integers),
+        IN_DIRECTORY(tables_found_by_fuzzing_are_handled),
         IN_DIRECTORY(a_native_file_is_used_in_place_past_32_bit_counts),
         IN_DIRECTORY(a_npy_result_is_written_in_place_and_has_no_name_until_published),
         IN_DIRECTORY(a_named_draft_is_published_or_removed),
