@@ -86,6 +86,13 @@ static bool is_evident(const json_t *look, char separator)
     return evident && !strchr(look_axis(look, LOOK_COLUMNS).labels, ' ');
 }
 
+/* A label may spell another format's signature, or a number with a decimal comma. */
+static bool is_excused(const struct error *error)
+{
+    return strstr(error->message, ": this is ") || strstr(error->message, ".npy") ||
+           strstr(error->message, "which mark") || strstr(error->message, "mark is stated");
+}
+
 static void write_and_read_back(const struct matrix_input *input)
 {
     struct error error = {0};
@@ -101,9 +108,8 @@ static void write_and_read_back(const struct matrix_input *input)
     options.delimiter = is_evident(input->look, separator) ? 0 : separator;
     if (read_file(writing.descriptor, &options, &again, &error))
         require_same_table(input, &again);
-    else /* The first label may spell another format's signature. */
-        require(strstr(error.message, ": this is ") || strstr(error.message, ".npy"),
-                "reading back", error.message);
+    else
+        require(is_excused(&error), "reading back", error.message);
     matrix_input_close(&again);
     close(writing.descriptor);
 }
