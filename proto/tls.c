@@ -73,8 +73,6 @@ struct tls_context *tls_context_create(const struct key *key)
     SSL_CTX_set_app_data(settings, context);
     SSL_CTX_set_psk_server_callback(settings, give_server_key);
     SSL_CTX_set_psk_client_callback(settings, give_client_key);
-    /* The trust store is empty, so a peer that offers a certificate instead of the key fails. */
-    SSL_CTX_set_verify(settings, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_num_tickets(settings, 0);
     SSL_CTX_set_session_cache_mode(settings, SSL_SESS_CACHE_OFF);
     /* Frames carry their lengths, so a connection that is cut short deceives nobody. */
@@ -101,6 +99,9 @@ struct tls *tls_create(struct tls_context *context, int descriptor, codec_buffer
     BIO_set_data(writer, output);
     BIO_set_init(writer, 1);
     SSL_set_bio(tls->ssl, reader, writer);
+    /* The trust store is empty, so a server that offers a certificate instead of the key fails. */
+    if (client)
+        SSL_set_verify(tls->ssl, SSL_VERIFY_PEER, NULL);
     (client ? SSL_set_connect_state : SSL_set_accept_state)(tls->ssl);
     return tls;
 }
