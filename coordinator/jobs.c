@@ -94,6 +94,7 @@ static void resume(struct job *job)
     record->result_bytes = 0;
     for (size_t i = 0; i < job->blocks.count; i++)
         record->result_bytes += shape_bytes(job->blocks.items[i].shape);
+    ledger_add_restart(&record->ledger, job_age(job));
     job->input_doubted = record->uploaded;
     if (record->round.id != 0 && record->uploaded) {
         round_resume(job);
@@ -102,7 +103,6 @@ static void resume(struct job *job)
         record->state = JOB_QUEUED;
         admission_try_start(job);
     }
-    ledger_add_note(&record->ledger, "the coordinator was restarted", job_age(job));
     coordinator_note(job->coordinator, record->id, "job %" PRIu64 " goes on after a restart",
                      record->id);
 }

@@ -119,6 +119,16 @@ void ledger_add_note(struct ledger *ledger, const char *text, double time)
         *ARRAY_PUSH(&ledger->notes) = note;
 }
 
+void ledger_add_restart(struct ledger *ledger, double time)
+{
+    double known = ledger->compute_end;
+    if (ledger->waits.count > 0)
+        known = fmax(known, ledger->waits.items[ledger->waits.count - 1].end);
+    ledger_set_wait(ledger, "the coordinator to restart", known);
+    ledger_set_wait(ledger, NULL, time);
+    ledger_add_note(ledger, "the coordinator was restarted", time);
+}
+
 void ledger_begin_round(struct ledger *ledger)
 {
     ledger->tasks_before += ledger->tasks_done;

@@ -67,5 +67,8 @@ void ledger_add_traffic(struct ledger *ledger, int from, int to, int64_t bytes);
 /* `reason` is what the job waits for at `time`, or NULL. */
 void ledger_set_wait(struct ledger *ledger, const char *reason, double time);
 
+/* Counts the time since the last thing that it knows of as a wait for the coordinator. */
+void ledger_add_restart(struct ledger *ledger, double time);
+
 void ledger_add_note(struct ledger *ledger, const char *text, double time);
 void ledger_begin_round(struct ledger *ledger);

@@ -5,6 +5,7 @@
 
 #include <malloc.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #define SETTING(name) offsetof(struct coordinator_settings, name)
 
@@ -73,6 +74,7 @@ int main(int argc, char **argv)
     /* A closed socket or a file at its size limit is an error like any other. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    umask(S_IRWXG | S_IRWXO);
     machine_allow_descriptors();
     /* Buffers of chunks come and go by the thousand. Kept in the heap, they cost no page faults. */
     mallopt(M_MMAP_THRESHOLD, 2 << 20);

@@ -11,6 +11,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+static const char damage_news[] = "a stored result block is damaged, and is computed again";
+
 static void tell(struct round *round, enum event_kind kind, struct job_offer offer)
 {
     coordinator_tell(round->job->coordinator,
@@ -93,7 +95,7 @@ static void adopt_plan(struct round *round, struct groundwork *work)
             round->slots[block->index].version = block->version;
         } else {
             job_remove_block(job, block->index);
-            note(job, "a stored result block is damaged, and is computed again");
+            note(job, damage_news);
         }
     }
     job->record.round.fingerprint = work->record.fingerprint;
@@ -288,15 +290,14 @@ void round_drop_result(struct round *round, uint32_t index)
 
 void round_mend(struct job *job, const struct stored_block *block)
 {
-    static const char *const news = "a stored result block is damaged, and is computed again";
     struct round *round = job->round;
     if (round == NULL || !round->offered) {
-        start_over(job, &job->record.round.recipe, news);
+        start_over(job, &job->record.round.recipe, damage_news);
         return;
     }
     struct report report = {.kind = REPORT_LOST,
                             .name = {round->id, block->index, 0, block->version}};
-    note(job, news);
+    note(job, damage_news);
     round_drop_result(round, report.name.index);
     coordinator_report(job->coordinator, HOME, &report);
 }
