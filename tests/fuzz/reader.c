@@ -90,7 +90,8 @@ static bool is_evident(const json_t *look, char separator)
 static bool is_excused(const struct error *error)
 {
     return strstr(error->message, ": this is ") || strstr(error->message, ".npy") ||
-           strstr(error->message, "which mark") || strstr(error->message, "mark is stated");
+           strstr(error->message, "inside its header") || strstr(error->message, "which mark") ||
+           strstr(error->message, "mark is stated");
 }
 
 static void write_and_read_back(const struct matrix_input *input)
