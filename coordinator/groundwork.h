@@ -26,13 +26,13 @@ struct groundwork {
 struct groundwork *groundwork_create(const struct job *job, void *owner);
 void groundwork_destroy(struct groundwork *work);
 
-/* These two are for background_run_long. */
+/* These two are for background_run_long, with the groundwork as their context. */
 
 /* Builds the plan. Stored blocks that fail their checksums get the version 0. */
-void groundwork_plan(void *work);
+void groundwork_plan(void *context);
 
 /* Verifies doubted inputs, and surveys them unless the record says that this was done. */
-void groundwork_survey(void *work);
+void groundwork_survey(void *context);
 
 /* The upload part that holds input `index`. */
 static inline int groundwork_input_part(const struct job_request *request, uint32_t index)

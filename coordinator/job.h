@@ -66,6 +66,7 @@ double job_uploaded_share(const struct job *job);
 /* Replaces the survey and results files by empty ones for the record's round. */
 void job_renew_files(struct job *job);
 
+void job_discard_results(struct job *job);
 void job_add_block(struct job *job, const struct stored_block *block);
 
 /* Begins a new edition. */
@@ -73,6 +74,9 @@ void job_remove_block(struct job *job, uint32_t index);
 
 void job_add_task(struct job *job, struct timeline_task task);
 void job_write_tasks(struct job *job);
+
+/* News for the job's timeline, the log and `invctl status`. */
+void job_note(struct job *job, const char *text);
 
 /* Brings the record's progress up to date, and returns what the job waits for, or NULL. */
 const char *job_observe(struct job *job);

@@ -14,7 +14,7 @@ struct job_file *job_file_lend(struct state_directory *directory, int descriptor
 
 /* These three accept NULL. The last two clear the pointer. */
 struct job_file *job_file_retain(struct job_file *file);
-void job_file_release(struct job_file **file);
+void job_file_release(struct job_file **pointer);
 void job_file_discard(struct job_file **file);
 
 /* Sends what is written on to the disk at once, so that a later flush has little to wait for. */

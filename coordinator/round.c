@@ -7,8 +7,6 @@
 #include "coordinator/jobs.h"
 #include "coordinator/roster.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 static const char damage_news[] = "a stored result block is damaged, and is computed again";
@@ -17,12 +15,6 @@ static void tell(struct round *round, enum event_kind kind, struct job_offer off
 {
     coordinator_tell(round->job->coordinator,
                      (struct event){.kind = kind, .job = round->id, .job_offer = offer});
-}
-
-static void note(struct job *job, const char *text)
-{
-    ledger_add_note(&job->record.ledger, text, job_age(job));
-    coordinator_note(job->coordinator, job->record.id, "job %" PRIu64 ": %s", job->record.id, text);
 }
 
 void round_abandon(struct round *round)
@@ -48,12 +40,12 @@ void round_abandon(struct round *round)
     free(round);
 }
 
-static void start_over(struct job *job, const struct recipe *recipe, const char *reason)
+void round_start_over(struct job *job, const struct recipe *recipe, const char *reason)
 {
     struct recipe next = *recipe;
     struct error error;
     if (job->record.round.number < ROUND_LIMIT) {
-        note(job, reason);
+        job_note(job, reason);
         round_begin(job, &next);
         return;
     }
@@ -95,7 +87,7 @@ static void adopt_plan(struct round *round, struct groundwork *work)
             round->slots[block->index].version = block->version;
         } else {
             job_remove_block(job, block->index);
-            note(job, damage_news);
+            job_note(job, damage_news);
         }
     }
     job->record.round.fingerprint = work->record.fingerprint;
@@ -109,8 +101,8 @@ static void on_planned(void *context)
     struct groundwork *work = context;
     struct round *round = collect(work);
     if (round != NULL && work->stale)
-        start_over(round->job, &work->record.recipe,
-                   "what was stored of it does not fit its plan, so it starts again");
+        round_start_over(round->job, &work->record.recipe,
+                         "what was stored of it does not fit its plan, so it starts again");
     else if (round != NULL)
         adopt_plan(round, work);
     groundwork_destroy(work);
@@ -236,160 +228,16 @@ void round_supply(struct round *round)
     home_supply(round->job->coordinator->home, round);
 }
 
-static int ledger_index(struct job *job, const struct member *member)
-{
-    return member == NULL
-               ? LEDGER_COORDINATOR
-               : ledger_worker(&job->record.ledger, member->name, member->offer.blas_kernel);
-}
-
-void round_count_traffic(struct round *round, uint32_t from, uint32_t to, int64_t bytes)
-{
-    struct job *job = round->job;
-    const struct member *sender = roster_by_number(job->coordinator->roster, from);
-    const struct member *receiver = roster_by_number(job->coordinator->roster, to);
-    if ((sender == NULL && from != HOME) || (receiver == NULL && to != HOME))
-        return;
-    int source = ledger_index(job, sender);
-    ledger_add_traffic(&job->record.ledger, source, ledger_index(job, receiver), bytes);
-    job->changed = true;
-}
-
-void round_locate_lent_file(const struct round *round, struct order_message *message)
-{
-    const struct submission *submission = &round->job->record.submission;
-    uint32_t *file = &message->order.placement.file;
-    if (message->order.kind == ORDER_READ) {
-        message->file.layout = submission->request.inputs[*file];
-        *file = groundwork_input_part(&submission->request, *file);
-        message->file.offset = submission->input_offsets[*file];
-    } else {
-        struct matrix_layout outputs[JOB_OUTPUTS];
-        job_outputs(&submission->request, outputs);
-        message->file.layout = outputs[*file];
-        message->file.offset = submission->output_offsets[*file];
-    }
-}
-
-void round_store_result(struct round *round, struct block_name name, uint64_t checksum)
-{
-    const struct plan_block *block = &round->plan.blocks.items[name.index];
-    round->slots[name.index].version = name.version;
-    job_add_block(round->job,
-                  &(struct stored_block){name.index, name.version, block->placement.file,
-                                         block->placement.area.row, block->shape,
-                                         round->slots[name.index].offset, checksum});
-}
-
-void round_drop_result(struct round *round, uint32_t index)
-{
-    if (round->slots[index].version != 0)
-        job_remove_block(round->job, index);
-    round->slots[index].version = 0;
-}
-
 void round_mend(struct job *job, const struct stored_block *block)
 {
     struct round *round = job->round;
     if (round == NULL || !round->offered) {
-        start_over(job, &job->record.round.recipe, damage_news);
+        round_start_over(job, &job->record.round.recipe, damage_news);
         return;
     }
     struct report report = {.kind = REPORT_LOST,
                             .name = {round->id, block->index, 0, block->version}};
-    note(job, damage_news);
+    job_note(job, damage_news);
     round_drop_result(round, report.name.index);
     coordinator_report(job->coordinator, HOME, &report);
-}
-
-static void accept_chain(struct round *round, const struct acceptance *acceptance)
-{
-    struct job *job = round->job;
-    const struct plan_chain *chain = &round->plan.chains.items[acceptance->chain];
-    for (uint32_t index = chain->first_output; index < chain->first_output + chain->output_count;
-         index++) {
-        home_keep_only(job->coordinator->home,
-                       (struct block_name){round->id, index, 0, acceptance->version});
-        if (round->slots[index].version != acceptance->version)
-            round_drop_result(round, index);
-    }
-    if (job->record.submission.lent)
-        return;
-    job_store_accept(job->coordinator->store, job->record.id, acceptance);
-    job->at_stake = true;
-}
-
-static void count_task(struct job *job, uint32_t worker, const struct trace *trace)
-{
-    const struct member *member = roster_by_number(job->coordinator->roster, worker);
-    if (member != NULL)
-        job_add_task(job, ledger_add_task(&job->record.ledger, ledger_index(job, member),
-                                          member->offer.threads, trace, job_age(job)));
-}
-
-static void judge(struct round *round)
-{
-    struct job *job = round->job;
-    struct job_record *record = &job->record;
-    struct verdict verdict = {0};
-    planner_judge(&record->submission.request, &record->round.recipe, &round->plan,
-                  &record->round.survey,
-                  scheduler_job_outcomes(job->coordinator->scheduler, round->id), &verdict);
-    if (verdict.again) {
-        start_over(job, &verdict.next,
-                   verdict.next.method != record->round.recipe.method
-                       ? "the matrix is not positive definite, so it starts again by LU"
-                       : "it starts again with another scaling of the matrix");
-        return;
-    }
-    record->residual = verdict.residual;
-    record->rcond = verdict.rcond;
-    record->log_abs_det = verdict.log_abs_det;
-    record->det_sign = verdict.det_sign;
-    record->digits = verdict.digits;
-    if (verdict.error.status != STATUS_OK) {
-        job_fail(job, &verdict.error);
-        return;
-    }
-    if (!record->submission.lent && record->result_bytes != round->plan.result_bytes) {
-        start_over(job, &record->round.recipe, "a result block is missing, so it starts again");
-        return;
-    }
-    round_abandon(round);
-    job->judged = true;
-    struct ledger *ledger = &record->ledger;
-    ledger->flops_done = ledger->flops_planned;
-    ledger->tasks_done = ledger->tasks_planned;
-    /* Steps that ended while the coordinator was away were never reported. */
-    ledger->flops_executed = fmax(ledger->flops_executed, ledger->flops_planned);
-}
-
-static void spread_note(struct coordinator *coordinator, struct round *about, const char *text)
-{
-    coordinator_note(coordinator, about != NULL ? about->job->record.id : 0, "%s", text);
-    for (size_t i = 0; i < coordinator->jobs->rounds.count; i++) {
-        struct job *job = coordinator->jobs->rounds.items[i]->job;
-        if (about == NULL || about->job == job)
-            ledger_add_note(&job->record.ledger, text, job_age(job));
-    }
-}
-
-void round_act(struct coordinator *coordinator, const struct action *action)
-{
-    struct round *round = jobs_find_round(coordinator->jobs, action->job);
-    struct error error;
-    if (action->kind == ACTION_NOTE)
-        spread_note(coordinator, round, action->text);
-    else if (round == NULL)
-        return;
-    else if (action->kind == ACTION_ACCEPT)
-        accept_chain(round, &action->acceptance);
-    else if (action->kind == ACTION_TRACE)
-        count_task(round->job, action->worker, &action->trace);
-    else if (action->kind == ACTION_JOB_ENDED)
-        judge(round);
-    else if (action->kind == ACTION_JOB_FAILED) {
-        error_format(&error, STATUS_FAILED, "%s", action->text);
-        job_fail(round->job, &error);
-    }
 }

@@ -29,6 +29,9 @@ struct round {
 /* Makes the job's next round, in place of any that it has. */
 void round_begin(struct job *job, const struct recipe *recipe);
 
+/* The same, with a note of the reason. It fails the job instead after ROUND_LIMIT rounds. */
+void round_start_over(struct job *job, const struct recipe *recipe, const char *reason);
+
 /* Makes the round that the job's record describes, after a restart. */
 void round_resume(struct job *job);
 

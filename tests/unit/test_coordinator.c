@@ -40,7 +40,7 @@ static int set_up(void **state)
 {
     struct fixture *fixture = *state = memory_allocate(1, sizeof *fixture);
     strcpy(fixture->directory, "/tmp/invgrid-state-XXXXXX");
-    int ends[2];
+    int ends[2] = {-1, -1};
     assert_true(mkdtemp(fixture->directory) != NULL && pipe(ends) == 0);
     char *key_file = memory_format("%s/key", fixture->directory);
     struct error error;
