@@ -86,12 +86,11 @@ static bool is_evident(const json_t *look, char separator)
     return evident && !strchr(look_axis(look, LOOK_COLUMNS).labels, ' ');
 }
 
-/* A label may spell another format's signature, or a number with a decimal comma. */
+/* A label may spell another format's signature. */
 static bool is_excused(const struct error *error)
 {
     return strstr(error->message, ": this is ") || strstr(error->message, ".npy") ||
-           strstr(error->message, "inside its header") || strstr(error->message, "which mark") ||
-           strstr(error->message, "mark is stated");
+           strstr(error->message, "inside its header");
 }
 
 static void write_and_read_back(const struct matrix_input *input)
@@ -115,15 +114,17 @@ static void write_and_read_back(const struct matrix_input *input)
     close(writing.descriptor);
 }
 
-/* Empty labels mark the corner and the margin, so a table with more of them may read differently.
- */
-static bool has_empty_label(const json_t *look, const char *key)
+/* Empty labels mark the corner and the margin, and "1,234" is a number even in quotes, so a table
+ * with such labels may need options to be read again. */
+static bool has_misleading_label(const json_t *look, const char *key)
 {
     struct bytes label = {0};
     bool found = false;
     for (const char *next = look_axis(look, key).labels; *next != '\0' && !found;) {
         next = label_decode(next, &label);
-        found = cell_value_of((struct cell){label.items, label.count, true}, 0).kind == CELL_EMPTY;
+        struct cell_value value = cell_value_of((struct cell){label.items, label.count, true}, 0);
+        found = value.kind == CELL_EMPTY ||
+                (value.kind != CELL_TEXT && strchr(label.items, ',') != NULL);
     }
     free(label.items);
     return found;
@@ -166,7 +167,8 @@ void reader_try(const uint8_t *data, size_t size, const struct input_options *op
     }
     check_look(input.look);
     if (json_object_get(input.look, LOOK_SEPARATOR) != NULL &&
-        !has_empty_label(input.look, LOOK_ROWS) && !has_empty_label(input.look, LOOK_COLUMNS))
+        !has_misleading_label(input.look, LOOK_ROWS) &&
+        !has_misleading_label(input.look, LOOK_COLUMNS))
         write_and_read_back(&input);
     matrix_input_close(&input);
 }
