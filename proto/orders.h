@@ -19,6 +19,12 @@ enum {
     LEASE_MILLISECONDS = 10000
 };
 
+/* Whether a worker's threads all join in on this task before they start a less urgent one. */
+static inline bool task_takes_whole_pool(const struct task *task, int64_t threads)
+{
+    return threads >= 8 && task->cost >= 1e9 * (double)threads;
+}
+
 enum order_kind {
     /* Queue `task`. Its inputs may be absent, and their fetches not yet ordered. */
     ORDER_TASK,

@@ -5,9 +5,6 @@
 /* The cost of one piece of a task that is split across the pool. */
 #define PIECE_FLOPS 3e8
 
-/* A task with this many pieces for each thread takes the whole pool before another starts. */
-#define GANG_PIECES 4
-
 static struct block_name state_name(const struct task *task, uint32_t position, uint64_t stamp)
 {
     return (struct block_name){task->job, task->chain, position, stamp};
@@ -131,9 +128,8 @@ static double pieces_of(const struct task *task)
 
 bool virtual_compute_is_full(const struct machine *machine)
 {
-    double threads = (double)machine->hardware.threads;
     for (size_t i = 0; i < machine->running.count; i++)
-        if (pieces_of(&machine->running.items[i].task) >= GANG_PIECES * threads)
+        if (task_takes_whole_pool(&machine->running.items[i].task, machine->hardware.threads))
             return true;
     return (int64_t)machine->running.count >= machine->hardware.threads;
 }

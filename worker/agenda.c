@@ -1,0 +1,255 @@
+/* The leased tasks. Jobs take turns, the least served first; within a job, priority decides. */
+#include "worker/worker.h"
+
+#include "common/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* This many tasks beyond those in the pool have their blocks read back from disk. */
+enum {
+    PREFETCHED_TASKS = 2
+};
+
+#define SERVICE_FADE 0.98
+
+static struct worker_job *find_job(const struct worker *worker, uint64_t id)
+{
+    for (size_t i = 0; i < worker->jobs.count; i++)
+        if (worker->jobs.items[i].id == id)
+            return &worker->jobs.items[i];
+    return NULL;
+}
+
+static int64_t memory_needed(const struct task *task)
+{
+    int64_t bytes = staging_new_bytes(task);
+    bytes += task->position > 0 ? buffers_charge(shape_bytes(task->state)) : 0;
+    for (uint32_t i = 0; i < task->operand_count; i++)
+        bytes += buffers_charge(shape_bytes(task->operands[i].shape));
+    return bytes;
+}
+
+void agenda_add(struct worker *worker, const struct task *task)
+{
+    if (memory_needed(task) > worker->store.buffers.budget) {
+        struct error error;
+        error_format(&error, STATUS_FAILED,
+                     "one task needs %s of memory, and it has %s: raise --memory or lower "
+                     "--block-size",
+                     text_bytes(memory_needed(task)).text,
+                     text_bytes(worker->store.buffers.budget).text);
+        worker_give_up(worker, task->job, error.message);
+        return;
+    }
+    struct worker_job *job = find_job(worker, task->job);
+    if (job == NULL)
+        *(job = ARRAY_PUSH(&worker->jobs)) = (struct worker_job){.id = task->job};
+    struct task *place = ARRAY_PUSH(&job->queue);
+    for (; place > job->queue.items && place[-1].priority > task->priority; place--)
+        place[0] = place[-1];
+    *place = *task;
+    worker_wake(worker);
+}
+
+/* Returns the chain's task that has started, if any. */
+static struct staged_task *take_back(struct worker *worker, uint64_t id, uint32_t chain)
+{
+    struct worker_job *job = find_job(worker, id);
+    if (job != NULL) {
+        size_t count = 0;
+        for (size_t i = 0; i < job->queue.count; i++)
+            if (job->queue.items[i].chain != chain)
+                job->queue.items[count++] = job->queue.items[i];
+        job->queue.count = count;
+    }
+    for (size_t i = 0; i < worker->staged.count; i++) {
+        struct staged_task *staged = worker->staged.items[i];
+        if (staged->work.task.job == id && staged->work.task.chain == chain && !staged->discarded)
+            return staging_withdraw(worker, staged) ? NULL : staged;
+    }
+    return NULL;
+}
+
+void agenda_cancel(struct worker *worker, uint64_t job, uint32_t chain)
+{
+    struct staged_task *running = take_back(worker, job, chain);
+    if (running != NULL)
+        running->discarded = true;
+    for (size_t i = worker->store.all.count; i-- > 0;) {
+        struct stored_block *block = worker->store.all.items[i];
+        if (block->name.job == job && block->name.index == chain && block->name.position > 0)
+            worker_drop(worker, block);
+    }
+}
+
+void agenda_recall(struct worker *worker, const struct order *order)
+{
+    struct staged_task *running = take_back(worker, order->name.job, order->name.index);
+    if (running != NULL)
+        running->recall = order->ticket;
+    else
+        control_report(worker, &(struct report){.kind = REPORT_RECALLED,
+                                                .ticket = order->ticket,
+                                                .name = order->name});
+}
+
+void agenda_end_job(struct worker *worker, uint64_t id)
+{
+    for (size_t i = worker->staged.count; i-- > 0;) {
+        struct staged_task *staged = worker->staged.items[i];
+        if (staged->work.task.job == id && !staging_withdraw(worker, staged))
+            staged->discarded = true;
+    }
+    struct worker_job *job = find_job(worker, id);
+    if (job != NULL) {
+        free(job->queue.items);
+        *job = worker->jobs.items[--worker->jobs.count];
+    }
+}
+
+void agenda_clear(struct worker *worker)
+{
+    for (size_t i = worker->staged.count; i-- > 0;)
+        staging_withdraw(worker, worker->staged.items[i]);
+    while (worker->jobs.count > 0)
+        free(worker->jobs.items[--worker->jobs.count].queue.items);
+}
+
+static bool is_at_hand(const struct stored_block *block)
+{
+    return block != NULL && block->complete && !block->in_task;
+}
+
+static bool all_at_hand(const struct task_inputs *inputs, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (!is_at_hand(inputs->blocks[i]))
+            return false;
+    return true;
+}
+
+/* Whether it has all its inputs, or will when the step before it leaves the pool. */
+static bool is_near(const struct worker *worker, const struct task *task,
+                    const struct task_inputs *inputs)
+{
+    if (!all_at_hand(inputs, task->operand_count))
+        return false;
+    for (size_t i = 0; i < worker->staged.count; i++) {
+        const struct task *before = &worker->staged.items[i]->work.task;
+        if (before->ticket == task->ticket && before->position + 1 == task->position)
+            return true;
+    }
+    return all_at_hand(inputs, inputs->count);
+}
+
+/* Near tasks get their place in the agenda as their rank; the others come after them all. */
+static void rank_blocks(struct worker *worker)
+{
+    for (size_t i = 0; i < worker->store.all.count; i++)
+        worker->store.all.items[i]->rank = RANK_UNNEEDED;
+    int64_t place = 0;
+    for (size_t j = 0; j < worker->jobs.count; j++) {
+        for (size_t t = 0; t < worker->jobs.items[j].queue.count; t++, place++) {
+            const struct task *task = &worker->jobs.items[j].queue.items[t];
+            struct task_inputs inputs = staging_inputs(worker, task);
+            int64_t rank = place + (is_near(worker, task, &inputs) ? 0 : RANK_UNNEEDED / 2);
+            for (uint32_t i = 0; i < inputs.count; i++)
+                if (inputs.blocks[i] != NULL)
+                    inputs.blocks[i]->rank = smaller(inputs.blocks[i]->rank, rank);
+        }
+    }
+}
+
+/* One pass over the agenda, in order. */
+struct walk {
+    int64_t place;
+    int64_t promised; /* memory that earlier tasks will need when they start */
+    int waiting;      /* near tasks that have been passed */
+    bool ranked;
+};
+
+enum step_taken {
+    WALK_ON,
+    WALK_AGAIN,
+    WALK_ENDS
+};
+
+static bool has_room(struct worker *worker, struct walk *walk, int64_t bytes)
+{
+    if (bytes == 0 || store_room(&worker->store) >= walk->promised + bytes)
+        return true;
+    if (!walk->ranked)
+        rank_blocks(worker);
+    walk->ranked = true;
+    return spill_make_room(worker, walk->promised + bytes, walk->place);
+}
+
+static void count_service(struct worker *worker, struct worker_job *job, double cost)
+{
+    for (size_t i = 0; i < worker->jobs.count; i++)
+        worker->jobs.items[i].service *= SERVICE_FADE;
+    job->service += cost;
+}
+
+/* Whatever gives a job up or starts a read changes the agenda or the store: the walk then ends, or
+ * begins again. */
+static enum step_taken visit(struct worker *worker, struct walk *walk, struct worker_job *job,
+                             size_t index)
+{
+    struct task task = job->queue.items[index];
+    struct task_inputs inputs = staging_inputs(worker, &task);
+    if (!is_near(worker, &task, &inputs))
+        return WALK_ON;
+    bool ready = all_at_hand(&inputs, inputs.count);
+    struct stored_block *absent = NULL;
+    int64_t bytes = staging_new_bytes(&task);
+    for (uint32_t i = 0; i < inputs.count; i++) {
+        struct stored_block *block = inputs.blocks[i];
+        if (block == NULL)
+            continue;
+        if (block->buffer.bytes == NULL) {
+            absent = block;
+            bytes += buffers_charge(block->size);
+        }
+        /* A state is changed in place, so nothing may be reading it. */
+        ready &= block_in_memory(block) && (i < task.operand_count || block->pins == 0);
+    }
+    if (!has_room(worker, walk, bytes))
+        return WALK_ENDS;
+    if (absent != NULL) {
+        spill_load(worker, absent);
+        return WALK_AGAIN;
+    }
+    if (ready && pool_wants(worker->pool, &task, job->service)) {
+        memmove(&job->queue.items[index], &job->queue.items[index + 1],
+                (--job->queue.count - index) * sizeof task);
+        if (staging_begin(worker, &task, job->service))
+            count_service(worker, job, task.cost);
+        return WALK_AGAIN;
+    }
+    walk->promised += bytes;
+    /* Successors of running steps are passed for free, or a large pool would never fill. */
+    walk->waiting += all_at_hand(&inputs, inputs.count);
+    return walk->waiting < PREFETCHED_TASKS + worker->settings.threads / 4 ? WALK_ON : WALK_ENDS;
+}
+
+static int compare_service(const void *first, const void *second)
+{
+    const struct worker_job *a = first, *b = second;
+    return (a->service > b->service) - (a->service < b->service);
+}
+
+void agenda_review(struct worker *worker)
+{
+    enum step_taken taken = WALK_AGAIN;
+    while (taken == WALK_AGAIN && worker->jobs.count > 0) {
+        qsort(worker->jobs.items, worker->jobs.count, sizeof *worker->jobs.items, compare_service);
+        struct walk walk = {0};
+        taken = WALK_ON;
+        for (size_t j = 0; taken == WALK_ON && j < worker->jobs.count; j++)
+            for (size_t t = 0; taken == WALK_ON && t < worker->jobs.items[j].queue.count;
+                 t++, walk.place++)
+                taken = visit(worker, &walk, &worker->jobs.items[j], t);
+    }
+}

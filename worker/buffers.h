@@ -1,0 +1,35 @@
+/* Memory for blocks, under a budget. Large buffers are mapped on huge pages, and a few are kept for
+ * reuse, because the first touch of a page costs more than copying it. For the loop's thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    PAGE_SIZE_BYTES = 4096,
+    SPARE_BUFFER_LIMIT = 16
+};
+
+struct buffer {
+    char *bytes; /* aligned to 64 bytes; if `mapped`, to a page */
+    int64_t capacity;
+    bool mapped;
+};
+
+struct buffers {
+    int64_t budget, used, spare_bytes; /* used + spare_bytes never passes the budget */
+    struct buffer spares[SPARE_BUFFER_LIMIT];
+    int spare_count;
+};
+
+/* What a buffer of `size` bytes takes from the budget. */
+int64_t buffers_charge(int64_t size);
+
+/* The charge must fit the budget. The bytes are NULL if the system refuses. */
+struct buffer buffers_take(struct buffers *buffers, int64_t size);
+
+/* Empties `buffer`, which may be empty already. */
+void buffers_give(struct buffers *buffers, struct buffer *buffer);
+
+/* Returns the spares to the system. */
+void buffers_trim(struct buffers *buffers);

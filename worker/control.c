@@ -1,0 +1,167 @@
+/* The link to the coordinator: dialling, registering, heartbeats and orders. */
+#include "worker/worker.h"
+
+#include "common/machine.h"
+
+#include <math.h>
+
+#define FIRST_DIAL_PAUSE 0.05
+#define LONGEST_DIAL_PAUSE 1.0
+
+/* A coordinator that was merely stopped finds its workers in place. One whose machine has vanished
+ * is given up after this long, and dialled again. */
+enum {
+    PATIENCE_MILLISECONDS = 3 * LEASE_MILLISECONDS
+};
+
+void control_report(struct worker *worker, const struct report *report)
+{
+    if (worker->welcome)
+        link_send(worker->control, FRAME_REPORT, &report_schema, report);
+}
+
+void control_send_traffic(struct worker *worker, const struct traffic *traffic)
+{
+    if (worker->welcome)
+        link_send(worker->control, FRAME_TRAFFIC, &traffic_schema, traffic);
+}
+
+static void obey(struct worker *worker, const struct order_message *message)
+{
+    const struct order *order = &message->order;
+    switch (order->kind) {
+    case ORDER_TASK:
+        agenda_add(worker, &order->task);
+        break;
+    case ORDER_CANCEL:
+        agenda_cancel(worker, order->name.job, order->name.index);
+        break;
+    case ORDER_RECALL:
+        agenda_recall(worker, order);
+        break;
+    case ORDER_FETCH:
+        fetcher_start(worker, message);
+        break;
+    case ORDER_READ:
+        lent_read(worker, message);
+        break;
+    case ORDER_WRITE:
+        lent_write(worker, message);
+        break;
+    case ORDER_DROP:
+        worker_drop(worker, store_find(&worker->store, order->name));
+        break;
+    case ORDER_SHELVE:
+        spill_shelve(worker, store_find(&worker->store, order->name));
+        break;
+    case ORDER_END_JOB:
+        worker_forget_job(worker, order->name.job);
+        break;
+    case ORDER_DISMISS:
+        log_info(&worker->log, "dismissed by the coordinator");
+        worker_stop(worker);
+    }
+}
+
+static void offer_inventory(struct worker *worker)
+{
+    worker->welcome = true;
+    worker->complained = false;
+    worker->dial_pause = 0;
+    log_info(&worker->log, "joined the coordinator at %s",
+             address_format(&worker->coordinator).text);
+    for (size_t i = 0; i < worker->store.all.count; i++) {
+        const struct stored_block *block = worker->store.all.items[i];
+        control_report(worker, &(struct report){.kind = REPORT_HOLDING,
+                                                .name = block->name,
+                                                .stamp = block->stamp,
+                                                .outcome = block->outcome});
+    }
+    control_report(worker, &(struct report){.kind = REPORT_READY});
+    peers_dial(worker, 0, &worker->coordinator);
+}
+
+static void forget_coordinator(struct worker *worker)
+{
+    worker->control = NULL;
+    worker->welcome = false;
+    worker->writes.count = worker->writing;
+    agenda_clear(worker);
+    for (size_t i = worker->store.all.count; i-- > 0;)
+        if (worker->store.all.items[i]->fetch != NULL)
+            worker_drop(worker, worker->store.all.items[i]);
+    peers_close(worker, true);
+    worker->dial_pause = fmin(fmax(1.5 * worker->dial_pause, FIRST_DIAL_PAUSE), LONGEST_DIAL_PAUSE);
+    worker->dial_at = machine_seconds() + worker->dial_pause;
+}
+
+void control_close(struct worker *worker)
+{
+    if (worker->control != NULL)
+        link_close(worker->control);
+    forget_coordinator(worker);
+}
+
+static void on_frame(void *owner, struct link *link, const struct frame *frame)
+{
+    (void)link;
+    struct worker *worker = owner;
+    struct order_message message;
+    struct error error = {STATUS_FAILED, "an unexpected message"};
+    if (frame->type == FRAME_WELCOME && !worker->welcome) {
+        offer_inventory(worker);
+    } else if (frame->type == FRAME_ORDER && worker->welcome &&
+               codec_decode(frame->message, &order_message_schema, &message, &error)) {
+        obey(worker, &message);
+    } else {
+        log_warning(&worker->log, "leaving the coordinator: %s", error.message);
+        control_close(worker);
+    }
+}
+
+static void on_opened(void *owner, struct link *link)
+{
+    struct worker *worker = owner;
+    struct address local = link_local_address(link);
+    if (!worker_listen(worker, &local, &worker->fatal)) {
+        worker_stop(worker);
+        return;
+    }
+    worker->registration.disk =
+        machine_free_disk(worker->store.directory) + worker->store.disk_used;
+    link_send(link, FRAME_REGISTER, &registration_schema, &worker->registration);
+}
+
+static void on_closed(void *owner, struct link *link, enum link_end end, const struct error *error)
+{
+    (void)link;
+    struct worker *worker = owner;
+    forget_coordinator(worker);
+    if (end == LINK_WRONG_KEY || end == LINK_WRONG_VERSION)
+        worker->fatal = *error;
+    if (worker->leaving || worker->fatal.status != STATUS_OK) {
+        worker_stop(worker);
+    } else if (!worker->complained) {
+        (end == LINK_REFUSED ? log_warning : log_info)(&worker->log, "%s; trying again",
+                                                       error->message);
+        worker->complained = true;
+    }
+}
+
+void control_pulse(struct worker *worker)
+{
+    static const struct link_handler handler = {
+        .opened = on_opened, .frame = on_frame, .closed = on_closed};
+    if (worker->welcome) {
+        worker->totals.memory_used = worker->store.buffers.used;
+        worker->totals.disk_used = worker->store.disk_used;
+        link_send(worker->control, FRAME_HEARTBEAT, &heartbeat_schema, &worker->totals);
+        peers_dial(worker, 0, &worker->coordinator);
+    } else if (worker->control == NULL && worker->staged.count == 0 &&
+               machine_seconds() >= worker->dial_at) {
+        /* Not before running tasks have ended, so that the inventory has what they made. */
+        worker->control =
+            link_connect(worker->network, &worker->coordinator, &worker->hello, &handler, worker);
+        link_keep_alive(worker->control, PATIENCE_MILLISECONDS);
+    }
+}

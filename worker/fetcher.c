@@ -1,0 +1,164 @@
+/* Blocks coming in. One that finds no room goes straight to its scratch file: a fetch that waited
+ * for memory could hold up a relay that another worker's memory waits for. */
+#include "worker/worker.h"
+
+#include "common/file.h"
+
+#include <stdlib.h>
+
+struct fetch {
+    struct stored_block *block;
+    struct transfer *transfer;
+    struct fetching *fetching; /* NULL once the last chunk has landed */
+    uint64_t ticket;
+    uint32_t source;
+    struct fetch_source from;
+    int64_t landed;
+    /* On the way to disk: */
+    char *chunk;
+    int unsaved;
+};
+
+void fetcher_end(struct worker *worker, struct stored_block *block)
+{
+    struct fetch *fetch = block->fetch;
+    if (fetch == NULL)
+        return;
+    if (fetch->fetching != NULL)
+        fetching_cancel(fetch->fetching);
+    if (fetch->landed > 0)
+        control_send_traffic(worker,
+                             &(struct traffic){block->name.job, fetch->source, fetch->landed});
+    worker->arriving_bytes -= block->buffer.capacity;
+    block->fetch = NULL;
+    free(fetch->chunk);
+    free(fetch);
+}
+
+static void report_arrival(struct worker *worker, struct block_name name, uint64_t ticket)
+{
+    control_report(worker,
+                   &(struct report){.kind = REPORT_ARRIVED, .ticket = ticket, .name = name});
+}
+
+static void advance(struct worker *worker, struct stored_block *block, int64_t received)
+{
+    block->received = received;
+    server_offer(worker, block->name);
+    if (received < block->size)
+        return;
+    uint64_t ticket = block->fetch->ticket;
+    fetcher_end(worker, block);
+    block->complete = true;
+    report_arrival(worker, block->name, ticket);
+    worker_wake(worker);
+}
+
+void fetcher_start(struct worker *worker, const struct order_message *message)
+{
+    const struct order *order = &message->order;
+    struct store *store = &worker->store;
+    struct stored_block *block = store_find(store, order->name);
+    if (block != NULL && block->complete) {
+        report_arrival(worker, order->name, order->ticket);
+        return;
+    }
+    worker_drop(worker, block);
+    block = store_add(store, order->name, shape_bytes(order->shape));
+    int64_t charge = buffers_charge(block->size);
+    if (charge <= store_room(store) && worker->arriving_bytes + charge <= store->buffers.budget / 2)
+        block->buffer = buffers_take(&store->buffers, block->size);
+    struct error error;
+    if (block->buffer.bytes == NULL && !(block->saved = store_open_scratch(store, block, &error))) {
+        worker_give_up(worker, order->name.job, error.message);
+        return;
+    }
+    worker->arriving_bytes += block->buffer.capacity;
+    struct fetch *fetch = block->fetch = memory_allocate(1, sizeof *fetch);
+    *fetch = (struct fetch){
+        .block = block, .ticket = order->ticket, .source = order->source, .from = message->source};
+    if (order->source == HOME)
+        fetch->from = (struct fetch_source){0, "the coordinator", worker->coordinator};
+    fetch->transfer = peers_dial(worker, fetch->from.instance, &fetch->from.address);
+    fetch->fetching =
+        transfer_fetch(fetch->transfer, order->name, block->size, order->priority, fetch);
+}
+
+void *fetcher_place(void *owner, struct fetching *fetching, int64_t size)
+{
+    (void)owner;
+    struct fetch *fetch = fetching->context;
+    if (fetch->block->buffer.bytes != NULL)
+        return fetch->block->buffer.bytes + fetching->received;
+    size_t capacity = 0;
+    return fetch->chunk = memory_reserve(fetch->chunk, &capacity, size, 1);
+}
+
+static bool save_chunk(struct disk_request *request)
+{
+    return file_write_at(request->block->scratch, request->bytes, request->size, request->offset,
+                         &request->error);
+}
+
+/* Chunks reach the file in any order, so its length counts only when none is outstanding. */
+static void chunk_saved(struct disk_request *request)
+{
+    struct worker *worker = request->worker;
+    struct stored_block *block = request->block;
+    free(request->bytes);
+    peers_throttle(worker, request->context, -1);
+    if (block->dropped)
+        return;
+    if (!request->succeeded) {
+        error_prefix(&request->error, "scratch directory %s", worker->store.directory);
+        worker_give_up(worker, block->name.job, request->error.message);
+    } else if (--block->fetch->unsaved == 0) {
+        advance(worker, block, block->fetch->landed);
+    }
+}
+
+void fetcher_received(void *owner, struct fetching *fetching, int64_t size)
+{
+    struct worker *worker = owner;
+    struct fetch *fetch = fetching->context;
+    struct stored_block *block = fetch->block;
+    worker->totals.bytes_received += size;
+    fetch->landed = fetching->received;
+    if (fetch->landed == block->size) {
+        block->checksum = fetching->checksum;
+        fetch->fetching = NULL;
+    }
+    if (block->buffer.bytes != NULL) {
+        advance(worker, block, fetch->landed);
+        return;
+    }
+    fetch->unsaved++;
+    peers_throttle(worker, fetch->transfer, 1);
+    disk_submit(worker, (struct disk_request){.block = block,
+                                              .run = save_chunk,
+                                              .ended = chunk_saved,
+                                              .context = fetch->transfer,
+                                              .offset = fetch->landed - size,
+                                              .size = size,
+                                              .bytes = fetch->chunk});
+    fetch->chunk = NULL;
+}
+
+void fetcher_failed(void *owner, struct fetching *fetching, enum fetch_failure failure,
+                    const char *cause)
+{
+    struct worker *worker = owner;
+    struct fetch *fetch = fetching->context;
+    struct report report = {.kind = REPORT_FETCH_FAILED,
+                            .ticket = fetch->ticket,
+                            .name = fetch->block->name,
+                            .failure = failure};
+    snprintf(report.message, sizeof report.message, "%.40s cannot %s %.40s at %.80s: %.60s",
+             worker->hello.name, failure == FETCH_UNREACHABLE ? "reach" : "get a block from",
+             fetch->from.name, address_format(&fetch->from.address).text, cause);
+    if (worker->welcome)
+        log_info(&worker->log, "%s", report.message);
+    fetch->fetching = NULL;
+    worker_drop(worker, fetch->block);
+    control_report(worker, &report);
+}

@@ -1,0 +1,137 @@
+/* The inputs and outputs of `invctl run`, which workers inherit and use where they lie. */
+#include "worker/worker.h"
+
+#include "common/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void report_arrival(struct worker *worker, const struct order *order)
+{
+    control_report(
+        worker,
+        &(struct report){.kind = REPORT_ARRIVED, .ticket = order->ticket, .name = order->name});
+}
+
+static bool lies_within(struct rectangle area, struct matrix_layout layout)
+{
+    return area.row >= 0 && area.column >= 0 && area.rows >= 0 && area.columns >= 0 &&
+           layout.rows <= DIMENSION_LIMIT && layout.columns <= DIMENSION_LIMIT &&
+           area.rows <= layout.rows && area.row <= layout.rows - area.rows &&
+           area.columns <= layout.columns && area.column <= layout.columns - area.columns;
+}
+
+/* Nothing is read yet: the block is like one that has been spilled. */
+void lent_read(struct worker *worker, const struct order_message *message)
+{
+    const struct order *order = &message->order;
+    struct placement placement = order->placement;
+    if (!worker->settings.lent_files || placement.file >= LENT_FIRST_OUTPUT - LENT_FIRST_INPUT ||
+        !lies_within(placement.area, message->file.layout)) {
+        worker_give_up(worker, order->name.job, "it was not lent such an input");
+        return;
+    }
+    worker_drop(worker, store_find(&worker->store, order->name));
+    struct stored_block *block =
+        store_add(&worker->store, order->name,
+                  shape_bytes(matrix_area_shape(message->file.layout, placement.area)));
+    block->lent = block->complete = true;
+    block->lent_file = message->file;
+    block->lent_file.descriptor = LENT_FIRST_INPUT + (int)placement.file;
+    block->area = placement.area;
+    report_arrival(worker, order);
+    worker_wake(worker);
+}
+
+/* One pass over a spilled block, which sums it or, given a writer, writes it. */
+static bool read_through(struct disk_request *request, struct result_writer *writer)
+{
+    double *chunk = memory_allocate(CHUNK_SIZE, 1);
+    bool done = true;
+    for (int64_t offset = 0; done && offset < request->size; offset += CHUNK_SIZE) {
+        int64_t size = smaller(CHUNK_SIZE, request->size - offset);
+        done = file_read_at(request->block->scratch, chunk, size, offset, &request->error);
+        if (writer == NULL)
+            request->checksum = checksum_extend(request->checksum, chunk, size);
+        else
+            done = done &&
+                   result_writer_put(writer, chunk, size / (int64_t)sizeof *chunk, &request->error);
+    }
+    free(chunk);
+    return done;
+}
+
+/* A spilled block is checked whole first: damaged, it could name another block's columns. */
+static bool write_block(struct disk_request *request)
+{
+    if (request->bytes != NULL)
+        return result_writer_put(request->context, (const double *)request->bytes,
+                                 request->size / (int64_t)sizeof(double), &request->error);
+    return read_through(request, NULL) && request->checksum == request->block->checksum &&
+           read_through(request, request->context);
+}
+
+static void write_next(struct worker *worker);
+
+static struct order take_first_write(struct worker *worker)
+{
+    struct order order = worker->writes.items[0].order;
+    memmove(worker->writes.items, worker->writes.items + 1,
+            --worker->writes.count * sizeof *worker->writes.items);
+    return order;
+}
+
+static void block_written(struct disk_request *request)
+{
+    struct worker *worker = request->worker;
+    struct order order = take_first_write(worker);
+    free(request->context);
+    worker->writing = false;
+    if (request->succeeded) {
+        report_arrival(worker, &order);
+    } else if (request->bytes == NULL && request->checksum != request->block->checksum) {
+        worker_lose(worker, request->block, "its checksum does not match");
+    } else {
+        error_prefix(&request->error, "the output");
+        worker_give_up(worker, order.name.job, request->error.message);
+    }
+    write_next(worker);
+}
+
+/* One at a time: a file system takes one writer to a file, and the others would spin. */
+static void write_next(struct worker *worker)
+{
+    while (!worker->writing && worker->writes.count > 0) {
+        const struct order_message *message = &worker->writes.items[0];
+        struct stored_block *block = store_find(&worker->store, message->order.name);
+        if (block == NULL || !block->complete || block->lent ||
+            block->size != shape_bytes(message->order.shape)) {
+            take_first_write(worker);
+            continue;
+        }
+        struct result_writer *writer = memory_allocate(1, sizeof *writer);
+        *writer = (struct result_writer){.file = message->file,
+                                         .shape = message->order.shape,
+                                         .first_row = message->order.placement.area.row};
+        writer->file.descriptor = LENT_FIRST_OUTPUT + (int)message->order.placement.file;
+        worker->writing = true;
+        disk_submit(worker, (struct disk_request){
+                                .block = block,
+                                .run = write_block,
+                                .ended = block_written,
+                                .context = writer,
+                                .size = block->size,
+                                .bytes = block_in_memory(block) ? block->buffer.bytes : NULL});
+    }
+}
+
+void lent_write(struct worker *worker, const struct order_message *message)
+{
+    if (!worker->settings.lent_files ||
+        message->order.placement.file >= LENT_DESCRIPTOR_END - LENT_FIRST_OUTPUT) {
+        worker_give_up(worker, message->order.name.job, "it was not lent such an output");
+        return;
+    }
+    *ARRAY_PUSH(&worker->writes) = *message;
+    write_next(worker);
+}

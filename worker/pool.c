@@ -1,0 +1,289 @@
+#include "worker/pool.h"
+
+#include "common/machine.h"
+#include "common/memory.h"
+#include "proto/checksum.h"
+#include "proto/orders.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum {
+    CHUNKS_PER_PIECE = 32
+};
+
+/* A running task, and the pieces that it offers to other threads. */
+struct crew_call {
+    struct team team; /* first, so that the kernel's pointer leads here */
+    struct pool *pool;
+    struct work *work;
+    struct crew_call *next;
+    void (*body)(void *context, int64_t piece);
+    void *context;
+    int64_t count, taken, ended;
+    double borrowed_seconds; /* of helpers, less the owner's waits for them */
+};
+
+struct news {
+    struct work *work;
+    bool finished;
+};
+
+struct pool {
+    uv_async_t async;
+    const struct pool_handler *handler;
+    void *owner;
+    int thread_count;
+    pthread_t *threads;
+    pthread_mutex_t mutex; /* guards all below */
+    pthread_cond_t has_work, has_ended;
+    struct work *waiting; /* the most urgent first */
+    struct crew_call *calls;
+    int unfinished;
+    ARRAY(struct news) news;
+    bool closing;
+};
+
+static bool goes_before(const struct task *task, double service, const struct work *other)
+{
+    return task->job == other->task.job ? task->priority < other->task.priority
+                                        : service < other->service;
+}
+
+/* Called with the mutex held, which it lets go meanwhile. */
+static void run_piece(struct crew_call *call, bool helping)
+{
+    struct pool *pool = call->pool;
+    int64_t piece = call->taken++;
+    if (call->taken == call->count) {
+        struct crew_call **link = &pool->calls;
+        while (*link != call)
+            link = &(*link)->next;
+        *link = call->next;
+    }
+    pthread_mutex_unlock(&pool->mutex);
+    double start = machine_seconds();
+    call->body(call->context, piece);
+    double seconds = machine_seconds() - start;
+    pthread_mutex_lock(&pool->mutex);
+    call->borrowed_seconds += helping ? seconds : 0;
+    if (++call->ended == call->count && helping)
+        pthread_cond_broadcast(&pool->has_ended);
+}
+
+static void run_team(struct team *team, int64_t count, void (*body)(void *context, int64_t piece),
+                     void *context)
+{
+    struct crew_call *call = (struct crew_call *)team;
+    struct pool *pool = call->pool;
+    if (count < 1)
+        return;
+    pthread_mutex_lock(&pool->mutex);
+    call->body = body;
+    call->context = context;
+    call->count = count;
+    call->taken = call->ended = 0;
+    struct crew_call **link = &pool->calls;
+    while (*link != NULL && !goes_before(&call->work->task, call->work->service, (*link)->work))
+        link = &(*link)->next;
+    call->next = *link;
+    *link = call;
+    if (count > 1)
+        pthread_cond_broadcast(&pool->has_work);
+    while (call->taken < count)
+        run_piece(call, false);
+    double start = machine_seconds();
+    while (call->ended < count)
+        pthread_cond_wait(&pool->has_ended, &pool->mutex);
+    call->borrowed_seconds -= machine_seconds() - start;
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+struct summing {
+    const char *bytes;
+    int64_t size, chunks;
+    uint64_t *sums;
+};
+
+static void sum_chunks(void *context, int64_t piece)
+{
+    const struct summing *summing = context;
+    int64_t end = smaller((piece + 1) * CHUNKS_PER_PIECE, summing->chunks);
+    for (int64_t i = piece * CHUNKS_PER_PIECE; i < end; i++)
+        summing->sums[i] = checksum_chunk(summing->bytes + i * CHUNK_SIZE,
+                                          smaller(CHUNK_SIZE, summing->size - i * CHUNK_SIZE));
+}
+
+static uint64_t checksum_of(struct team *team, const void *bytes, int64_t size)
+{
+    int64_t chunks = larger(divide_up(size, CHUNK_SIZE), 1);
+    struct summing summing = {bytes, size, chunks, memory_allocate(chunks, sizeof(uint64_t))};
+    run_team(team, divide_up(chunks, CHUNKS_PER_PIECE), sum_chunks, &summing);
+    uint64_t checksum = 0;
+    for (int64_t i = 0; i < chunks; i++)
+        checksum = checksum_fold(checksum, summing.sums[i]);
+    free(summing.sums);
+    return checksum;
+}
+
+static void compute(struct pool *pool, struct work *work)
+{
+    struct crew_call call = {.team = {run_team, pool->thread_count}, .pool = pool, .work = work};
+    double start = machine_seconds();
+    work->succeeded =
+        kernel_run(&work->task, &work->blocks, &call.team, &work->outcome, &work->error);
+    for (uint32_t i = 0; work->succeeded && i < work->task.output_count; i++)
+        work->checksums[i] = checksum_of(&call.team, work->blocks.outputs[i],
+                                         shape_bytes(work->task.outputs[i].shape));
+    work->seconds = machine_seconds() - start;
+    work->thread_seconds = work->seconds + call.borrowed_seconds;
+}
+
+static void tell_loop(struct pool *pool, struct work *work, bool finished)
+{
+    *ARRAY_PUSH(&pool->news) = (struct news){work, finished};
+    if (pool->news.count == 1)
+        uv_async_send(&pool->async);
+}
+
+static void run_next_work(struct pool *pool)
+{
+    struct work *work = pool->waiting;
+    pool->waiting = work->next;
+    tell_loop(pool, work, false);
+    while (work->task.announce && !work->announced)
+        pthread_cond_wait(&pool->has_ended, &pool->mutex);
+    pthread_mutex_unlock(&pool->mutex);
+    compute(pool, work);
+    pthread_mutex_lock(&pool->mutex);
+    pool->unfinished--;
+    tell_loop(pool, work, true);
+}
+
+/* Whole tasks keep threads busier than pieces do, as nobody waits for the last piece. But in a
+ * large pool, an urgent task on one thread would hold the whole cluster up. */
+static bool should_help(const struct pool *pool)
+{
+    if (pool->calls == NULL || pool->waiting == NULL)
+        return pool->calls != NULL;
+    const struct work *running = pool->calls->work;
+    return task_takes_whole_pool(&running->task, pool->thread_count) &&
+           goes_before(&running->task, running->service, pool->waiting);
+}
+
+static void *run_thread(void *argument)
+{
+    struct pool *pool = argument;
+    pthread_mutex_lock(&pool->mutex);
+    while (!pool->closing) {
+        if (should_help(pool))
+            run_piece(pool->calls, true);
+        else if (pool->waiting != NULL)
+            run_next_work(pool);
+        else
+            pthread_cond_wait(&pool->has_work, &pool->mutex);
+    }
+    pthread_mutex_unlock(&pool->mutex);
+    return NULL;
+}
+
+static void deliver_news(uv_async_t *async)
+{
+    struct pool *pool = async->data;
+    pthread_mutex_lock(&pool->mutex);
+    struct news *news = pool->news.items;
+    size_t count = pool->news.count;
+    pool->news.items = NULL;
+    pool->news.count = 0;
+    pthread_mutex_unlock(&pool->mutex);
+    for (size_t i = 0; i < count; i++) {
+        struct work *work = news[i].work;
+        (news[i].finished ? pool->handler->finished : pool->handler->started)(pool->owner, work);
+        if (!news[i].finished && work->task.announce) {
+            pthread_mutex_lock(&pool->mutex);
+            work->announced = true;
+            pthread_cond_broadcast(&pool->has_ended);
+            pthread_mutex_unlock(&pool->mutex);
+        }
+    }
+    free(news);
+}
+
+struct pool *pool_create(uv_loop_t *loop, int threads, const struct pool_handler *handler,
+                         void *owner)
+{
+    struct pool *pool = memory_allocate(1, sizeof *pool);
+    *pool = (struct pool){.handler = handler,
+                          .owner = owner,
+                          .thread_count = threads,
+                          .threads = memory_allocate(threads, sizeof *pool->threads),
+                          .mutex = PTHREAD_MUTEX_INITIALIZER,
+                          .has_work = PTHREAD_COND_INITIALIZER,
+                          .has_ended = PTHREAD_COND_INITIALIZER};
+    uv_async_init(loop, &pool->async, deliver_news);
+    pool->async.data = pool;
+    for (int i = 0; i < threads; i++)
+        if (pthread_create(&pool->threads[i], NULL, run_thread, pool) != 0)
+            abort();
+    return pool;
+}
+
+static void free_pool(uv_handle_t *handle)
+{
+    struct pool *pool = handle->data;
+    free(pool->threads);
+    free(pool->news.items);
+    free(pool);
+}
+
+void pool_close(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->mutex);
+    pool->closing = true;
+    pthread_cond_broadcast(&pool->has_work);
+    pthread_mutex_unlock(&pool->mutex);
+    for (int i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    uv_close((uv_handle_t *)&pool->async, free_pool);
+}
+
+bool pool_wants(struct pool *pool, const struct task *task, double service)
+{
+    pthread_mutex_lock(&pool->mutex);
+    /* Short tasks end faster than the loop turns, so more of them are kept in hand. */
+    int in_hand = task->cost < 2e7 ? 8 : 1 + pool->thread_count / 8;
+    int busy = task_takes_whole_pool(task, pool->thread_count) ? 1 : pool->thread_count;
+    bool wants = pool->unfinished < busy + in_hand ||
+                 (pool->waiting != NULL ? goes_before(task, service, pool->waiting)
+                                        : pool->unfinished <= pool->thread_count && busy > 1);
+    pthread_mutex_unlock(&pool->mutex);
+    return wants;
+}
+
+void pool_submit(struct pool *pool, struct work *work)
+{
+    pthread_mutex_lock(&pool->mutex);
+    struct work **link = &pool->waiting;
+    while (*link != NULL && !goes_before(&work->task, work->service, *link))
+        link = &(*link)->next;
+    work->next = *link;
+    *link = work;
+    pool->unfinished++;
+    pthread_cond_signal(&pool->has_work);
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+bool pool_withdraw(struct pool *pool, struct work *work)
+{
+    pthread_mutex_lock(&pool->mutex);
+    struct work **link = &pool->waiting;
+    while (*link != NULL && *link != work)
+        link = &(*link)->next;
+    bool found = *link != NULL;
+    if (found) {
+        *link = work->next;
+        pool->unfinished--;
+    }
+    pthread_mutex_unlock(&pool->mutex);
+    return found;
+}

@@ -1,0 +1,224 @@
+/* The daemon's life from start to stop, and what all its parts share. */
+#include "worker/worker.h"
+
+#include "common/machine.h"
+#include "common/paths.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    WORKER_PORTS = 1024,
+    /* The BLAS packs operands in a buffer for each thread. The first few fit the 64 MiB that the
+     * process may use beyond its budget; the others come out of the budget. */
+    THREAD_BYTES = 8 << 20,
+    THREADS_ON_THE_HOUSE = 4,
+};
+
+void worker_drop(struct worker *worker, struct stored_block *block)
+{
+    if (block == NULL || block->dropped)
+        return;
+    fetcher_end(worker, block);
+    server_offer(worker, block->name);
+    store_drop(&worker->store, block);
+    worker_wake(worker);
+}
+
+void worker_lose(struct worker *worker, struct stored_block *block, const char *cause)
+{
+    if (block->dropped)
+        return;
+    if (!block->complete) {
+        worker_give_up(worker, block->name.job, cause);
+        return;
+    }
+    log_warning(&worker->log, "a block in %s is damaged: %s", worker->store.directory, cause);
+    control_report(worker, &(struct report){.kind = REPORT_LOST, .name = block->name});
+    worker_drop(worker, block);
+}
+
+void worker_forget_job(struct worker *worker, uint64_t job)
+{
+    agenda_end_job(worker, job);
+    for (size_t i = worker->store.all.count; i-- > 0;)
+        if (worker->store.all.items[i]->name.job == job)
+            worker_drop(worker, worker->store.all.items[i]);
+    if (worker->jobs.count == 0)
+        buffers_trim(&worker->store.buffers);
+}
+
+void worker_give_up(struct worker *worker, uint64_t job, const char *cause)
+{
+    struct report report = {.kind = REPORT_FAILED, .name.job = job};
+    text_copy(report.message, sizeof report.message, cause);
+    log_info(&worker->log, "giving a job up: %s", cause);
+    control_report(worker, &report);
+    worker_forget_job(worker, job);
+}
+
+static void on_review(uv_idle_t *idle)
+{
+    struct worker *worker = idle->data;
+    uv_idle_stop(idle);
+    if (!worker->stopping) {
+        agenda_review(worker);
+    } else if (worker->staged.count == 0 && worker->disk_requests == 0) {
+        pool_close(worker->pool);
+        store_clear(&worker->store);
+        uv_close((uv_handle_t *)idle, NULL);
+    }
+}
+
+void worker_wake(struct worker *worker)
+{
+    uv_idle_start(&worker->review, on_review);
+}
+
+void worker_stop(struct worker *worker)
+{
+    if (worker->stopping)
+        return;
+    worker->stopping = true;
+    control_close(worker);
+    peers_close(worker, false);
+    if (worker->listener != NULL)
+        listener_close(worker->listener);
+    uv_close((uv_handle_t *)&worker->pulse, NULL);
+    /* From here on, another signal ends the process even if a task hangs. */
+    for (size_t i = 0; i < COUNT_OF(worker->signals); i++)
+        uv_close((uv_handle_t *)&worker->signals[i], NULL);
+    worker_wake(worker);
+}
+
+static void on_signal(uv_signal_t *signal, int number)
+{
+    (void)number;
+    struct worker *worker = signal->data;
+    if (worker->leaving || !worker->welcome) {
+        worker_stop(worker);
+        return;
+    }
+    log_info(&worker->log, "handing blocks over before leaving");
+    worker->leaving = true;
+    control_report(worker, &(struct report){.kind = REPORT_LEAVING});
+}
+
+static bool open_listener(struct worker *worker, struct address address, struct error *error)
+{
+    int ports = WORKER_PORTS;
+    if (worker->settings.listen != NULL) {
+        if (!address_parse(worker->settings.listen, FIRST_WORKER_PORT, &address, error))
+            return error_wrap(error, "--listen");
+        ports = address.port == FIRST_WORKER_PORT ? WORKER_PORTS : 1;
+    }
+    worker->listener = listener_open(worker->network, &address, ports, &worker->hello,
+                                     &peers_listener_handler, worker, error);
+    worker->registration.address = address;
+    if (worker->listener != NULL && worker->settings.advertise != NULL &&
+        !address_parse(worker->settings.advertise, address.port, &worker->registration.address,
+                       error))
+        return error_wrap(error, "--advertise");
+    return worker->listener != NULL;
+}
+
+bool worker_listen(struct worker *worker, const struct address *local, struct error *error)
+{
+    struct address address = *local, *advertised = &worker->registration.address;
+    address.port = FIRST_WORKER_PORT;
+    if (worker->listener == NULL && !open_listener(worker, address, error))
+        return false;
+    if (address_is_wildcard(advertised))
+        text_copy(advertised->host, sizeof advertised->host, local->host);
+    return true;
+}
+
+static void on_pulse(uv_timer_t *timer)
+{
+    control_pulse(timer->data);
+}
+
+/* A worker may start before the coordinator has made the key. */
+static bool load_key(struct worker *worker, struct key *key, struct error *error)
+{
+    char *path = key_path(worker->settings.key_file);
+    for (int turn = 0; access(path, F_OK) != 0 && errno == ENOENT; turn++) {
+        if (turn == 0)
+            log_warning(&worker->log, "waiting for the cluster key to appear at %s", path);
+        uv_sleep(HEARTBEAT_MILLISECONDS);
+    }
+    bool loaded = key_load(path, key, error);
+    free(path);
+    return loaded;
+}
+
+static bool describe(struct worker *worker, struct error *error)
+{
+    struct worker_settings *settings = &worker->settings;
+    struct registration *registration = &worker->registration;
+    char host[NAME_SIZE / 2] = "";
+    gethostname(host, sizeof host - 1);
+    worker->hello = (struct hello){.role = LINK_CONTROL, .instance = machine_random_id()};
+    if (settings->name != NULL)
+        text_copy(worker->hello.name, NAME_SIZE, settings->name);
+    else
+        snprintf(worker->hello.name, NAME_SIZE, "%s-%d", host, (int)getpid());
+    worker->log = (struct log){worker->hello.name, settings->quiet};
+    int64_t reserve = THREAD_BYTES * larger(settings->threads - THREADS_ON_THE_HOUSE, 0);
+    registration->threads = settings->threads;
+    registration->memory = settings->memory - reserve;
+    registration->lent_files = settings->lent_files;
+    if (registration->memory <= 0)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "%" PRId64 " threads need more than %s: raise --memory or lower --threads",
+                         settings->threads, text_bytes(reserve).text);
+    text_copy(registration->blas_kernel, sizeof registration->blas_kernel, kernel_blas_name());
+    return kernel_start(&registration->speed, error) &&
+           address_of_coordinator(settings->coordinator, &worker->coordinator, error) &&
+           paths_make_directory(settings->scratch_directory, error);
+}
+
+static void start_handles(struct worker *worker)
+{
+    uv_timer_init(&worker->loop, &worker->pulse);
+    uv_idle_init(&worker->loop, &worker->review);
+    worker->pulse.data = worker->review.data = worker;
+    uv_timer_start(&worker->pulse, on_pulse, 0, HEARTBEAT_MILLISECONDS);
+    for (size_t i = 0; i < COUNT_OF(worker->signals); i++) {
+        uv_signal_init(&worker->loop, &worker->signals[i]);
+        worker->signals[i].data = worker;
+        uv_signal_start(&worker->signals[i], on_signal, i == 0 ? SIGTERM : SIGINT);
+    }
+}
+
+bool worker_run(const struct worker_settings *settings, struct error *error)
+{
+    struct worker worker = {.settings = *settings};
+    struct key key;
+    if (!describe(&worker, error) || !load_key(&worker, &key, error))
+        return false;
+    uv_loop_init(&worker.loop);
+    worker.network = network_create(&worker.loop, &key);
+    worker.store = (struct store){.loop = &worker.loop,
+                                  .directory = settings->scratch_directory,
+                                  .buffers.budget = worker.registration.memory};
+    worker.pool = pool_create(&worker.loop, (int)settings->threads, &staging_handler, &worker);
+    start_handles(&worker);
+    log_info(&worker.log, "%" PRId64 " threads on %s kernels, %s of memory", settings->threads,
+             kernel_blas_name(), text_bytes(settings->memory).text);
+    if (settings->listen != NULL && !open_listener(&worker, (struct address){0}, &worker.fatal))
+        worker_stop(&worker);
+    uv_run(&worker.loop, UV_RUN_DEFAULT);
+    network_destroy(worker.network);
+    uv_loop_close(&worker.loop);
+    void *arrays[] = {worker.jobs.items, worker.staged.items, worker.peers.items,
+                      worker.servings.items, worker.writes.items};
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        free(arrays[i]);
+    *error = worker.fatal;
+    return error->status == STATUS_OK;
+}

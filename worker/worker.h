@@ -1,0 +1,170 @@
+/* The worker daemon. All of its state belongs to the loop's thread; compute and disk threads touch
+ * only blocks that the loop has pinned for them.
+ *
+ *   control.c   the link to the coordinator, and its orders
+ *   agenda.c    leased tasks, and which goes next
+ *   staging.c   a task's way into the pool and out of it
+ *   spill.c     making room, and blocks between memory and disk
+ *   fetcher.c   blocks coming in
+ *   server.c    blocks going out
+ *   peers.c     the data links that carry them
+ *   lent.c      the files of `invctl run` */
+#pragma once
+
+#include "common/log.h"
+#include "proto/control.h"
+#include "proto/transfer.h"
+#include "worker/pool.h"
+#include "worker/store.h"
+
+struct worker_settings {
+    const char *coordinator, *name, *scratch_directory, *listen, *advertise, *key_file;
+    int64_t threads, memory;
+    bool quiet, lent_files;
+};
+
+struct worker_job {
+    uint64_t id;
+    double service;           /* the cost of its recent tasks */
+    ARRAY(struct task) queue; /* by priority */
+};
+
+/* A task that the pool has. */
+struct staged_task {
+    struct work work; /* first, so that the pool's pointer leads here */
+    struct stored_block *state, *operands[STEP_OPERANDS];
+    struct buffer outputs[CHAIN_OUTPUTS];
+    uint64_t recall; /* the ticket to answer when it ends */
+    bool discarded;
+};
+
+struct peer {
+    struct transfer *transfer;
+    uint64_t instance; /* 0 is the coordinator */
+    bool dialled;
+    int chunks_to_save;
+};
+
+struct worker {
+    struct worker_settings settings;
+    struct log log;
+    uv_loop_t loop;
+    struct network *network;
+    struct listener *listener;
+    struct hello hello;
+    struct registration registration;
+    struct address coordinator;
+    struct error fatal;
+
+    struct link *control;
+    bool welcome, leaving, stopping, complained;
+    double dial_at, dial_pause;
+    struct heartbeat totals;
+
+    struct store store;
+    struct pool *pool;
+    ARRAY(struct worker_job) jobs; /* the least served first */
+    ARRAY(struct staged_task *) staged;
+    ARRAY(struct peer) peers;
+    ARRAY(struct serving *) servings;
+    ARRAY(struct order_message) writes; /* to lent files; the first is under way if `writing` */
+    bool writing;
+    int64_t saving_bytes,
+        arriving_bytes; /* of memory that is about to be freed; that fetches hold */
+    int disk_requests;
+
+    uv_timer_t pulse;
+    uv_idle_t review;
+    uv_signal_t signals[2];
+};
+
+/* worker.c */
+bool worker_run(const struct worker_settings *settings, struct error *error);
+void worker_stop(struct worker *worker);
+/* Has the agenda looked at again before the loop next sleeps. */
+void worker_wake(struct worker *worker);
+bool worker_listen(struct worker *worker, const struct address *local, struct error *error);
+/* Drops a block, and ends whatever transfers it had. NULL is fine. */
+void worker_drop(struct worker *worker, struct stored_block *block);
+/* The same for one that was found damaged. */
+void worker_lose(struct worker *worker, struct stored_block *block, const char *cause);
+void worker_forget_job(struct worker *worker, uint64_t job);
+void worker_give_up(struct worker *worker, uint64_t job, const char *cause);
+
+/* control.c. Without a coordinator, nothing is sent. */
+void control_pulse(struct worker *worker);
+void control_report(struct worker *worker, const struct report *report);
+void control_send_traffic(struct worker *worker, const struct traffic *traffic);
+void control_close(struct worker *worker);
+
+/* agenda.c */
+void agenda_add(struct worker *worker, const struct task *task);
+void agenda_cancel(struct worker *worker, uint64_t job, uint32_t chain);
+void agenda_recall(struct worker *worker, const struct order *order);
+void agenda_end_job(struct worker *worker, uint64_t job);
+void agenda_clear(struct worker *worker);
+void agenda_review(struct worker *worker);
+
+/* staging.c */
+struct task_inputs {
+    struct stored_block *blocks[STEP_OPERANDS + 1]; /* operands, then the state; NULL if absent */
+    uint32_t count;
+};
+extern const struct pool_handler staging_handler;
+struct task_inputs staging_inputs(const struct worker *worker, const struct task *task);
+int64_t staging_new_bytes(const struct task *task);
+/* The inputs must be in memory and the new bytes free. On failure the job has been given up. */
+bool staging_begin(struct worker *worker, const struct task *task, double service);
+/* Takes the task back unless it has started. */
+bool staging_withdraw(struct worker *worker, struct staged_task *staged);
+
+/* spill.c */
+enum {
+    RANK_UNNEEDED = INT32_MAX
+};
+/* Whether `bytes` are free now. If not, it starts to free them from blocks ranked after `rank`. */
+bool spill_make_room(struct worker *worker, int64_t bytes, int64_t rank);
+void spill_load(struct worker *worker, struct stored_block *block);
+void spill_shelve(struct worker *worker, struct stored_block *block);
+
+/* disk.c: file I/O on libuv's threads, with the block pinned meanwhile. */
+struct disk_request {
+    uv_work_t work;
+    struct worker *worker;
+    struct stored_block *block;
+    bool (*run)(struct disk_request *request);   /* off the loop */
+    void (*ended)(struct disk_request *request); /* on it */
+    void *context;
+    bool succeeded;
+    struct error error;
+    uint64_t checksum;
+    int64_t offset, size;
+    char *bytes;
+};
+void disk_submit(struct worker *worker, struct disk_request request);
+
+/* peers.c */
+extern const struct listener_handler peers_listener_handler;
+struct transfer *peers_dial(struct worker *worker, uint64_t instance,
+                            const struct address *address);
+void peers_close(struct worker *worker, bool only_coordinator);
+/* Counts chunks on their way to disk, and holds the link up while there are several. */
+void peers_throttle(struct worker *worker, const struct transfer *transfer, int change);
+
+/* fetcher.c; the last three belong to struct transfer_handler. */
+void fetcher_start(struct worker *worker, const struct order_message *message);
+void fetcher_end(struct worker *worker, struct stored_block *block);
+void *fetcher_place(void *owner, struct fetching *fetching, int64_t size);
+void fetcher_received(void *owner, struct fetching *fetching, int64_t size);
+void fetcher_failed(void *owner, struct fetching *fetching, enum fetch_failure failure,
+                    const char *cause);
+
+/* server.c; likewise. */
+void server_offer(struct worker *worker, struct block_name name);
+void server_requested(void *owner, struct serving *serving);
+enum supply server_supply(void *owner, struct serving *serving, int64_t size, const void **bytes);
+void server_served(void *owner, struct serving *serving);
+
+/* lent.c */
+void lent_read(struct worker *worker, const struct order_message *message);
+void lent_write(struct worker *worker, const struct order_message *message);
