@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.linalg
+
 from harness import (
     EPSILON,
     Cluster,

@@ -47,7 +47,7 @@ static struct matrix_file create_file(struct matrix_layout layout, const double 
 static double *allocate(struct shape shape)
 {
     void *memory = aligned_alloc(ALIGNMENT, divide_up(shape_bytes(shape), ALIGNMENT) * ALIGNMENT);
-    require(memory != NULL);
+    assert(memory != NULL);
     return memset(memory, 0xff, shape_bytes(shape));
 }
 

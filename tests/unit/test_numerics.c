@@ -281,7 +281,7 @@ static void a_call_that_does_not_fit_its_blocks_is_refused_untouched(void **stat
     int accepted = 0;
     for (int round = 0; round < 200000; round++) {
         struct task task = {.call = {random_below(&seed, KERNEL_COUNT + 1),
-                                     random_next(&seed) & random_next(&seed),
+                                     random_next(&seed) & random_mix(round, 0),
                                      {random_below(&seed, 4), random_below(&seed, 4)}},
                             .operand_count = random_below(&seed, STEP_OPERANDS + 1),
                             .output_count = random_below(&seed, CHAIN_OUTPUTS + 1)};
