@@ -158,8 +158,6 @@ static bool run_command(const struct command *command, struct options *options,
             return false;
         scope |= 1U << (OPERATION_SCOPE_SHIFT + options->request.operation);
     }
-    if (!command->run)
-        return error_set(error, STATUS_FAILED, "%s is not written yet", command->name);
     return options_check_scope(line, scope, command->name, operation, error) &&
            take_operands(options, command, line, error) && command->run(options, error);
 }

@@ -18,7 +18,7 @@ import numpy as np
 
 BIN = Path(os.environ.get("INVGRID_BIN") or Path(__file__).resolve().parents[2] / "build/bin")
 SANITIZED = bool(os.environ.get("SANITIZE"))
-PATIENCE = 120  # seconds after which a wait counts as a hang
+PATIENCE = int(os.environ.get("PATIENCE", "120"))  # seconds after which a wait counts as a hang
 BURST = 0.004  # seconds
 EPSILON = np.finfo(np.float64).eps
 SANITIZER_MARKS = ("Sanitizer", "runtime error:")

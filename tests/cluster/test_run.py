@@ -1,0 +1,107 @@
+"""`invctl run` leaves no process and no file behind, however it ends."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import inverse_residual, random_matrix, wait_until
+
+LARGE = random_matrix(2000)
+
+
+def files(sandbox):
+    paths = sandbox.directory.rglob("*")
+    return sorted(path.name for path in paths if path.is_file() and path.suffix != ".log")
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def start(sandbox, *options):
+    """Returns invctl, its coordinator's pid and its two workers' pids. The workers are stopped."""
+    job = ("run", "invert", sandbox.save("a.npy", LARGE), "-o", "x.npy", "--workers", 2)
+    client = sandbox.spawn("invctl", *job, *options)
+
+    def daemons():
+        assert client.alive, client.log
+        pids = Path(f"/proc/{client.pid}/task/{client.pid}/children").read_text().split()
+        names = [Path(f"/proc/{pid}/comm").read_text() for pid in pids]
+        return len(pids) == 3 and "invctl\n" not in names and [int(pid) for pid in pids]
+
+    coordinator, *workers = wait_until(daemons, "the daemons")
+    send(workers, signal.SIGSTOP)
+    return client, coordinator, workers
+
+
+def send(pids, number):
+    for pid in pids:
+        os.kill(pid, number)
+
+
+def option(pid, name):
+    words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    return words[words.index(name) + 1]
+
+
+def test_threads_and_memory_are_shared_and_nothing_stays(sandbox):
+    client, coordinator, workers = start(sandbox, "--threads", 3, "--memory", "128M")
+    assert [option(worker, "--threads") for worker in workers] == ["2", "1"]
+    assert [int(option(worker, "--memory")) for worker in workers] == [64 << 20] * 2
+    send(workers, signal.SIGCONT)
+    assert client.wait() == 0
+    assert inverse_residual(LARGE, sandbox.load("x.npy")) < 1
+    assert not any(map(is_running, [coordinator, *workers]))
+    assert files(sandbox) == ["a.npy", "x.npy"]
+
+
+@pytest.mark.parametrize(
+    ("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)]
+)
+def test_signal_takes_the_daemons_along(sandbox, number, code):
+    client, coordinator, workers = start(sandbox)
+    client.send(number)
+    assert client.wait() == code
+    wait_until(lambda: not any(map(is_running, [coordinator, *workers])), "the daemons to die")
+    assert files(sandbox) == ["a.npy"]
+
+
+@pytest.mark.parametrize("victims", ["coordinator", "worker"])
+def test_death_of_the_daemons_is_reported(sandbox, victims):
+    client, coordinator, workers = start(sandbox)
+    send(workers if victims == "worker" else [coordinator], signal.SIGKILL)
+    assert client.wait() == 1
+    assert victims in client.log
+    assert not any(map(is_running, [coordinator, *workers]))
+    assert files(sandbox) == ["a.npy"]
+
+
+def test_one_worker_of_two_may_die(sandbox):
+    client, _, workers = start(sandbox)
+    send(workers[:1], signal.SIGKILL)
+    send(workers[1:], signal.SIGCONT)
+    assert client.wait() == 0
+    assert inverse_residual(LARGE, sandbox.load("x.npy")) < 1
+
+
+def test_pipes_in_and_out(sandbox):
+    job = (
+        "run",
+        "multiply",
+        "-",
+        "-",
+        "-o",
+        "-",
+        "--input-format",
+        "csv",
+        "--output-format",
+        "csv",
+    )
+    text = sandbox.invctl(*job, input="1,2\n3,4\n").stdout
+    assert [[float(x) for x in line.split(",")] for line in text.split()] == [[7, 10], [15, 22]]
+    assert files(sandbox) == []
