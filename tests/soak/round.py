@@ -19,7 +19,7 @@ from harness import Process
 from .faults import FAULTS, NEED_DETACHED_JOB, Victim
 from .jobs import draw_job
 
-SHORT_FAULT, LONG_FAULT = (0.02, 0.6), (3.0, 8.0)  # seconds; a long one outlasts a lease
+SHORT_FAULT, LONG_FAULT = (0.02, 0.6), (5.0, 15.0)  # seconds; a lease lasts 10
 
 
 def wait_for_share(cluster: Victim, client: Process, share: float, patience: float) -> None:
