@@ -59,6 +59,12 @@ static bool is_accurate(struct verdict verdict)
     return verdict.residual <= verdict.allowed;
 }
 
+static bool is_worse(struct verdict first, struct verdict second)
+{
+    return is_accurate(first) == is_accurate(second) ? first.residual > second.residual
+                                                     : is_accurate(second);
+}
+
 static bool passes(struct verdict verdict)
 {
     return is_accurate(verdict) && verdict.distance < DISTANCE_LIMIT;
@@ -121,8 +127,9 @@ static struct verdict judge_columns(const struct check *check, double probe_sum)
         double allowed = isfinite(residual) && residual > check->tolerance
                              ? allowance(check, row, probe_sum)
                              : check->tolerance;
-        if (!(residual / allowed <= verdict.residual / verdict.allowed))
-            verdict = (struct verdict){residual, allowed, j, verdict.distance};
+        struct verdict column = {residual, allowed, j, verdict.distance};
+        if (is_worse(column, verdict))
+            verdict = column;
         verdict.distance = hypot(verdict.distance, miss / check->weights[j]);
     }
     return verdict;
@@ -212,6 +219,12 @@ static bool report(const struct options *options, struct verdict verdict, bool l
                passes(verdict) ? "passed" : "failed", verdict.residual, side, verdict.allowed,
                largest);
     }
+    if (!is_accurate(verdict) && verdict.distance < DISTANCE_LIMIT)
+        return error_set(
+            error, STATUS_INACCURATE,
+            "%s is near the inverse of %s, but not to its own precision: its column %" PRId64
+            " is furthest off; compute it again, or accept it with --tolerance",
+            options->operands[1], options->operands[0], verdict.column + 1);
     if (!is_accurate(verdict))
         return error_set(error, STATUS_INACCURATE,
                          "%s is not the inverse of %s: its column %" PRId64
@@ -234,7 +247,9 @@ static bool verify(const struct options *options, const struct matrix_input *a,
               threads},
         .x = {options->operands[1], &x->file, 1, 0, threads},
         .rounding = x->rounding,
-        .tolerance = x->single_precision ? SINGLE_TOLERANCE : DOUBLE_TOLERANCE,
+        .tolerance = options->tolerance > 0 ? options->tolerance
+                     : x->single_precision  ? SINGLE_TOLERANCE
+                                            : DOUBLE_TOLERANCE,
         .order = order,
         .weights = memory_allocate(order, sizeof(double)),
         .probes = memory_allocate(3 * order, sizeof(struct thin_row)),

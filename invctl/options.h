@@ -74,6 +74,7 @@ struct options {
     double bandwidth; /* bytes a second */
     const char *kind;
     int64_t seed;
+    double tolerance;
 };
 
 extern const struct command_option option_table[];

@@ -183,13 +183,14 @@ void fineness_add(struct fineness *fineness, struct fineness more)
 }
 
 /* A writer keeps either so many digits or so many decimals; the bound covers both. Nine digits or
- * fewer may also have been a float32. */
+ * fewer may also have been a float32: rounded to that, then to any text that identifies it. */
 struct rounding fineness_rounding(struct fineness fineness)
 {
     if (fineness.digits < LEAST_ROUNDED_DIGITS || fineness.digits > 16)
         return (struct rounding){0, 0};
     double relative = 5 * pow(10, -fineness.digits);
-    return (struct rounding){fineness.digits <= FLOAT32_DIGITS ? fmax(relative, 0x1p-24) : relative,
+    return (struct rounding){fineness.digits <= FLOAT32_DIGITS ? fmax(relative, 0x1p-24) + 0x1p-24
+                                                               : relative,
                              0.5 * pow(10, fineness.last_place)};
 }
 

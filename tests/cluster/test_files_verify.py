@@ -61,6 +61,7 @@ def test_the_largest_error_and_its_column_are_reported(sandbox):
     expected = abs(a @ x - np.eye(ORDER)).max()
     assert verify(sandbox, a, x, code=4)["max_error"] == pytest.approx(expected, rel=0.01)
     assert "column 78" in sandbox.refusal("verify", "a.npy", "x.npy", code=4)
+    verify(sandbox, a, x, "--tolerance", 1e-4)
 
 
 @pytest.mark.parametrize("size", [0, 1e15, 1e100, 1e308])
@@ -94,6 +95,14 @@ def test_text_is_judged_to_the_digits_that_it_has(sandbox, style):
         np.savetxt(sandbox / "x.txt", x, style)
         sandbox.invctl("verify", sandbox.save("a.npy", a), "x.txt", code=code)
         x[3, 4] += max(1e3 * 10.0 ** -int(style[2:-1]), 1e-8)
+
+
+def test_float32_text_is_allowed_both_its_roundings(sandbox):
+    a = np.diag(np.linspace(0.9, 1, ORDER))
+    sandbox.invctl(
+        "convert", sandbox.save("x.npy", np.linalg.inv(a)), "-o", "x.csv", "--dtype=float32"
+    )
+    sandbox.invctl("verify", sandbox.save("a.npy", a), "x.csv")
 
 
 def test_short_numbers_are_taken_as_exact(sandbox):
