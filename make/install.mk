@@ -12,10 +12,9 @@ $(BUILD)/man/invctl.1: $(PROGRAMS) scripts/invgrid-launch scripts/manual.sh scri
 install: $(PROGRAMS) $(BUILD)/man/invctl.1
 	install -D -m 755 -t "$(ROOT)/bin" $(PROGRAMS) scripts/invgrid-launch
 	install -D -m 644 -t "$(ROOT)/share/man/man1" $(BUILD)/man/*.1
-	install -D -m 644 -t "$(ROOT)/share/doc/invgrid" $(wildcard *.md)
-	install -D -m 644 -t "$(ROOT)/share/doc/invgrid/docs" $(wildcard docs/*.*)
-	install -D -m 644 -t "$(ROOT)/share/doc/invgrid/examples" examples/*.*
-	install -D -m 644 -t "$(ROOT)/share/doc/invgrid/examples/data" examples/data/*
+	set -e; for file in $(wildcard *.md docs/*.* docs/*/*.* examples/*.* examples/data/*); do \
+		install -D -m 644 $$file "$(ROOT)/share/doc/invgrid/$$file"; \
+	done
 	install -D -m 644 scripts/systemd/sysusers.conf "$(ROOT)/lib/sysusers.d/invgrid.conf"
 	install -D -m 644 scripts/systemd/tmpfiles.conf "$(ROOT)/lib/tmpfiles.d/invgrid.conf"
 	install -D -m 644 scripts/completion.bash $(COMPLETIONS)/invctl

@@ -14,9 +14,10 @@ _invgrid() {
     if [[ $word == -* ]]; then
         words=$(sed -nE 's/^ {2,6}(-., )?(--[a-z-]+).*/\2/p' <<<"$help")
     elif [[ $previous == --* ]]; then
-        # The choices of an option whose value is shown as a|b|c.
-        words=$(awk -v option="$previous" '$1 == option && $2 ~ /^[a-z].*\|/ { print $2 }' <<<"$help")
-        words=${words//|/ }
+        # A wrong value makes the program list an option's choices.
+        words=$("$program" "${command[@]}" "$previous" '?' --help 2>&1 >/dev/null |
+            sed -nE 's/.* needs (([a-z0-9-]+, )*[a-z0-9-]+) or ([a-z0-9-]+), not .*/\1 \3/p')
+        words=${words//,/}
     elif ((COMP_CWORD == 1)); then
         words=$(_invgrid_listed Commands <<<"$help")
     elif ((COMP_CWORD == 2)) && [[ $help == Usage:*\ OPERATION\ * ]]; then

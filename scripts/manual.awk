@@ -13,9 +13,8 @@ function section(title) {
     current = title
 }
 
-sub(/^Usage: */, "") { section("Synopsis") }
+sub(/^Usage: */, "") { section("Synopsis"); emit(escaped($0)); next }
 /^$/ { gap = 1; next }
-current == "Synopsis" && !gap { sub(/^ +/, ""); emit(escaped($0) "\n.br"); next }
 /^[A-Z][A-Za-z ]*:$/ { section(substr($0, 1, length($0) - 1)); gap = 0; next }
 sub(/^Exit codes: /, "") { section("Exit status"); gap = 0 }
 sub(/^          +/, "") { emit(escaped($0)); next }
@@ -38,6 +37,8 @@ sub(/^ +/, "") {
         section("Description")
     else if (gap)
         emit(".PP")
+    else if (current == "Commands")
+        emit(".br")
     if (current == "Description")
         summary = summary " " $0
     gap = 0

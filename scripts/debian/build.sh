@@ -31,4 +31,4 @@ Description: fault-tolerant inversion of large dense matrices
  Invgrid inverts, solves, factors and multiplies dense matrices on one machine
  or on a cluster, and finishes the job when workers or the coordinator die.
 END
-dpkg-deb --root-owner-group -Zgzip --build "$root" "$output"
+dpkg-deb --root-owner-group -Zgzip -z6 --build "$root" "$output"

@@ -8,7 +8,7 @@ from installation import PROJECT, assert_inverts, make, outside_checkout, run
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="only the plain build is installed")
 
-INVERT_IN_PYTHON = "import invgrid; print(invgrid.__file__, invgrid.inv([[2, 0], [0, 4]]).tolist())"
+INVERT_IN_PYTHON = "import invgrid; print(invgrid.__file__, invgrid.inv([[1, 2], [0, 1]]).tolist())"
 
 
 def needs(program):
@@ -25,7 +25,7 @@ def prefix(tmp_path_factory):
 def assert_python_inverts(sandbox, programs, packages):
     options = outside_checkout(sandbox, programs, PYTHONPATH=str(packages))
     printed = run(sys.executable, "-c", INVERT_IN_PYTHON, **options).stdout
-    assert printed == f"{packages}/invgrid/__init__.py [[0.5, 0.0], [0.0, 0.25]]\n"
+    assert printed == f"{packages}/invgrid/__init__.py [[1.0, -2.0], [0.0, 1.0]]\n"
 
 
 def test_installed_programs_invert_a_matrix(sandbox, prefix):
