@@ -71,7 +71,9 @@ def test_public_matrix_inverts(shared_cluster, matrices, name, blocks):
     _, x = submit(shared_cluster, "invert", path, *blocks)
     a = scipy.io.mmread(path).tocsr()
     n = len(x)
-    assert norm(a @ x - np.eye(n)) < n * abs(a).sum(axis=0).max() * norm(x) * EPSILON
+    residual = a @ x
+    residual[np.diag_indices(n)] -= 1
+    assert norm(residual) < n * abs(a).sum(axis=0).max() * norm(x) * EPSILON
 
 
 @BLOCKS
