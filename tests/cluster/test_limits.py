@@ -1,0 +1,197 @@
+"""What the coordinator refuses, what it lets go of, and that it stays the same size."""
+
+import os
+import resource
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import PATIENCE, SANITIZED, Cluster, inverse_residual, random_matrix, wait_until
+from relay import Relay
+from state import job_file_kinds, job_files
+
+MIB = 1 << 20
+SMALL = random_matrix(20)
+JOBS_IN_A_ROW = int(os.environ.get("JOBS_IN_A_ROW", 40))
+
+
+def save_sparse(cluster, rows, columns):
+    """A file that takes no room, and that nobody could read in the time of a test."""
+    np.lib.format.open_memmap(cluster / "huge.npy", "w+", shape=(rows, columns))
+    return "huge.npy"
+
+
+def outer_product(cluster, order):
+    """The arguments of a job with tiny inputs and a result of that order."""
+    column, row = np.ones((order, 1)), np.ones((1, order))
+    return "multiply", cluster.save("column.npy", column), cluster.save("row.npy", row)
+
+
+def invert_small(cluster, output="x.npy"):
+    return cluster.report("submit", "invert", "small.npy", "-o", output)["job"]
+
+
+def assert_still_works(cluster):
+    cluster.save("small.npy", SMALL)
+    invert_small(cluster)
+    assert inverse_residual(SMALL, cluster.load("x.npy")) < 1
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A cluster whose state directory is a file system of 24 MiB, seen by the coordinator only."""
+    mount = 'mkdir -p "$0" && mount -t tmpfs -o size=24m none "$0" && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount]
+    if subprocess.run([*prefix, tmp_path / "probe", "true"], capture_output=True).returncode:
+        pytest.skip("no user namespaces")
+
+    class SmallDisk(Cluster):
+        def start_coordinator(self):
+            super().start_coordinator(prefix=[*prefix, self.state_directory])
+
+    with SmallDisk(tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize(("workers", "place"), [(0, "coordinator's disk"), (1, "on the workers")])
+def test_job_that_cannot_fit_is_refused_from_its_header(cluster, workers, place):
+    cluster.add_workers(workers)
+    huge = save_sparse(cluster, 1_000_000, 1_000_000)
+    line = cluster.refusal("submit", "invert", huge, "--detach", code=1)
+    assert place in line and "TiB" in line
+    assert cluster.status()["jobs"] == [] and job_files(cluster) == []
+
+
+def test_plan_past_the_step_limit_is_refused(shared_cluster):
+    large = save_sparse(shared_cluster, 10_000, 10_000)
+    line = shared_cluster.refusal("submit", "invert", large, "--detach", "--block-size", 1)
+    assert "--block-size" in line
+
+
+def test_room_is_promised_to_queued_jobs(small_disk):
+    product = outer_product(small_disk, 1100)
+    first = small_disk.detach(*product)
+    assert "9.2 MiB promised" in small_disk.refusal("submit", *product, "--detach", code=1)
+    small_disk.invctl("cancel", first)
+    small_disk.detach(*product)
+
+
+def test_only_fetched_results_give_way_to_a_new_job(small_disk):
+    small_disk.add_workers(1)
+    product = outer_product(small_disk, 1100)
+    first = small_disk.detach(*product)
+    small_disk.invctl("wait", first)
+    assert "MiB held by unfetched" in small_disk.refusal("submit", *product, "--detach", code=1)
+    assert small_disk.fetch(first).min() == 1
+    assert small_disk.fetch(small_disk.detach(*product)).min() == 1
+    assert "deleted" in small_disk.refusal("fetch", first, "-o", "x.npy", code=1)
+
+
+def test_disk_that_fills_up_fails_the_job_and_spares_the_coordinator(small_disk):
+    job = small_disk.detach(*outer_product(small_disk, 1100))
+    inside = Path(f"/proc/{small_disk.coordinator.pid}/root{small_disk.state_directory}")
+    with pytest.raises(OSError, match="No space"):
+        (inside / "filler").write_bytes(bytes(24 * MIB))
+    small_disk.add_workers(1)
+    assert "make room" in small_disk.invctl("wait", job, code=1).stderr
+    (inside / "filler").unlink()
+    assert_still_works(small_disk)
+    assert small_disk.status(job)["state"] == "failed"
+
+
+@pytest.mark.parametrize("what", ["input", "result"])
+def test_failed_write_fails_the_job_and_frees_its_files(cluster, what):
+    resource.prlimit(cluster.coordinator.pid, resource.RLIMIT_FSIZE, (2 * MIB, 2 * MIB))
+    cluster.add_workers(1)
+    inversion = "invert", cluster.save("a.npy", random_matrix(800))
+    arguments = inversion if what == "input" else outer_product(cluster, 800)
+    result = cluster.invctl("submit", *arguments, "-o", "x.npy", code=1)
+    assert f"cannot store the {what}" in result.stderr
+    assert not (cluster / "x.npy").exists()
+    wait_until(lambda: job_file_kinds(cluster, 1) <= {"tasks"}, "the job's files to go")
+    assert_still_works(cluster)
+
+
+def test_abandoned_upload_is_cleaned_up(tmp_path):
+    with Cluster(tmp_path, coordinator_options=("--upload-patience", 1)) as cluster:
+        arguments = "invert", cluster.save("a.npy", random_matrix(800)), "--detach"
+        with Relay(cluster, "up", [MIB], "hold") as relay:
+            client = cluster.spawn("invctl", "submit", *arguments, "--coordinator", relay.address)
+            assert relay.reached.wait(PATIENCE)
+            wait_until(lambda: job_file_kinds(cluster, 1) == {"input-a"}, "the upload to begin")
+            assert cluster.status("1")["waiting_for"] == "the upload"
+            relay.marks, relay.fault = [0], "cut"
+            client.kill()
+        assert "upload broke off" in cluster.invctl("wait", 1, code=1).stderr
+        wait_until(lambda: not job_files(cluster), "the upload to be deleted")
+
+
+def test_input_goes_at_the_end_and_a_result_only_after_its_owner_fetched_it(tmp_path):
+    with Cluster(tmp_path, workers=1, coordinator_options=("--keep-fetched", 0)) as cluster:
+        cluster.save("small.npy", SMALL)
+        unfetched = cluster.detach("invert", "small.npy")
+        stranger = {**cluster.environment, "USER": "stranger"}
+        cluster.invctl("fetch", unfetched, "-o", "x.npy", env=stranger)
+        fetched = invert_small(cluster)
+        wait_until(lambda: job_file_kinds(cluster, fetched) == {"tasks"}, "the result to go")
+        assert cluster.status(fetched)["result"] == "deleted"
+        assert job_file_kinds(cluster, unfetched) == {"looks", "results-1", "tasks"}
+        assert "never fetched" in cluster.refusal("forget", unfetched)
+        cluster.invctl("forget", unfetched, "--force")
+        cluster.invctl("forget", fetched)
+        wait_until(lambda: not job_files(cluster), "the jobs' files to go")
+
+
+def test_another_users_job_needs_force(cluster):
+    job = cluster.detach("invert", cluster.save("small.npy", SMALL))
+    cluster.environment["USER"] = "stranger"
+    for command in ("cancel", "forget"):
+        assert "--force" in cluster.refusal(command, job)
+        cluster.invctl(command, job, "--force")
+    assert cluster.status()["jobs"] == []
+
+
+def test_workers_of_one_name_are_told_apart(cluster):
+    first = cluster.add_workers(1, name="twin")[0]
+    cluster.workers["first"] = first
+    second = cluster.start_worker(name="twin")
+    wait_until(lambda: cluster.worker_names() == {"twin", "twin-2"}, "both to join")
+    cluster.invctl("drain", "twin-2")
+    assert second.wait() == 0 and first.alive
+
+
+def test_idle_and_babbling_connections_delay_nobody(cluster):
+    cluster.add_workers(1)
+    address = ("127.0.0.1", int(cluster.address.split(":")[1]))
+    strangers = [socket.create_connection(address) for _ in range(300)]
+    for stranger in strangers[-20:]:
+        stranger.sendall(b"GET / HTTP/1.1\r\n\r\n")
+    assert_still_works(cluster)
+    for stranger in strangers:
+        stranger.close()
+
+
+def footprint(process):
+    """Resident bytes and open descriptors."""
+    pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+    return pages * resource.getpagesize(), len(os.listdir(f"/proc/{process.pid}/fd"))
+
+
+def test_jobs_in_a_row_leave_memory_and_descriptors_flat(cluster):
+    daemons = [cluster.coordinator, *cluster.add_workers(2)]
+    cluster.save("small.npy", SMALL)
+
+    def run(count):
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda i: invert_small(cluster, f"x{i % 8}.npy"), range(count)))
+
+    run(10)
+    before = [footprint(daemon) for daemon in daemons]
+    run(JOBS_IN_A_ROW)
+    for daemon, (memory, descriptors) in zip(daemons, before):
+        # The slack is for SQLite's own descriptors, and for links that are opened on demand.
+        wait_until(lambda d=daemon, n=descriptors: footprint(d)[1] <= n + 3, "files to close")
+        assert SANITIZED or footprint(daemon)[0] < memory + 2 * MIB
