@@ -96,8 +96,9 @@ class Process:
 
     def terminate(self):
         """Sends SIGTERM and returns the exit code."""
-        self.send(signal.SIGTERM)
+        # In this order: at exit, a SIGCONT would cancel the stop that LeakSanitizer waits for.
         self.resume()
+        self.send(signal.SIGTERM)
         return self.wait()
 
     def wait(self, timeout=PATIENCE):
