@@ -189,6 +189,16 @@ static void offer(struct round *round)
     free(stored.items);
 }
 
+/* A private cluster's worker may die before it arrives, so the rest do not wait for ever. */
+static bool workers_have_gathered(const struct job *job)
+{
+    const double patience_seconds = 1;
+    struct capacity capacity = roster_capacity(job->coordinator->roster);
+    return capacity.arrivals >= job->record.submission.workers ||
+           (capacity.arrivals > 0 &&
+            coordinator_time(job->coordinator) - capacity.grew_at > patience_seconds);
+}
+
 void round_advance(struct round *round)
 {
     const struct job *job = round->job;
@@ -197,9 +207,7 @@ void round_advance(struct round *round)
         return;
     if (!round->surveyed && round->groundwork == NULL && job->record.uploaded)
         start_groundwork(round, groundwork_survey, on_surveyed);
-    if (!round->offered &&
-        (!submission->lent ||
-         roster_capacity(job->coordinator->roster).arrivals >= submission->workers))
+    if (!round->offered && (!submission->lent || workers_have_gathered(job)))
         offer(round);
     if (round->offered && round->surveyed && !round->survey_told) {
         round->survey_told = true;
