@@ -150,7 +150,6 @@ static void print_option(const struct command_option *option)
 
 void command_line_print_options(const struct command_option *table, uint32_t scope)
 {
-    puts("Options:");
     for (const struct command_option *option = table; option->name; option++)
         if (option->help && (option->scope == 0 || (option->scope & scope)))
             print_option(option);

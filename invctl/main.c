@@ -95,6 +95,7 @@ static void print_help(const struct command *command)
            *command->usage ? " " : "", command->summary);
     if (command->details)
         puts(command->details);
+    puts("Options:");
     command_line_print_options(option_table, command->scope);
 }
 

@@ -188,7 +188,7 @@ const struct command_option option_table[] = {
      .help = "panel width or tile order (default: chosen for the job)"},
 
     {COUNT("workers", "N", workers, WORKER_LIMIT), .scope = FOR_RUN,
-     .help = "worker processes (default 1)"},
+     .help = "worker processes (default: one for every 64 threads)"},
     {COUNT("workers", "P", workers, WORKER_LIMIT), .scope = FOR_PLAN, .help = "number of workers"},
     {COUNT("threads", "N", threads, THREAD_LIMIT),
      .scope = FOR_RUN | FOR_GENERATE | FOR_CONVERT | FOR_VERIFY,

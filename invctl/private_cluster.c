@@ -16,9 +16,7 @@
 
 enum {
     KEY_DESCRIPTOR = LENT_DESCRIPTOR_END,
-    LIFELINE_DESCRIPTOR,
-    /* Without --memory, the rest is left to the page cache, which holds the files. */
-    MEMORY_PERCENT = 75
+    LIFELINE_DESCRIPTOR
 };
 
 #define KEY_PATH "/proc/self/fd/8"
@@ -163,15 +161,25 @@ static bool start_workers(struct private_cluster *cluster, struct launch *launch
     return true;
 }
 
+static bool share_machine(struct launch *launch, const struct options *options, struct error *error)
+{
+    int64_t threads = options_threads(options);
+    launch->workers = options->workers ? options->workers : divide_up(threads, WORKER_THREAD_LIMIT);
+    launch->threads = smaller(threads, launch->workers * WORKER_THREAD_LIMIT);
+    launch->memory =
+        options->memory ? options->memory : machine_memory() / 100 * WORKER_MEMORY_PERCENT;
+    return launch->memory / launch->workers >= WORKER_SMALLEST_MEMORY ||
+           error_set(error, STATUS_BAD_INPUT, "--memory leaves each worker %s; give a size like 8G",
+                     text_bytes(launch->memory / launch->workers).text);
+}
+
 bool private_cluster_start(struct private_cluster *cluster, const struct options *options,
                            const struct inputs *inputs, const struct outputs *outputs,
                            struct submission *submission, struct error *error)
 {
-    struct launch launch = {.options = options,
-                            .workers = options->workers ? options->workers : 1,
-                            .threads = options_threads(options),
-                            .memory = options->memory ? options->memory
-                                                      : machine_memory() / 100 * MEMORY_PERCENT};
+    struct launch launch = {.options = options};
+    if (!share_machine(&launch, options, error))
+        return false;
     lend_files(&launch, inputs, outputs, submission);
     bool started = make_key(&launch, error) && start_coordinator(cluster, &launch, error) &&
                    start_workers(cluster, &launch, error);

@@ -23,6 +23,12 @@ enum control_frame {
 /* No extent of a shape on the wire is larger, so its bytes fit in 63 bits. */
 #define SHAPE_EXTENT_LIMIT ((INT64_C(1) << 30) - 1)
 
+enum {
+    WORKER_THREAD_LIMIT = 64,   /* no more may be inside OpenBLAS at once */
+    WORKER_MEMORY_PERCENT = 75, /* of the memory allowed, by default */
+    WORKER_SMALLEST_MEMORY = 64 << 10
+};
+
 /* The descriptors that a worker with --lent-files inherits. */
 enum {
     LENT_FIRST_INPUT = 3,

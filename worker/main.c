@@ -2,6 +2,7 @@
 #include "common/machine.h"
 #include "common/paths.h"
 #include "common/version.h"
+#include "proto/control.h"
 #include "worker/worker.h"
 
 #include <malloc.h>
@@ -9,12 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-enum {
-    THREAD_LIMIT = 64, /* no more may be inside OpenBLAS at once */
-    MEMORY_PERCENT = 75,
-    SMALLEST_MEMORY = 64 << 10
-};
 
 #define TEXT(option, shown, field)                                                                 \
     .name = (option), .value = (shown), .parse = option_parse_text,                                \
@@ -30,14 +25,14 @@ static const struct command_option options[] = {
      .offset = offsetof(struct worker_settings, threads),
      .help = "compute threads, up to 64 (default: every core allowed)",
      .minimum = 1,
-     .maximum = THREAD_LIMIT},
+     .maximum = WORKER_THREAD_LIMIT},
     {.name = "memory",
      .value = "SIZE",
      .parse = option_parse_size,
      .offset = offsetof(struct worker_settings, memory),
      .help = "memory for blocks, like 512M or 48G; the rest goes to disk (default: three quarters "
              "of what is allowed)",
-     .minimum = SMALLEST_MEMORY},
+     .minimum = WORKER_SMALLEST_MEMORY},
     {TEXT("scratch-dir", "DIR", scratch_directory),
      .help = "where blocks go that do not fit in memory (default ~/.cache/invgrid)"},
     {TEXT("listen", "HOST:PORT", listen),
@@ -81,8 +76,8 @@ static void correct_blas_kernels(char **argv)
 
 static bool run(int argc, char **argv, struct error *error)
 {
-    struct worker_settings settings = {.threads = smaller(machine_cores(), THREAD_LIMIT),
-                                       .memory = machine_memory() / 100 * MEMORY_PERCENT};
+    struct worker_settings settings = {.threads = smaller(machine_cores(), WORKER_THREAD_LIMIT),
+                                       .memory = machine_memory() / 100 * WORKER_MEMORY_PERCENT};
     struct command_line line;
     if (!command_line_parse(&line, argc, argv, options, &settings, error))
         return false;

@@ -19,7 +19,7 @@ import numpy as np
 BIN = Path(os.environ.get("INVGRID_BIN") or Path(__file__).resolve().parents[2] / "build/bin")
 SANITIZED = bool(os.environ.get("SANITIZE"))
 PATIENCE = int(os.environ.get("PATIENCE", "120"))  # seconds after which a wait counts as a hang
-BURST = 0.004  # seconds
+BURST = 0.005  # seconds
 EPSILON = np.finfo(np.float64).eps
 SANITIZER_MARKS = ("Sanitizer", "runtime error:")
 
@@ -302,16 +302,16 @@ class Cluster(Sandbox):
         return wait_until(reached, f"job {job} to reach {share:.0%}")
 
     def hold_at(self, job, share):
-        """Lets the workers run in bursts, and leaves them stopped once that share is done.
+        """Lets the workers run in turn, in bursts, and leaves them stopped once that share is done.
 
         However fast the machine, the job is then certain to be under way.
         """
         workers = [worker for worker in self.workers.values() if worker.alive]
 
         def reached():
-            self.release()
-            time.sleep(BURST)
             for worker in workers:
+                worker.resume()
+                time.sleep(BURST)
                 worker.stop()
             report = self.status(job)
             assert report["state"] in ("queued", "running"), report

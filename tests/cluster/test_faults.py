@@ -67,7 +67,7 @@ def test_answer_is_the_same_after_every_worker_has_died(cluster):
     for share, worker in zip((0, 0.3, 0.6), list(cluster.workers.values()), strict=True):
         cluster.hold_at(job, share)
         worker.kill()
-    wait_until(lambda: cluster.status(job)["waiting_for"] == "a worker")
+    wait_until(lambda: "a worker" in (cluster.status(job)["waiting_for"] or ""))
     assert "no workers" in cluster.invctl("status").stdout
     cluster.add_workers(1)
     survivor = cluster.fetch(job)

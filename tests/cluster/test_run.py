@@ -89,6 +89,17 @@ def test_one_worker_of_two_may_die(sandbox):
     assert inverse_residual(LARGE, sandbox.load("x.npy")) < 1
 
 
+def test_more_threads_than_a_worker_takes_mean_more_workers(sandbox):
+    job = ("run", "invert", sandbox.save("a.npy", LARGE[:200, :200]), "-o", "x.npy")
+    assert len(sandbox.report(*job, "--threads", 65, "--block-size", 20)["workers"]) == 2
+    sandbox.invctl(*job, "--threads", 65, "--workers", 1)
+
+
+def test_memory_without_its_unit_is_refused(sandbox):
+    a = sandbox.save("a.npy", LARGE[:2, :2])
+    assert "--memory" in sandbox.refusal("run", "invert", a, "-o", "x.npy", "--memory", 512)
+
+
 def test_pipes_in_and_out(sandbox):
     job = (
         "run",
