@@ -11,6 +11,7 @@
 #include "coordinator/visit.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +35,10 @@ void coordinator_note(struct coordinator *coordinator, uint64_t job, const char 
     va_start(arguments, format);
     vsnprintf(item->text, sizeof item->text, format, arguments);
     va_end(arguments);
-    log_info(&coordinator->log, "%s", item->text);
+    if (job != 0)
+        log_info(&coordinator->log, "job %" PRIu64 ": %s", job, item->text);
+    else
+        log_info(&coordinator->log, "%s", item->text);
 }
 
 void coordinator_tell(struct coordinator *coordinator, struct event event)

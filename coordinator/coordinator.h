@@ -68,7 +68,7 @@ void coordinator_report(struct coordinator *coordinator, uint32_t worker,
 /* Carries out the scheduler's actions. Only for use within a pass. */
 void coordinator_act(struct coordinator *coordinator);
 
-/* News for the log and for `invctl status`. `job` may be 0. */
+/* News for the log and for `invctl status`. They name `job` beside it, unless that is 0. */
 __attribute__((format(printf, 3, 4))) void coordinator_note(struct coordinator *coordinator,
                                                             uint64_t job, const char *format, ...);
 

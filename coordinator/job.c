@@ -199,5 +199,5 @@ const char *job_observe(struct job *job)
 void job_note(struct job *job, const char *text)
 {
     ledger_add_note(&job->record.ledger, text, job_age(job));
-    coordinator_note(job->coordinator, job->record.id, "job %" PRIu64 ": %s", job->record.id, text);
+    coordinator_note(job->coordinator, job->record.id, "%s", text);
 }

@@ -5,7 +5,6 @@
 #include "coordinator/background.h"
 #include "coordinator/round.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 static void end(struct job *job, enum job_state state)
@@ -49,11 +48,8 @@ void job_fail(struct job *job, const struct error *error)
     discard_inputs(job);
     set_without_result(job, RESULT_NONE);
     job->at_stake = false;
-    if (cancelled)
-        coordinator_note(job->coordinator, job->record.id, "%s", error->message);
-    else
-        coordinator_note(job->coordinator, job->record.id, "job %" PRIu64 " failed: %s",
-                         job->record.id, error->message);
+    coordinator_note(job->coordinator, job->record.id, "%s%s",
+                     cancelled ? "" : "failed: ", error->message);
 }
 
 void job_fail_on_disk(struct job *job, const char *what, const struct error *cause)
@@ -74,7 +70,7 @@ static void succeed(struct job *job)
     record->result = record->submission.lent ? RESULT_DELETED : RESULT_STORED;
     job->at_stake = true;
     job_save(job);
-    coordinator_note(job->coordinator, record->id, "job %" PRIu64 " is done after %s", record->id,
+    coordinator_note(job->coordinator, record->id, "done after %s",
                      text_duration(job_age(job)).text);
 }
 

@@ -76,8 +76,7 @@ struct job *jobs_add(struct jobs *jobs, const struct submission *submission, str
         return NULL;
     }
     const struct matrix_layout *a = &submission->request.inputs[0];
-    coordinator_note(coordinator, record.id,
-                     "job %" PRIu64 " submitted by %s: %s, %" PRId64 " x %" PRId64, record.id,
+    coordinator_note(coordinator, record.id, "submitted by %s: %s, %" PRId64 " x %" PRId64,
                      submission->user, operation_names[submission->request.operation], a->rows,
                      a->columns);
     struct job *job = open_job(jobs, &record);
@@ -103,8 +102,7 @@ static void resume(struct job *job)
         record->state = JOB_QUEUED;
         admission_try_start(job);
     }
-    coordinator_note(job->coordinator, record->id, "job %" PRIu64 " goes on after a restart",
-                     record->id);
+    coordinator_note(job->coordinator, record->id, "goes on after a restart");
 }
 
 void jobs_resume(struct jobs *jobs)

@@ -48,8 +48,8 @@ void visit_fetched(struct visit *visit)
 static void cancel(struct visit *visit)
 {
     struct error error;
-    error_format(&error, STATUS_CANCELLED, "job %" PRIu64 " was cancelled by %s",
-                 visit->job->record.id, visit->message.request.user);
+    error_format(&error, STATUS_CANCELLED, "the job was cancelled by %s",
+                 visit->message.request.user);
     job_fail(visit->job, &error);
 }
 
