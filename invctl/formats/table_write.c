@@ -20,6 +20,17 @@ struct style {
     const char **bookmarks;
 };
 
+/* As in "group 1 9", which with the entry after it looks like a row separated by blanks. */
+static bool has_number_before_a_space(const struct bytes *label)
+{
+    for (const char *word = label->items, *end; (end = strchr(word, ' ')) != NULL; word = end + 1) {
+        enum cell_kind kind = cell_value_of((struct cell){word, end - word, false}, 0).kind;
+        if (kind != CELL_TEXT && kind != CELL_EMPTY)
+            return true;
+    }
+    return false;
+}
+
 static bool needs_quotes(const struct style *style, const struct bytes *label)
 {
     if (label->count == 0)
@@ -28,8 +39,9 @@ static bool needs_quotes(const struct style *style, const struct bytes *label)
     /* Any usual separator counts, since a spreadsheet may split at another one than ours. */
     return (value.kind != CELL_TEXT && !(value.integer && style->bare_integers)) ||
            strcspn(label->items, ",;|\t\"\r\n") < label->count || style->quote_all ||
-           strchr(label->items, style->separator) || strchr("#% ", label->items[0]) ||
-           label->items[label->count - 1] == ' ' || byte_order_mark_length(label->items) > 0 ||
+           has_number_before_a_space(label) || strchr(label->items, style->separator) ||
+           strchr("#% ", label->items[0]) || label->items[label->count - 1] == ' ' ||
+           byte_order_mark_length(label->items) > 0 ||
            strncasecmp(label->items, "sep=", strlen("sep=")) == 0;
 }
 

@@ -178,6 +178,7 @@ static void tables_found_by_fuzzing_are_handled(void **state)
 {
     (void)state;
     assert_result(REQUEST(INVERT), "1 2 \n3 4 \n", NULL, 1, 2, "0.0,0.0\n");
+    assert_result(REQUEST(INVERT), "a 1 9;b\n1;2\n3;4\n", NULL, 2, 1, "\"a 1 9\";0.0\nb;0.0\n");
     json_t *look = look_of("\"a\"\n\"b c\"\n5\n");
     assert_written("csv", (struct matrix_layout){1, 1, false}, look, "\"a\"\n\"b c\"\n0.0\n");
     json_decref(look);
