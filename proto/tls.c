@@ -7,11 +7,6 @@
 
 #define KEY_IDENTITY "invgrid"
 
-/* Far below AES-GCM's bound of about 2^24 records for one key. */
-enum {
-    RECORDS_PER_KEY = 1 << 16
-};
-
 struct tls_context {
     struct key key;
     SSL_CTX *settings;
@@ -154,7 +149,8 @@ bool tls_write(struct tls *tls, const void *bytes, size_t size)
 {
     if (size == 0)
         return true;
-    if (tls->records >= RECORDS_PER_KEY && SSL_key_update(tls->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+    if (tls->records >= TLS_RECORDS_PER_KEY &&
+        SSL_key_update(tls->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
         tls->records = 0;
     tls->records += size / SSL3_RT_MAX_PLAIN_LENGTH + 1;
     if (SSL_write_ex(tls->ssl, bytes, size, &size))

@@ -4,6 +4,11 @@
 #include "proto/codec.h"
 #include "proto/key.h"
 
+/* Far below AES-GCM's bound of about 2^24 records for one key. */
+enum {
+    TLS_RECORDS_PER_KEY = 1 << 16
+};
+
 struct tls_context;
 struct tls_context *tls_context_create(const struct key *key);
 void tls_context_destroy(struct tls_context *context);
