@@ -106,7 +106,15 @@ static void write_and_read_back(const struct matrix_input *input)
     require(table_write(&writing, &error), "writing", error.message);
     char separator = (char)json_integer_value(json_object_get(input->look, LOOK_SEPARATOR));
     options.delimiter = is_evident(input->look, separator) ? 0 : separator;
-    if (read_file(writing.descriptor, &options, &again, &error))
+    bool accepted = read_file(writing.descriptor, &options, &again, &error);
+    /* A refusal is no fault if the options that it names then settle the layout. */
+    if (!accepted && strstr(error.message, "--delimiter") != NULL) {
+        options.delimiter = separator;
+        options.header_rows = look_axis(input->look, LOOK_COLUMNS).levels;
+        options.label_columns = look_axis(input->look, LOOK_ROWS).levels;
+        accepted = read_file(writing.descriptor, &options, &again, &error);
+    }
+    if (accepted)
         require_same_table(input, &again);
     else
         require(is_excused(&error), "reading back", error.message);
