@@ -1,6 +1,5 @@
 """What each fault costs four one-thread workers that share the cores."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from functools import partial
 
 from harness import Cluster, Process
 
-from .jobs import Job, check, inversion, sample_of
+from .jobs import Job, inversion, time_watched_job
 from .session import Sample, Session
 from .table import Table
 
@@ -74,14 +73,9 @@ ROWS = {
 
 def measure(session: Session, job: Job, fault: Fault) -> Sample:
     with session.cluster(4, "--threads", 1) as cluster:
-        start = time.perf_counter()
-        client = cluster.spawn("invctl", *job.arguments("submit", "--json"))
-        allowance = fault.inject(cluster, client)
-        assert client.wait(timeout=None) == 0, client.log
-        sample = sample_of(json.loads(client.stdout), time.perf_counter() - start)
-        cluster.workers["w2"].kill()
-        check(job, cluster / job.output)
-        return {**sample, "allowance": allowance}
+        return time_watched_job(
+            cluster, job, lambda client: {"allowance": fault.inject(cluster, client)}
+        )
 
 
 def run(session: Session, rows: list[str]) -> None:

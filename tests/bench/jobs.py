@@ -2,13 +2,14 @@
 
 import json
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from harness import EPSILON, Sandbox
+from harness import EPSILON, Cluster, Process, Sandbox
 
 from .session import Sample, Session
 
@@ -88,6 +89,22 @@ def time_job(sandbox: Sandbox, job: Job, verb: str = "submit", *options: object)
     sample = time_report(sandbox, *job.arguments(verb, *options))
     check(job, sandbox / job.output)
     return sample
+
+
+def time_watched_job(
+    cluster: Cluster,
+    job: Job,
+    watch: Callable[[Process], Sample] = lambda client: {},
+    prefix: Sequence[str] = (),
+) -> Sample:
+    """Submits the job through the command `prefix`, and calls `watch` while it runs."""
+    start = time.perf_counter()
+    client = cluster.spawn("invctl", *job.arguments("submit", "--json"), prefix=prefix)
+    observed = watch(client)
+    assert client.wait(timeout=None) == 0, client.log
+    sample = sample_of(json.loads(client.stdout), time.perf_counter() - start)
+    check(job, cluster / job.output)
+    return {**sample, **observed}
 
 
 def time_on_cluster(session: Session, job: Job, workers: int) -> Sample:

@@ -1,17 +1,14 @@
 """Whether --memory is kept, what keeping it costs, and whether the daemons grow."""
 
-import json
 import os
-import subprocess
-import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from harness import BIN, Process
+from harness import Process
 
 from .cgroup import memory_limit
-from .jobs import Job, check, inversion, sample_of, time_job, time_on_cluster
+from .jobs import Job, inversion, time_job, time_on_cluster, time_watched_job
 from .session import MIB, Sample, Session, Skipped
 from .table import Findings
 
@@ -35,15 +32,8 @@ def measure(session: Session, job: Job, n: int, row: str) -> Sample:
         cluster = stack.enter_context(session.cluster(0))
         workers = [cluster.add_workers(1, *options, prefix=prefix)[0] for prefix in prefixes]
         # A child of this process would start with our peak, so GNU time stands between.
-        command = ["time", "--format=%M", "--output=peak", BIN / "invctl"]
-        start = time.perf_counter()
-        printed = subprocess.check_output(
-            [*command, *job.arguments("submit", "--json")],
-            cwd=cluster.directory,
-            env=cluster.environment,
-        )
-        sample = sample_of(json.loads(printed), time.perf_counter() - start)
-        check(job, cluster / job.output)
+        gnu_time = ["time", "--format=%M", "--output=peak"]
+        sample = time_watched_job(cluster, job, prefix=gnu_time)
         peaks = {worker.name: worker.peak_memory() / MIB for worker in workers}
         peaks["coordinator"] = cluster.coordinator.peak_memory() / MIB
         peaks["invctl"] = int((cluster / "peak").read_text()) / 1024
@@ -105,7 +95,7 @@ def run(session: Session, rows: list[str]) -> None:
             budgets(session, table, budgeted, n)
     if "64-workers" in rows:
         for n in session.orders(4096):
-            job = inversion(session, n, "--block-size", str(max(1, n // 128)))
+            job = inversion(session, n, "--block-size", str(max(1, n // 64)))  # a panel each
             table.add("64-workers", n, "seconds", time_on_cluster(session, job, 64)["process"])
     if "1000-jobs" in rows:
         many_jobs(session, table)

@@ -42,7 +42,7 @@ class Session:
         blas = subprocess.check_output(["pkg-config", "--modversion", "openblas"], text=True)
         return (
             f"- {CORES} cores of {cpu[1] if cpu else os.uname().machine};"
-            f" medians of {self.arguments.rounds} rounds; seed {self.arguments.seed}\n"
+            f" rounds: {self.arguments.rounds}; seed {self.arguments.seed}\n"
             f"- {self.inputs.invctl('--version').stdout.strip()}:"
             f" OpenBLAS {blas.strip()}, {self.kernel} kernels"
         )
