@@ -9,9 +9,9 @@
 enum {
     SMALLEST_MAPPED = 128 << 10,
     HUGE_PAGE = 2 << 20,
-    /* From here on, rounding up to whole huge pages wastes under an eighth. */
-    SMALLEST_ROUNDED = 8 * HUGE_PAGE,
-    /* Spares come to twice the latest one, or this much if that is more. */
+    /* From here on, rounding up to whole huge pages wastes under a quarter. */
+    SMALLEST_ROUNDED = 4 * HUGE_PAGE,
+    /* Spares come to three times the latest one, or this much if that is more. */
     SPARE_BYTES = 16 << 20,
 };
 
@@ -46,18 +46,29 @@ void buffers_trim(struct buffers *buffers)
     trim_to(buffers, 0);
 }
 
-/* The spare nearest in size. One that is far larger is left for a block that can use its pages. */
+/* The smallest spare that is large enough, or else the largest. What it has too much stays spare:
+ * a panel's pages then serve both of the factors that it is split into. */
 static struct buffer take_spare(struct buffers *buffers, int64_t capacity)
 {
     int best = -1;
     for (int i = 0; i < buffers->spare_count; i++) {
         int64_t size = buffers->spares[i].capacity;
-        if (size <= 4 * capacity &&
-            (best < 0 ||
-             llabs(size - capacity) <= llabs(buffers->spares[best].capacity - capacity)))
+        int64_t best_size = best < 0 ? 0 : buffers->spares[best].capacity;
+        /* A small cut would leave a large spare out of step with its huge pages. */
+        if (capacity % HUGE_PAGE != 0 && size >= SMALLEST_ROUNDED)
+            continue;
+        if (best_size < capacity ? size > best_size : size >= capacity && size <= best_size)
             best = i;
     }
-    return best < 0 ? (struct buffer){0} : remove_spare(buffers, best);
+    if (best < 0)
+        return (struct buffer){0};
+    struct buffer *spare = &buffers->spares[best];
+    if (spare->capacity < capacity + SMALLEST_MAPPED)
+        return remove_spare(buffers, best);
+    spare->bytes += capacity;
+    spare->capacity -= capacity;
+    buffers->spare_bytes -= capacity;
+    return (struct buffer){spare->bytes - capacity, capacity, true};
 }
 
 static char *map(struct buffer spare, int64_t capacity)
@@ -96,7 +107,7 @@ void buffers_give(struct buffers *buffers, struct buffer *buffer)
     buffers->used -= buffer->capacity;
     if (buffer->mapped) {
         trim_to(buffers, buffers->spare_count < SPARE_BUFFER_LIMIT
-                             ? larger(buffer->capacity, SPARE_BYTES - buffer->capacity)
+                             ? larger(2 * buffer->capacity, SPARE_BYTES - buffer->capacity)
                              : smaller(buffers->spare_bytes - 1, SPARE_BYTES));
         buffers->spares[buffers->spare_count++] = *buffer;
         buffers->spare_bytes += buffer->capacity;

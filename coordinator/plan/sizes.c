@@ -70,7 +70,11 @@ int64_t sizes_group(const struct job_request *request, const struct recipe *reci
     if (request->operation == OPERATION_SOLVE)
         width = larger(width, sizes_right_panel(request, recipe));
     int64_t panel = shape_bytes(builder_panel(request->inputs[0].rows, width));
-    return larger(1, recipe->cluster.memory / panel - PANELS_IN_TRANSIT) * recipe->cluster.workers;
+    struct cluster_size cluster = recipe->cluster;
+    int64_t fitting = larger(1, cluster.memory / panel - PANELS_IN_TRANSIT);
+    /* A lone worker fetches no factor panel twice, however few panels it has in hand. It then
+     * touches a third less memory, and its results leave while it works. */
+    return cluster.workers == 1 ? smaller(fitting, cluster.threads + 1) : fitting * cluster.workers;
 }
 
 int64_t sizes_right_panel(const struct job_request *request, const struct recipe *recipe)

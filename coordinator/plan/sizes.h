@@ -13,7 +13,7 @@ int64_t sizes_tile(struct cluster_size cluster);
 /* The automatic width of a panel, or order of a tile of the block-recursive method. */
 int64_t sizes_block(const struct job_request *request, const struct recipe *recipe);
 
-/* How many panels the cluster's memory holds beside those that they work with. */
+/* How many panels are worked on at a time: no more than the cluster's memory holds. */
 int64_t sizes_group(const struct job_request *request, const struct recipe *recipe);
 
 /* The width of a panel of right-hand sides. */
