@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from harness import PATIENCE, SANITIZED, Cluster, inverse_residual, random_matrix, wait_until
 from relay import Relay
 from state import job_file_kinds, job_files

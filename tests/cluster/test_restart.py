@@ -4,6 +4,7 @@ import sqlite3
 
 import numpy as np
 import pytest
+
 from harness import inverse_residual, positive_definite, random_matrix, wait_until
 from state import job_files
 
