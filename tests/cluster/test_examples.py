@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import scipy.sparse
-
 from installation import PROJECT, run
 
 EXAMPLES = PROJECT / "examples"
