@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from harness import EPSILON, Cluster, Process, Sandbox
 
 from .session import Sample, Session

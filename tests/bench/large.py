@@ -20,7 +20,7 @@ def invert(session: Session, table: Findings, n: int) -> None:
 
     add, matrix = partial(table.add, "invert", n), 8 * n * n
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
-    # The input, the result, and whatever does not fit memory of the workers' two copies; 1 GB spare.
+    # The input, the result, what memory cannot hold of the workers' two copies, and some spare.
     needed, least_free = 2 * matrix + max(0, 2 * matrix - memory) + GB, free()
     add("disk budget, GB", needed / GB, least_free / GB)
     if needed > least_free:

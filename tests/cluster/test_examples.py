@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import scipy.sparse
+
 from installation import PROJECT, run
 
 EXAMPLES = PROJECT / "examples"

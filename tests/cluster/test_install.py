@@ -2,6 +2,7 @@ import shutil
 import sys
 
 import pytest
+
 from harness import BIN, SANITIZED
 from installation import PROJECT, assert_inverts, make, outside_checkout, run
 

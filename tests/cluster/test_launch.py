@@ -4,6 +4,7 @@
 """
 
 import pytest
+
 from installation import LAUNCH, assert_inverts, leftovers, run
 
 COMMAND = [LAUNCH, "--hosts", "hosts", "--address", "127.0.0.1", "--threads", 1]

@@ -5,10 +5,11 @@ import tempfile
 import numpy as np
 import pandas as pd
 import pytest
-from harness import inverse_residual, product_residual, random_matrix
-from installation import PROJECT
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
+
+from harness import inverse_residual, product_residual, random_matrix
+from installation import PROJECT
 
 sys.path.insert(0, str(PROJECT / "python"))
 import invgrid  # noqa: E402

@@ -4,6 +4,7 @@ import os
 import socket
 
 import pytest
+
 from harness import wait_until
 from installation import LAUNCH, PROJECT, assert_inverts, leftovers, run, serve
 from namespaces import address_of, require_network

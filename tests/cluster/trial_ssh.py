@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+
 from harness import wait_until
 from installation import LAUNCH, assert_inverts, leftovers, run, serve
 from namespaces import address_of, on_host, require_network

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+
 from harness import Sandbox, positive_definite, product_residual, random_matrix
 
 KINDS = ("invert", "invert", "cholesky", "block-recursive", "solve", "factor", "multiply")
