@@ -1,4 +1,5 @@
 /* Scale factors are powers of two, so that scaling and unscaling round nothing. */
+#include "coordinator/plan/balance.h"
 #include "coordinator/plan/survey.h"
 
 #include <stdlib.h>
@@ -119,6 +120,21 @@ static bool scale_by_ruiz(struct equilibration *matrix, struct survey *survey, s
     return true;
 }
 
+/* Balancing weighs small entries like large ones, so the maxima still have to be brought to 1. */
+static bool scale_by_balance(struct equilibration *matrix, struct error *error)
+{
+    if (!balance_column_sizes(&matrix->scan, matrix->column_factors, error))
+        return false;
+    set_factors(matrix->column_factors, matrix->column_factors, matrix->n);
+    if (!rescan(matrix, error))
+        return false;
+    set_factors(matrix->row_factors, matrix->sums.row_maxima, matrix->n);
+    if (!rescan(matrix, error))
+        return false;
+    set_factors(matrix->column_factors, matrix->sums.column_maxima, matrix->n);
+    return rescan(matrix, error);
+}
+
 /* A unit diagonal is nearly the best scaling that a positive definite matrix has. */
 static bool scale_symmetrically(struct equilibration *matrix, struct error *error)
 {
@@ -157,5 +173,7 @@ bool equilibrate(struct equilibration *matrix, const struct job_request *request
         return true;
     if (recipe->scaling == SCALING_RUIZ)
         return scale_by_ruiz(matrix, survey, error);
+    if (recipe->scaling == SCALING_BALANCED)
+        return scale_by_balance(matrix, error);
     return scale_in_turn(matrix, recipe->scaling == SCALING_REVERSED, survey, error);
 }

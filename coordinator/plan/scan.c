@@ -104,10 +104,8 @@ static double *entry(const struct scan *scan, double *tile, struct rectangle are
                : tile + (j - area.column) * area.rows + i - area.row;
 }
 
-static bool read_tile(const struct pass *pass, double *tile, struct rectangle area,
-                      struct error *error)
+bool scan_read(const struct scan *scan, struct rectangle area, double *tile, struct error *error)
 {
-    const struct scan *scan = pass->scan;
     struct rectangle stored = builder_stored_area(scan->input, area);
     if (scan->stop != NULL && *scan->stop)
         return error_set(error, STATUS_CANCELLED, "the job was cancelled");
@@ -120,12 +118,16 @@ static bool read_tile(const struct pass *pass, double *tile, struct rectangle ar
             tile[i] *= scan->scale;
     }
     int64_t end = smaller(area.row + area.rows, area.column + area.columns);
-    for (int64_t i = larger(area.row, area.column); i < end; i++) {
+    for (int64_t i = larger(area.row, area.column); i < end; i++)
         *entry(scan, tile, area, i, i) += scan->shift;
-        if (pass->sums.diagonal != NULL)
-            pass->sums.diagonal[i - pass->first] = *entry(scan, tile, area, i, i);
-    }
     return true;
+}
+
+static void keep_diagonal(const struct pass *pass, double *tile, struct rectangle area)
+{
+    int64_t end = smaller(area.row + area.rows, area.column + area.columns);
+    for (int64_t i = larger(area.row, area.column); i < end; i++)
+        pass->sums.diagonal[i - pass->first] = *entry(pass->scan, tile, area, i, i);
 }
 
 /* A NaN or Inf shows in its column's norm, though a norm may also just overflow. */
@@ -179,8 +181,10 @@ static bool scan_band(struct pass *pass, struct workspace *space, struct rectang
         place.area.column += place.strip_column;
         *(by_rows ? &place.area.rows : &place.area.columns) = smaller(most, lines - line);
         place.sums_column = place.area.column - pass->first;
-        if (!read_tile(pass, space->tile, place.area, error))
+        if (!scan_read(scan, place.area, space->tile, error))
             return false;
+        if (pass->sums.diagonal != NULL)
+            keep_diagonal(pass, space->tile, place.area);
         (by_rows ? sum_by_rows : sum_by_columns)(space, pass->sums, place);
         if (!check_finite(pass, space->tile, place, error))
             return false;

@@ -25,6 +25,9 @@ struct scan_sums {
     double *diagonal;        /* of M; may be NULL */
 };
 
+/* Reads an area of M into packed lines, which are rows if builder_input_is_flipped. */
+bool scan_read(const struct scan *scan, struct rectangle area, double *tile, struct error *error);
+
 /* Scans `count` whole columns from `first` on. A NaN or Inf is STATUS_BAD_INPUT. */
 bool scan_columns(const struct scan *scan, int64_t first, int64_t count, struct scan_sums sums,
                   struct error *error);

@@ -2,6 +2,7 @@
  * the files themselves, so the check covers everything that happens to the numbers afterwards. */
 #include "coordinator/plan/survey.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 enum {
@@ -81,10 +82,11 @@ static bool check_right_sides(const struct scan *b, struct error *error)
     return done;
 }
 
-/* At least the 2-norm of column k. */
-static double length_bound(struct scan_sums sums, int64_t k)
+/* At least the 2-norm of column k. Subnormal entries round as coarsely as the least normal one. */
+static double length_bound(const struct scan *scan, struct scan_sums sums, int64_t k)
 {
-    return sqrt(sums.norms[k]) * sqrt(sums.column_maxima[k]);
+    double least = sums.norms[k] > 0 ? sqrt((double)scan->input.rows) * DBL_MIN : 0;
+    return fmax(least, sqrt(sums.norms[k]) * sqrt(sums.column_maxima[k]));
 }
 
 /* u^T A B v is the sum over k of (u^T A)_k (v^T B^T)_k. */
@@ -104,7 +106,7 @@ static bool survey_product(const struct scan *a, struct scan b, bool gram, struc
         done = scan_columns(a, first, count, left, error) &&
                (gram || scan_columns(&b, first, count, right, error));
         for (int64_t k = 0; done && k < count; k++) {
-            survey->numbers[FOUND_NORM] += length_bound(left, k) * length_bound(right, k);
+            survey->numbers[FOUND_NORM] += length_bound(a, left, k) * length_bound(&b, right, k);
             for (int probe = 0; probe < PROBES; probe++)
                 weighed[probe] += (long double)left.weighed[probe][k] * right.weighed[1 - probe][k];
         }

@@ -17,6 +17,7 @@ enum scaling {
     SCALING_FIRST, /* rows and then columns, or the reverse if that leaves the second less to do */
     SCALING_RUIZ,
     SCALING_REVERSED,
+    SCALING_BALANCED, /* see balance.h */
     SCALING_COUNT
 };
 

@@ -165,6 +165,24 @@ def test_badly_scaled_matrix_is_not_called_singular(shared_cluster, transposed):
     np.testing.assert_allclose(x.T if transposed else x, expected, rtol=1e-9)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("decades", [12, 60])
+def test_sparse_matrix_scaled_on_both_sides_is_not_called_singular(shared_cluster, decades, order):
+    rows, columns = 10.0 ** np.random.default_rng(0).integers(-decades, decades + 1, (2, 200))
+    a = np.array(second_difference(200) * np.outer(rows, columns), order=order)
+    expected = np.linalg.inv(second_difference(200)) / np.outer(columns, rows)
+    np.testing.assert_allclose(submit(shared_cluster, "invert", a)[1], expected, rtol=1e-9)
+    _, x = submit(shared_cluster, "solve", a, rows)
+    np.testing.assert_allclose(x, expected @ rows, rtol=1e-9)
+
+
+def test_scaling_does_not_hide_an_ill_conditioned_band(shared_cluster):
+    a = np.eye(200) + 2 * np.eye(200, k=1)
+    a[0] *= 1000
+    a[:, 100] *= 1000
+    submit(shared_cluster, "invert", a, code=3)
+
+
 @pytest.mark.parametrize("method", ["lu", "cholesky"])
 def test_gaussian_kernel_matrix_keeps_a_small_right_residual(shared_cluster, method):
     points = np.linspace(0, 1, 400)

@@ -205,6 +205,16 @@ static void columns_further_apart_than_the_range_of_doubles_are_inverted(void **
     release(&trial);
 }
 
+static void a_product_of_subnormal_and_huge_entries_passes_its_check(void **state)
+{
+    (void)state;
+    struct trial trial = prepare(&(struct kind){.operation = OPERATION_MULTIPLY}, 9, 4);
+    cblas_dscal(9 * 9, 1e-320, trial.a, 1);
+    cblas_dscal(9 * 9, 1e300, trial.b, 1);
+    assert_int_equal(interpreter_run(&trial.job), STATUS_OK);
+    release(&trial);
+}
+
 static void a_result_that_overflows_is_refused(void **state)
 {
     (void)state;
@@ -234,7 +244,7 @@ static void singular_matrices_take_one_round_unless_they_are_badly_scaled(void *
         if (cases[i].badly_scaled)
             trial.a[1] = trial.a[2 + trial.n] = 0x1p30;
         assert_int_equal(interpreter_run(&trial.job), STATUS_SINGULAR);
-        assert_int_equal(trial.job.rounds, cases[i].badly_scaled ? 3 : 1);
+        assert_int_equal(trial.job.rounds, cases[i].badly_scaled ? 4 : 1);
         assert_true(trial.job.verdict.rcond < 0x1p-53);
         release(&trial);
     }
@@ -334,6 +344,7 @@ int main(void)
         cmocka_unit_test(equal_roundings_that_add_up_do_not_fail_the_check),
         cmocka_unit_test(both_storage_orders_give_the_same_bits),
         cmocka_unit_test(columns_further_apart_than_the_range_of_doubles_are_inverted),
+        cmocka_unit_test(a_product_of_subnormal_and_huge_entries_passes_its_check),
         cmocka_unit_test(a_result_that_overflows_is_refused),
         cmocka_unit_test(singular_matrices_take_one_round_unless_they_are_badly_scaled),
         cmocka_unit_test(a_zero_pivot_after_growth_is_not_called_singular),
