@@ -98,7 +98,8 @@ static bool describe_job(const struct options *options, struct job_request *requ
         return error_set(error, STATUS_BAD_INPUT, "plan needs --size N, the order of the matrix");
     struct matrix_layout a = {options->size.rows, options->size.columns, true};
     int64_t inner = options->request.transpose_a ? a.rows : a.columns;
-    int64_t columns = options->request.operation == OPERATION_SOLVE ? 1 : inner;
+    int64_t columns =
+        options->request.operation == OPERATION_SOLVE ? 1 : smaller(a.rows, a.columns);
     columns = options->columns > 0 ? options->columns : columns;
     *request = options_request(options, a,
                                options->request.transpose_b
@@ -182,9 +183,11 @@ static void print_text(const struct job_request *request, const struct study *st
 {
     const struct forecast *forecast = &study->main;
     const struct hardware *kind = &study->kinds.items[0];
-    printf("Simulated: %s, %" PRId64 " x %" PRId64 ", by %s in blocks of %" PRId64 " (%" PRId64
-           " tasks)\n",
-           operation_names[request->operation], request->inputs[0].rows, request->inputs[0].columns,
+    printf("Simulated: %s, ", operation_names[request->operation]);
+    for (int i = 0; i < job_input_count(request); i++)
+        printf("%s%" PRId64 " x %" PRId64, i > 0 ? " and " : "", request->inputs[i].rows,
+               request->inputs[i].columns);
+    printf(", by %s in blocks of %" PRId64 " (%" PRId64 " tasks)\n",
            request->operation == OPERATION_MULTIPLY ? split_names[forecast->recipe.split]
                                                     : method_names[forecast->recipe.method],
            forecast->recipe.block_size, forecast->tasks);

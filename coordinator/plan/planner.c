@@ -98,6 +98,14 @@ int64_t planner_working_bytes(const struct job_request *request, const struct re
     return (int64_t)(factors + (double)(active + 2 * smaller(workers, panels)) * panel);
 }
 
+int64_t planner_least_task_bytes(const struct job_request *request, const struct recipe *recipe)
+{
+    if (request->operation == OPERATION_MULTIPLY || recipe->method == METHOD_BLOCK_RECURSIVE)
+        return 0;
+    /* Loading a panel takes its source and its state. */
+    return 2 * request->inputs[0].rows * recipe->block_size * (int64_t)sizeof(double);
+}
+
 void planner_build(const struct job_request *request, const struct recipe *recipe,
                    struct plan *plan)
 {

@@ -46,6 +46,9 @@ bool planner_choose(const struct job_request *request, struct cluster_size clust
 /* The bytes, in memory and on disk together, that all workers need at the peak. Quick. */
 int64_t planner_working_bytes(const struct job_request *request, const struct recipe *recipe);
 
+/* A lower bound on the plan's task_bytes. Quick. */
+int64_t planner_least_task_bytes(const struct job_request *request, const struct recipe *recipe);
+
 /* Fills in and finishes a zeroed plan. */
 void planner_build(const struct job_request *request, const struct recipe *recipe,
                    struct plan *plan);

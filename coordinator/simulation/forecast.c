@@ -13,6 +13,9 @@
 /* A long job's pulse is slowed until it has about this many heartbeats. */
 #define HEARTBEATS 500
 
+/* Virtual time is counted in 64-bit nanoseconds, which a much longer job would overflow. */
+#define LONGEST_SECONDS 1e9
+
 /* A resource that is busy for less of the time than this is not what the job waits for. */
 #define SATURATED 0.6
 
@@ -104,6 +107,9 @@ static bool simulate(const struct job_request *request, const struct forecast_cl
                                     bytes / SURVEY_BYTES_PER_SECOND};
     double rough_seconds = plan->cost / speed + 2 * job.input_seconds +
                            (double)plan->result_bytes / cluster->bandwidth;
+    if (rough_seconds > LONGEST_SECONDS)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "the job would take over 30 years; check --gflops and --bandwidth");
     struct simulation *world = simulation_create(&(struct simulation_settings){
         .latency = LATENCY_SECONDS,
         .bandwidth = cluster->bandwidth,
@@ -113,8 +119,7 @@ static bool simulate(const struct job_request *request, const struct forecast_cl
         simulation_add_worker(world, cluster->kinds[i % cluster->kind_count]);
     bool done = simulation_run(world, 10 * LATENCY_SECONDS, error);
     simulation_submit(world, &job);
-    /* Virtual time is counted in 64-bit nanoseconds. */
-    done = done && simulation_run(world, 1e10, error);
+    done = done && simulation_run(world, 10 * LONGEST_SECONDS, error);
     if (done && (!job.ended || job.failed))
         done = error_set(error, STATUS_FAILED, "the simulated job did not finish: %s",
                          job.failed ? job.failure : "it would take centuries");
@@ -127,21 +132,28 @@ static bool simulate(const struct job_request *request, const struct forecast_cl
     return done;
 }
 
+static bool check_task(int64_t bytes, struct cluster_size size, struct error *error)
+{
+    return bytes <= size.memory ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "one task needs at least %s, but a worker has %s: raise --memory or lower "
+                     "--block-size",
+                     text_bytes(bytes).text, text_bytes(size.memory).text);
+}
+
 bool forecast_job(const struct job_request *request, const struct forecast_cluster *cluster,
                   struct forecast *forecast, struct error *error)
 {
     double speed;
     struct cluster_size size = size_of(cluster, &speed);
     *forecast = (struct forecast){0};
-    if (!planner_choose(request, size, 1, &forecast->recipe, error))
+    if (!planner_choose(request, size, 1, &forecast->recipe, error) ||
+        !check_task(planner_least_task_bytes(request, &forecast->recipe), size, error))
         return false;
     struct plan plan = {0};
     planner_build(request, &forecast->recipe, &plan);
-    bool done = plan.task_bytes <= size.memory
-                    ? simulate(request, cluster, &plan, speed, forecast, error)
-                    : error_set(error, STATUS_BAD_INPUT,
-                                "one task needs %s, but a worker has %s: lower --block-size",
-                                text_bytes(plan.task_bytes).text, text_bytes(size.memory).text);
+    bool done = check_task(plan.task_bytes, size, error) &&
+                simulate(request, cluster, &plan, speed, forecast, error);
     plan_free(&plan);
     return done;
 }

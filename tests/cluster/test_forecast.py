@@ -1,0 +1,45 @@
+"""What `invctl plan` says of jobs that it simulates."""
+
+import pytest
+
+HARDWARE = ("--workers", 3, "--gflops", 10)
+
+
+def test_one_worker_computes_for_about_the_flops_over_its_speed(sandbox):
+    report = sandbox.report("plan", "invert", "--size", 8000, "--gflops", 10)
+    assert report["flops_planned"] == pytest.approx(2 * 8000**3)
+    assert 1 <= report["compute_seconds"] / (2 * 8000**3 / 10e9) < 1.2
+    assert report["bottleneck"] == "arithmetic"
+
+
+def test_slow_links_become_the_bottleneck(sandbox):
+    report = sandbox.report("plan", "invert", "--size", 4000, *HARDWARE, "--bandwidth", "10Mbit")
+    assert "link" in report["bottleneck"]
+
+
+def test_live_cluster_stands_in_for_hardware_options(shared_cluster):
+    report = shared_cluster.report("plan", "invert", "--size", 2000)
+    assert report["workers"] == 3
+    assert 0 < report["compute_seconds"] < report["total_seconds"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shapes"),
+    [
+        (("solve", "--size", 500), "500 x 500 and 500 x 1,"),
+        (("multiply", "--size", "4x100000"), "4 x 100000 and 100000 x 4,"),
+        (("multiply", "--size", "900x7", "--transpose-a"), "900 x 7 and 900 x 7,"),
+        (("multiply", "--size", 500, "--columns", 9), "500 x 500 and 500 x 9,"),
+    ],
+)
+def test_shape_of_the_second_operand_is_stated(sandbox, arguments, shapes):
+    assert shapes in sandbox.invctl("plan", *arguments, *HARDWARE).stdout
+
+
+def test_memory_that_holds_no_panel_is_refused(sandbox):
+    arguments = ("plan", "invert", "--size", 100_000, *HARDWARE, "--memory", "16M")
+    assert "--memory" in sandbox.refusal(*arguments)
+
+
+def test_job_too_long_to_simulate_is_refused(sandbox):
+    assert "years" in sandbox.refusal("plan", "invert", "--size", 1000, "--gflops", 1e-300)
