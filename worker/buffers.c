@@ -3,24 +3,25 @@
 #include "common/shape.h"
 
 #include <assert.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     SMALLEST_MAPPED = 128 << 10,
     HUGE_PAGE = 2 << 20,
     /* From here on, rounding up to whole huge pages wastes under a quarter. */
     SMALLEST_ROUNDED = 4 * HUGE_PAGE,
-    /* Spares come to three times the latest one, or this much if that is more. */
-    SPARE_BYTES = 16 << 20,
 };
 
 int64_t buffers_charge(int64_t size)
 {
     int64_t unit = size < SMALLEST_MAPPED    ? 64
-                   : size < SMALLEST_ROUNDED ? PAGE_SIZE_BYTES
+                   : size < SMALLEST_ROUNDED ? getpagesize()
                                              : HUGE_PAGE;
-    return divide_up(larger(size, 1), unit) * unit;
+    /* Capped far above any budget, so that a task's charges add up without overflow. */
+    return divide_up(larger(smaller(size, INT64_MAX / 16), 1), unit) * unit;
 }
 
 static struct buffer remove_spare(struct buffers *buffers, int index)
@@ -33,17 +34,26 @@ static struct buffer remove_spare(struct buffers *buffers, int index)
     return spare;
 }
 
+/* The oldest goes first, and no more of it than must. */
 static void trim_to(struct buffers *buffers, int64_t bytes)
 {
-    while (buffers->spare_count > 0 && buffers->spare_bytes > bytes) {
-        struct buffer oldest = remove_spare(buffers, 0);
-        munmap(oldest.bytes, oldest.capacity);
+    while (buffers->spare_bytes > bytes) {
+        struct buffer *oldest = &buffers->spares[0];
+        int64_t left = larger(oldest->capacity - (buffers->spare_bytes - bytes), 0);
+        left -= left % HUGE_PAGE;
+        munmap(oldest->bytes + left, oldest->capacity - left);
+        buffers->spare_bytes -= oldest->capacity - left;
+        oldest->capacity = left;
+        if (left == 0)
+            remove_spare(buffers, 0);
     }
 }
 
 void buffers_trim(struct buffers *buffers)
 {
     trim_to(buffers, 0);
+    buffers->peak = buffers->used;
+    malloc_trim(0);
 }
 
 /* The smallest spare that is large enough, or else the largest. What it has too much stays spare:
@@ -71,21 +81,35 @@ static struct buffer take_spare(struct buffers *buffers, int64_t capacity)
     return (struct buffer){spare->bytes - capacity, capacity, true};
 }
 
+/* Only aligned ranges get huge pages, and keep them when they move. */
+static char *map_aligned(int64_t size)
+{
+    char *start =
+        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    size_t before = -(uintptr_t)start % HUGE_PAGE;
+    if (before > 0)
+        munmap(start, before);
+    munmap(start + before + size, HUGE_PAGE - before);
+    madvise(start + before, size, MADV_HUGEPAGE);
+    return start + before;
+}
+
 static char *map(struct buffer spare, int64_t capacity)
 {
-    if (spare.capacity == capacity)
+    if (spare.bytes == NULL)
+        return map_aligned(capacity);
+    if (capacity <= spare.capacity &&
+        mremap(spare.bytes, spare.capacity, capacity, 0) != MAP_FAILED)
         return spare.bytes;
-    char *bytes =
-        spare.bytes != NULL
-            ? mremap(spare.bytes, spare.capacity, capacity, MREMAP_MAYMOVE)
-            : mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (bytes != MAP_FAILED) {
-        madvise(bytes, capacity, MADV_HUGEPAGE);
-        return bytes;
-    }
-    if (spare.bytes != NULL)
-        munmap(spare.bytes, spare.capacity);
-    return NULL;
+    char *place = map_aligned(capacity);
+    if (place != NULL && mremap(spare.bytes, spare.capacity, capacity,
+                                MREMAP_MAYMOVE | MREMAP_FIXED, place) != MAP_FAILED)
+        return place;
+    /* A move that fails may have unmapped its target, so that is neither used nor freed. */
+    munmap(spare.bytes, spare.capacity);
+    return map_aligned(capacity);
 }
 
 struct buffer buffers_take(struct buffers *buffers, int64_t size)
@@ -94,7 +118,8 @@ struct buffer buffers_take(struct buffers *buffers, int64_t size)
     assert(capacity <= buffers->budget - buffers->used);
     bool mapped = size >= SMALLEST_MAPPED;
     struct buffer spare = mapped ? take_spare(buffers, capacity) : (struct buffer){0};
-    trim_to(buffers, buffers->budget - buffers->used - capacity);
+    buffers->peak = larger(buffers->peak, buffers->used + capacity);
+    trim_to(buffers, buffers->peak - buffers->used - capacity);
     char *bytes = mapped ? map(spare, capacity) : aligned_alloc(64, capacity);
     if (bytes == NULL)
         return (struct buffer){0};
@@ -106,9 +131,8 @@ void buffers_give(struct buffers *buffers, struct buffer *buffer)
 {
     buffers->used -= buffer->capacity;
     if (buffer->mapped) {
-        trim_to(buffers, buffers->spare_count < SPARE_BUFFER_LIMIT
-                             ? larger(2 * buffer->capacity, SPARE_BYTES - buffer->capacity)
-                             : smaller(buffers->spare_bytes - 1, SPARE_BYTES));
+        if (buffers->spare_count == SPARE_BUFFER_LIMIT)
+            trim_to(buffers, buffers->spare_bytes - buffers->spares[0].capacity);
         buffers->spares[buffers->spare_count++] = *buffer;
         buffers->spare_bytes += buffer->capacity;
     } else {

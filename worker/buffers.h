@@ -1,5 +1,6 @@
-/* Memory for blocks, under a budget. Large buffers are mapped on huge pages, and a few are kept for
- * reuse, because the first touch of a page costs more than copying it. For the loop's thread. */
+/* Memory for blocks, under a budget. Large buffers are mapped on huge pages and used again, because
+ * the first touch of a page costs more than copying it. Spares never raise the process above the
+ * most that was in use at once. For the loop's thread. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +8,7 @@
 
 enum {
     PAGE_SIZE_BYTES = 4096,
-    SPARE_BUFFER_LIMIT = 16
+    SPARE_BUFFER_LIMIT = 128
 };
 
 struct buffer {
@@ -17,7 +18,8 @@ struct buffer {
 };
 
 struct buffers {
-    int64_t budget, used, spare_bytes; /* used + spare_bytes never passes the budget */
+    int64_t budget, used, spare_bytes;
+    int64_t peak; /* of `used`, since the last trim; used + spare_bytes never passes it */
     struct buffer spares[SPARE_BUFFER_LIMIT];
     int spare_count;
 };
