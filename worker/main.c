@@ -3,13 +3,12 @@
 #include "common/paths.h"
 #include "common/version.h"
 #include "proto/control.h"
+#include "worker/blas_environment.h"
 #include "worker/worker.h"
 
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #define TEXT(option, shown, field)                                                                 \
     .name = (option), .value = (shown), .parse = option_parse_text,                                \
@@ -51,29 +50,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-/* OpenBLAS gives a processor that is newer than itself its SSE3 kernels, which are several times
- * slower. It chooses as it loads, so the remedy is to start again with the choice made. */
-static void correct_blas_kernels(char **argv)
-{
-#ifdef __x86_64__
-    const char *kernel = kernel_blas_name();
-    bool ancient = strcmp(kernel, "Prescott") == 0 || strcmp(kernel, "Barcelona") == 0;
-    if (!ancient || getenv("OPENBLAS_CORETYPE") != NULL || !__builtin_cpu_supports("avx2") ||
-        !__builtin_cpu_supports("fma"))
-        return;
-    bool wide = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                __builtin_cpu_supports("avx512bw");
-    setenv("OPENBLAS_CORETYPE", wide ? "SkylakeX" : "Haswell", true);
-    setenv("OPENBLAS_NUM_THREADS", "1", true);
-    char *path = realpath("/proc/self/exe", NULL);
-    if (path != NULL)
-        execv(path, argv);
-    free(path);
-#else
-    (void)argv;
-#endif
-}
-
 static bool run(int argc, char **argv, struct error *error)
 {
     struct worker_settings settings = {.threads = smaller(machine_cores(), WORKER_THREAD_LIMIT),
@@ -104,7 +80,7 @@ static bool run(int argc, char **argv, struct error *error)
 
 int main(int argc, char **argv)
 {
-    correct_blas_kernels(argv);
+    blas_environment_settle(argv);
     /* A closed socket or a file at its size limit is an error like any other. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
