@@ -12,6 +12,10 @@ enum {
     CHUNKS_PER_PIECE = 32
 };
 
+/* A task of at most this many flops may run between two pieces of another job's, so that a small
+ * job need not wait out a long task at each of its steps. */
+#define GUEST_COST 1e9
+
 /* A running task, and the pieces that it offers to other threads. */
 struct crew_call {
     struct team team; /* first, so that the kernel's pointer leads here */
@@ -22,6 +26,8 @@ struct crew_call {
     void *context;
     int64_t count, taken, ended;
     double borrowed_seconds; /* of helpers, less the owner's waits for them */
+    double guest_seconds;    /* that the owner gave to other tasks */
+    bool is_guest;
 };
 
 struct news {
@@ -71,6 +77,20 @@ static void run_piece(struct crew_call *call, bool helping)
         pthread_cond_broadcast(&pool->has_ended);
 }
 
+static void run_next_work(struct pool *pool, bool as_guest);
+
+static void host_guests(struct crew_call *call)
+{
+    struct pool *pool = call->pool;
+    for (const struct work *guest;
+         !call->is_guest && (guest = pool->waiting) != NULL && guest->task.cost <= GUEST_COST &&
+         guest->task.job != call->work->task.job && guest->service < call->work->service;) {
+        double start = machine_seconds();
+        run_next_work(pool, true);
+        call->guest_seconds += machine_seconds() - start;
+    }
+}
+
 static void run_team(struct team *team, int64_t count, void (*body)(void *context, int64_t piece),
                      void *context)
 {
@@ -90,8 +110,10 @@ static void run_team(struct team *team, int64_t count, void (*body)(void *contex
     *link = call;
     if (count > 1)
         pthread_cond_broadcast(&pool->has_work);
-    while (call->taken < count)
+    while (call->taken < count) {
         run_piece(call, false);
+        host_guests(call);
+    }
     double start = machine_seconds();
     while (call->ended < count)
         pthread_cond_wait(&pool->has_ended, &pool->mutex);
@@ -126,16 +148,17 @@ static uint64_t checksum_of(struct team *team, const void *bytes, int64_t size)
     return checksum;
 }
 
-static void compute(struct pool *pool, struct work *work)
+static void compute(struct pool *pool, struct work *work, bool as_guest)
 {
-    struct crew_call call = {.team = {run_team, pool->thread_count}, .pool = pool, .work = work};
+    struct crew_call call = {
+        .team = {run_team, pool->thread_count}, .pool = pool, .work = work, .is_guest = as_guest};
     double start = machine_seconds();
     work->succeeded =
         kernel_run(&work->task, &work->blocks, &call.team, &work->outcome, &work->error);
     for (uint32_t i = 0; work->succeeded && i < work->task.output_count; i++)
         work->checksums[i] = checksum_of(&call.team, work->blocks.outputs[i],
                                          shape_bytes(work->task.outputs[i].shape));
-    work->seconds = machine_seconds() - start;
+    work->seconds = machine_seconds() - start - call.guest_seconds;
     work->thread_seconds = work->seconds + call.borrowed_seconds;
 }
 
@@ -146,7 +169,7 @@ static void tell_loop(struct pool *pool, struct work *work, bool finished)
         uv_async_send(&pool->async);
 }
 
-static void run_next_work(struct pool *pool)
+static void run_next_work(struct pool *pool, bool as_guest)
 {
     struct work *work = pool->waiting;
     pool->waiting = work->next;
@@ -154,7 +177,7 @@ static void run_next_work(struct pool *pool)
     while (work->task.announce && !work->announced)
         pthread_cond_wait(&pool->has_ended, &pool->mutex);
     pthread_mutex_unlock(&pool->mutex);
-    compute(pool, work);
+    compute(pool, work, as_guest);
     pthread_mutex_lock(&pool->mutex);
     pool->unfinished--;
     tell_loop(pool, work, true);
@@ -179,7 +202,7 @@ static void *run_thread(void *argument)
         if (should_help(pool))
             run_piece(pool->calls, true);
         else if (pool->waiting != NULL)
-            run_next_work(pool);
+            run_next_work(pool, false);
         else
             pthread_cond_wait(&pool->has_work, &pool->mutex);
     }
