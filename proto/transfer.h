@@ -86,6 +86,8 @@ void transfer_pause(struct transfer *transfer, bool paused);
 struct fetching *transfer_fetch(struct transfer *transfer, struct block_name name, int64_t size,
                                 uint64_t priority, void *context);
 
+bool transfer_is_fetching(const struct transfer *transfer);
+
 /* No callback follows, and `fetching` is gone. Not for one that is in its last callback. */
 void fetching_cancel(struct fetching *fetching);
 

@@ -15,6 +15,11 @@ struct fetching *transfer_fetch(struct transfer *transfer, struct block_name nam
     return &incoming->fetching;
 }
 
+bool transfer_is_fetching(const struct transfer *transfer)
+{
+    return !TAILQ_EMPTY(&transfer->incoming);
+}
+
 /* NULL for a fetch that was cancelled while its chunks were under way. */
 static struct incoming *find(const struct transfer *transfer, uint64_t id)
 {

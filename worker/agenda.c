@@ -213,7 +213,9 @@ static enum step_taken visit(struct worker *worker, struct walk *walk, struct wo
             bytes += buffers_charge(block->size);
         }
         /* A state is changed in place, so nothing may be reading it. */
-        ready &= block_in_memory(block) && (i < task.operand_count || block->pins == 0);
+        ready &= block_in_memory(block) &&
+                 (i < task.operand_count ||
+                  (block->pins == 0 && !server_is_sending(worker, block->name)));
     }
     if (!has_room(worker, walk, bytes))
         return WALK_ENDS;

@@ -4,14 +4,15 @@
 #include "common/machine.h"
 
 #include <math.h>
+#include <string.h>
 
 #define FIRST_DIAL_PAUSE 0.05
 #define LONGEST_DIAL_PAUSE 1.0
 
-/* A coordinator that was merely stopped finds its workers in place. One whose machine has vanished
- * is given up after this long, and dialled again. */
+/* A coordinator that was merely stopped finds its workers in place. If its machine has vanished,
+ * the link notices long before this, because nothing is acknowledged. */
 enum {
-    PATIENCE_MILLISECONDS = 3 * LEASE_MILLISECONDS
+    PATIENCE_MILLISECONDS = 600 * 1000
 };
 
 void control_report(struct worker *worker, const struct report *report)
@@ -65,8 +66,8 @@ static void obey(struct worker *worker, const struct order_message *message)
 
 static void offer_inventory(struct worker *worker)
 {
-    worker->welcome = true;
-    worker->complained = false;
+    worker->welcome = worker->has_joined = true;
+    worker->complaint.message[0] = '\0';
     worker->dial_pause = 0;
     log_info(&worker->log, "joined the coordinator at %s",
              address_format(&worker->coordinator).text);
@@ -137,14 +138,15 @@ static void on_closed(void *owner, struct link *link, enum link_end end, const s
     (void)link;
     struct worker *worker = owner;
     forget_coordinator(worker);
-    if (end == LINK_WRONG_KEY || end == LINK_WRONG_VERSION)
+    /* At the start these are mistakes of set-up. Later the worker has blocks to keep. */
+    if ((end == LINK_WRONG_KEY || end == LINK_WRONG_VERSION) && !worker->has_joined)
         worker->fatal = *error;
     if (worker->leaving || worker->fatal.status != STATUS_OK) {
         worker_stop(worker);
-    } else if (!worker->complained) {
-        (end == LINK_REFUSED ? log_warning : log_info)(&worker->log, "%s; trying again",
-                                                       error->message);
-        worker->complained = true;
+    } else if (strcmp(error->message, worker->complaint.message) != 0) {
+        bool routine = end == LINK_NO_ANSWER || end == LINK_BROKEN;
+        (routine ? log_info : log_warning)(&worker->log, "%s; trying again", error->message);
+        worker->complaint = *error;
     }
 }
 

@@ -1,8 +1,10 @@
-/* Data links: dialled when first needed, and kept until they break. */
+/* Data links: dialled when first needed, and kept until they break or fall idle. */
 #include "worker/worker.h"
 
 enum {
-    CHUNKS_IN_HAND = 4
+    CHUNKS_IN_HAND = 4,
+    /* An idle link costs pings and buffers at both ends. */
+    IDLE_PULSES = 10000 / HEARTBEAT_MILLISECONDS,
 };
 
 static struct peer *find_peer(const struct worker *worker, const struct transfer *transfer)
@@ -26,15 +28,31 @@ static const struct transfer_handler handler = {server_requested, server_supply,
 
 struct transfer *peers_dial(struct worker *worker, uint64_t instance, const struct address *address)
 {
-    for (size_t i = 0; i < worker->peers.count; i++)
-        if (worker->peers.items[i].dialled && worker->peers.items[i].instance == instance)
-            return worker->peers.items[i].transfer;
+    for (size_t i = 0; i < worker->peers.count; i++) {
+        struct peer *peer = &worker->peers.items[i];
+        if (peer->dialled && peer->instance == instance) {
+            peer->idle_pulses = 0;
+            return peer->transfer;
+        }
+    }
     struct hello hello = worker->hello;
     hello.role = LINK_DATA;
     struct transfer *transfer =
         transfer_connect(worker->network, address, &hello, instance, &handler, worker);
-    *ARRAY_PUSH(&worker->peers) = (struct peer){transfer, instance, true, 0};
+    *ARRAY_PUSH(&worker->peers) =
+        (struct peer){.transfer = transfer, .instance = instance, .dialled = true};
     return transfer;
+}
+
+void peers_pulse(struct worker *worker)
+{
+    for (size_t i = worker->peers.count; i-- > 0;) {
+        struct peer *peer = &worker->peers.items[i];
+        if (!peer->dialled || peer->instance == 0 || transfer_is_fetching(peer->transfer))
+            peer->idle_pulses = 0;
+        else if (++peer->idle_pulses > IDLE_PULSES)
+            transfer_close(peer->transfer);
+    }
 }
 
 void peers_close(struct worker *worker, bool only_coordinator)

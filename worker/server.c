@@ -25,6 +25,14 @@ void server_offer(struct worker *worker, struct block_name name)
             serving_wake(worker->servings.items[i]);
 }
 
+bool server_is_sending(const struct worker *worker, struct block_name name)
+{
+    for (size_t i = 0; i < worker->servings.count; i++)
+        if (block_name_equal(worker->servings.items[i]->name, name))
+            return true;
+    return false;
+}
+
 void server_requested(void *owner, struct serving *serving)
 {
     struct worker *worker = owner;
@@ -48,6 +56,8 @@ void server_served(void *owner, struct serving *serving)
         if (worker->servings.items[i] == serving)
             worker->servings.items[i] = worker->servings.items[--worker->servings.count];
     close_window(serving);
+    if (serving->name.position > 0 && !worker->stopping)
+        worker_wake(worker); /* a task may have waited to change the state */
 }
 
 static bool read_window(struct disk_request *request)

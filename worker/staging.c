@@ -153,6 +153,7 @@ static uint64_t publish_outputs(struct worker *worker, struct staged_task *stage
         block->checksum = staged->work.checksums[i];
         block->stamp = task->stamp_after;
         block->outcome = staged->work.outcome;
+        server_offer(worker, name);
     }
     worker_drop(worker, staged->state);
     return version;
@@ -166,6 +167,7 @@ static void advance_state(struct worker *worker, struct stored_block *state,
     store_rename(&worker->store, state, name);
     state->received = state->size;
     state->complete = true;
+    server_offer(worker, name);
 }
 
 static void on_finished(void *owner, struct work *work)

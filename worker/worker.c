@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -114,7 +115,10 @@ static bool open_listener(struct worker *worker, struct address address, struct 
     if (worker->settings.listen != NULL) {
         if (!address_parse(worker->settings.listen, FIRST_WORKER_PORT, &address, error))
             return error_wrap(error, "--listen");
-        ports = address.port == FIRST_WORKER_PORT ? WORKER_PORTS : 1;
+        /* A port that is written out does not follow the default, and is the only one to try. */
+        struct address again;
+        if (address_parse(worker->settings.listen, 0, &again, error) && again.port == address.port)
+            ports = 1;
     }
     worker->listener = listener_open(worker->network, &address, ports, &worker->hello,
                                      &peers_listener_handler, worker, error);
@@ -140,6 +144,7 @@ bool worker_listen(struct worker *worker, const struct address *local, struct er
 static void on_pulse(uv_timer_t *timer)
 {
     control_pulse(timer->data);
+    peers_pulse(timer->data);
 }
 
 /* A worker may start before the coordinator has made the key. */
@@ -156,6 +161,19 @@ static bool load_key(struct worker *worker, struct key *key, struct error *error
     return loaded;
 }
 
+/* Now, and not at the first spill or on first reaching the coordinator. */
+static bool check_paths_and_addresses(const struct worker_settings *settings, struct error *error)
+{
+    struct address address;
+    if (settings->advertise != NULL && !address_parse(settings->advertise, 0, &address, error))
+        return error_wrap(error, "--advertise");
+    if (!paths_make_directory(settings->scratch_directory, error))
+        return error_wrap(error, "--scratch-dir");
+    return access(settings->scratch_directory, W_OK | X_OK) == 0 ||
+           error_set(error, STATUS_FAILED, "cannot write in %s: %s; choose another --scratch-dir",
+                     settings->scratch_directory, strerror(errno));
+}
+
 static bool describe(struct worker *worker, struct error *error)
 {
     struct worker_settings *settings = &worker->settings;
@@ -163,10 +181,14 @@ static bool describe(struct worker *worker, struct error *error)
     char host[NAME_SIZE / 2] = "";
     gethostname(host, sizeof host - 1);
     worker->hello = (struct hello){.role = LINK_CONTROL, .instance = machine_random_id()};
-    if (settings->name != NULL)
+    snprintf(worker->hello.name, NAME_SIZE, "%s-%d", host, (int)getpid());
+    if (settings->name != NULL) {
         text_copy(worker->hello.name, NAME_SIZE, settings->name);
-    else
-        snprintf(worker->hello.name, NAME_SIZE, "%s-%d", host, (int)getpid());
+        if (strlen(settings->name) >= NAME_SIZE)
+            return error_set(error, STATUS_BAD_INPUT, "--name: give at most %d bytes",
+                             NAME_SIZE - 1);
+        text_make_printable(worker->hello.name);
+    }
     worker->log = (struct log){worker->hello.name, settings->quiet};
     int64_t reserve = THREAD_BYTES * larger(settings->threads - THREADS_ON_THE_HOUSE, 0);
     registration->threads = settings->threads;
@@ -179,7 +201,7 @@ static bool describe(struct worker *worker, struct error *error)
     text_copy(registration->blas_kernel, sizeof registration->blas_kernel, kernel_blas_name());
     return kernel_start(&registration->speed, error) &&
            address_of_coordinator(settings->coordinator, &worker->coordinator, error) &&
-           paths_make_directory(settings->scratch_directory, error);
+           check_paths_and_addresses(settings, error);
 }
 
 static void start_handles(struct worker *worker)

@@ -43,6 +43,7 @@ struct peer {
     uint64_t instance; /* 0 is the coordinator */
     bool dialled;
     int chunks_to_save;
+    int idle_pulses;
 };
 
 struct worker {
@@ -57,7 +58,8 @@ struct worker {
     struct error fatal;
 
     struct link *control;
-    bool welcome, leaving, stopping, complained;
+    bool welcome, has_joined, leaving, stopping;
+    struct error complaint; /* the last one in the log */
     double dial_at, dial_pause;
     struct heartbeat totals;
 
@@ -147,6 +149,8 @@ void disk_submit(struct worker *worker, struct disk_request request);
 extern const struct listener_handler peers_listener_handler;
 struct transfer *peers_dial(struct worker *worker, uint64_t instance,
                             const struct address *address);
+/* Closes dialled links to workers that have long brought nothing. */
+void peers_pulse(struct worker *worker);
 void peers_close(struct worker *worker, bool only_coordinator);
 /* Counts chunks on their way to disk, and holds the link up while there are several. */
 void peers_throttle(struct worker *worker, const struct transfer *transfer, int change);
@@ -161,6 +165,7 @@ void fetcher_failed(void *owner, struct fetching *fetching, enum fetch_failure f
 
 /* server.c; likewise. */
 void server_offer(struct worker *worker, struct block_name name);
+bool server_is_sending(const struct worker *worker, struct block_name name);
 void server_requested(void *owner, struct serving *serving);
 enum supply server_supply(void *owner, struct serving *serving, int64_t size, const void **bytes);
 void server_served(void *owner, struct serving *serving);
