@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
 
@@ -49,7 +50,9 @@ def _program() -> str:
 
 def _flags(options: Mapping[str, object]) -> list[str]:
     flags = []
-    for name, value in options.items():
+    for name, given in options.items():
+        # np.True_ is not True, and a float32 prints as a float64 of another value.
+        value = given.item() if isinstance(given, np.generic) else given
         if value is None or value is False:
             continue
         flags.append("--" + name.replace("_", "-"))

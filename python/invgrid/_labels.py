@@ -27,6 +27,16 @@ def require_agreement(of_a: Any, of_b: Any) -> None:
             )
 
 
+def require_true_diagonal(a: object) -> None:
+    """With the same labels in two orders, the entries at (i, i) are not the diagonal meant."""
+    rows, columns = axis_labels(a, 0), axis_labels(a, 1)
+    if rows is not None and set(rows) == set(columns) and not rows.equals(columns):
+        raise ValueError(
+            "a's rows and columns have the same labels in different orders, so the wrong entries"
+            " would be taken for its diagonal; pass a[a.index]"
+        )
+
+
 def attach(values: Array, axes: list[Any]) -> Any:
     """The values as a Series or DataFrame if any of their axes has labels."""
     if all(labels is None for labels in axes):

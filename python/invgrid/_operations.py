@@ -12,18 +12,26 @@ from numpy.typing import ArrayLike
 
 from ._files import Array, backing_file, same_view, store, take
 from ._invctl import Cluster, Local, run_job
-from ._labels import attach, axis_labels, require_agreement
+from ._labels import attach, axis_labels, require_agreement, require_true_diagonal
 
 Method = Literal["auto", "lu", "cholesky", "block-recursive"]
 
 
 def _values(operand: ArrayLike, name: str, dimensions: tuple[int, ...]) -> Array:
+    # np.asarray would wrap a sparse matrix in one object, and uncover masked entries.
+    if hasattr(operand, "toarray"):
+        raise ValueError(f"{name} is sparse; pass {name}.toarray()")
+    if isinstance(operand, np.ma.MaskedArray) and np.ma.is_masked(operand):
+        raise ValueError(f"{name} has masked entries; give them values with {name}.filled()")
     array = np.asarray(operand)
     if array.ndim not in dimensions:
         allowed = " or ".join(map(str, dimensions))
         raise ValueError(f"{name} must have {allowed} dimensions, not {array.ndim}")
     # A DataFrame whose columns differ in type yields objects.
-    return array.astype(np.float64) if array.dtype == object else array
+    try:
+        return array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"every entry of {name} must be a real number ({error})") from None
 
 
 def _square(operand: ArrayLike) -> Array:
@@ -69,8 +77,11 @@ def inv(
     The inverse's rows carry a's column labels. Raises numpy.linalg.LinAlgError if the matrix is
     singular. With `out`, the result is kept in that .npy file and mapped from it.
     """
+    matrix = _square(a)
+    if shift or diagonal:
+        require_true_diagonal(a)
     options: dict[str, object] = dict(scale=scale, shift=shift, method=method, diagonal=diagonal)
-    result = _compute("invert", [_square(a)], options, out, on)
+    result = _compute("invert", [matrix], options, out, on)
     if diagonal:
         return attach(result.reshape(-1), [axis_labels(a, 1)])
     return attach(result, [axis_labels(a, 1), axis_labels(a, 0)])
@@ -92,6 +103,8 @@ def solve(
     b is a vector or a matrix. Errors and `out` are as for `inv`.
     """
     matrix, sides = _square(a), _values(b, "b", (1, 2))
+    if shift:
+        require_true_diagonal(a)
     equations, unknowns = (1, 0) if transpose else (0, 1)
     require_agreement(axis_labels(a, equations), axis_labels(b, 0))
     options: dict[str, object] = dict(

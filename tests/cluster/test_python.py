@@ -5,6 +5,7 @@ import tempfile
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_series_equal
 
@@ -86,6 +87,9 @@ def test_matmul_has_numpys_shapes(left, right):
         ([[1, np.nan], [0, 1]], ValueError, "row 1, column 2"),
         (np.eye(2) * 1j, ValueError, "complex"),
         (np.ones((2, 2, 2)), ValueError, "dimensions"),
+        (np.ma.masked_equal([[1, 2], [0, 1]], 2), ValueError, "masked"),
+        (scipy.sparse.identity(2), ValueError, "toarray"),
+        (pd.DataFrame([[1, pd.NA], [0, 1]]), ValueError, "real number"),
     ],
 )
 def test_bad_matrix_raises_with_the_cause(a, exception, cause):
@@ -115,6 +119,22 @@ def test_labels_of_the_shared_dimension_must_agree(operation):
     a = pd.DataFrame(np.eye(2), index=["x", "y"], columns=["x", "y"])
     with pytest.raises(ValueError, match="'y' in a, 'z' in b"):
         operation(a, pd.Series([1.0, 2.0], index=["x", "z"]))
+
+
+def test_labels_in_two_orders_have_no_diagonal():
+    a = pd.DataFrame([[1.0, 2.0], [0.0, 1.0]], index=["x", "y"], columns=["y", "x"])
+    for options in ({"shift": 1}, {"diagonal": True}):
+        with pytest.raises(ValueError, match="different orders"):
+            invgrid.inv(a, **options)
+    with pytest.raises(ValueError, match="different orders"):
+        invgrid.solve(a, np.ones(2), shift=1)
+    assert list(invgrid.inv(a).index) == ["y", "x"]
+
+
+def test_numpy_scalars_keep_their_values_as_options():
+    shift = np.float32(0.1)
+    x = invgrid.inv(np.zeros((1, 1)), shift=shift, diagonal=np.True_)
+    assert_allclose(x, [1 / float(shift)], rtol=1e-14)
 
 
 def test_mapped_file_and_its_transpose_are_not_copied(tmp_path, copies):
