@@ -83,10 +83,19 @@ bool options_same_file(const char *first, const char *second)
            stat(second, &other) == 0 && one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
+/* "-" stands for a file too, if the shell has redirected one to stdin. */
+static const char *path_of_input(const char *operand)
+{
+    struct stat status;
+    bool redirected =
+        strcmp(operand, "-") == 0 && stat("/dev/stdin", &status) == 0 && S_ISREG(status.st_mode);
+    return redirected ? "/dev/stdin" : operand;
+}
+
 bool options_protect_inputs(const struct options *options, const char *path, struct error *error)
 {
     for (int i = 0; i < options->operand_count && !options->force; i++)
-        if (options_same_file(options->operands[i], path))
+        if (options_same_file(path_of_input(options->operands[i]), path))
             return error_set(error, STATUS_BAD_INPUT,
                              "the output %s is also an input; choose another name, or replace the "
                              "input with --force",

@@ -78,6 +78,12 @@ def test_output_is_never_an_input_under_another_name(refuse, shared_cluster):
     assert "--force" in refuse("factor", shared_cluster.save("U.npy", np.eye(2)), "-o", ".")
 
 
+def test_output_is_never_the_file_on_stdin(sandbox):
+    with open(sandbox / sandbox.save("a.npy", np.eye(2))) as file:
+        result = sandbox.invctl("convert", "-", "-o", "a.npy", stdin=file, code=2)
+    assert "--force" in result.stderr
+
+
 def test_singular_matrix_leaves_no_file(refuse, shared_cluster):
     a = shared_cluster.save("a.npy", np.arange(1.0, 10).reshape(3, 3))
     assert "singular" in refuse("invert", a, "-o", "x.npy", "--timeline", "t.html", code=3)
