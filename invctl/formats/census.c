@@ -38,9 +38,12 @@ struct census census_along(const struct table_head *head, int row, int64_t from)
 struct census census_down(const struct table_head *head, int from, int64_t column)
 {
     struct census census = {0};
+    struct record before = {0};
     for (int i = from; i < head->count; i++) {
         struct record record = head->rows[i].record;
         record_skip_cells(&record, column);
+        census.repeats += i > from && same_cell(before, record);
+        before = record;
         count_cell(&census, table_head_next(head, &record));
     }
     return census;

@@ -10,6 +10,17 @@ static bool has_fractions(const struct table_head *head)
     return false;
 }
 
+/* Identifiers and sector codes come in any order, but neighbours differ. They may be labels on an
+ * axis that has none, or whose last level repeats and so does not tell the entries apart. */
+static bool may_be_codes(struct census edge, int64_t levels, struct census last_level)
+{
+    enum {
+        FEWEST_CODES = 6
+    };
+    return census_all_integers(edge) && edge.cells >= FEWEST_CODES && edge.repeats == 0 &&
+           (levels == 0 || last_level.repeats > 0);
+}
+
 static void doubt_first_row(const struct table_head *head, struct table *table, struct census row,
                             struct census column, bool fractions)
 {
@@ -19,7 +30,9 @@ static void doubt_first_row(const struct table_head *head, struct table *table, 
     bool telling =
         head->headers == 0 && census_ascends(row) &&
         (row.cells > 1 ? from_zero || labelled : labelled && (from_zero || column.integers == 1));
-    if (telling && fractions)
+    struct census above =
+        census_along(head, head->header + (int)larger(0, head->headers - 1), table->labels);
+    if (fractions && (telling || may_be_codes(row, head->headers, above)))
         table->doubt = doubt;
     else if (census_all_integers(row) && row.cells > 2 && (telling || fractions))
         table->doubt_if_row_extra = doubt;
@@ -32,7 +45,8 @@ static void doubt_first_column(const struct table_head *head, struct table *tabl
                         "labels with --label-columns N";
     bool headed = head->headers > 0;
     bool telling = census_counts_up(column) || (headed && census_ascends(column));
-    if (telling && fractions && column.cells > 2)
+    struct census beside = census_down(head, head->body, larger(0, table->labels - 1));
+    if (fractions && ((telling && column.cells > 2) || may_be_codes(column, table->labels, beside)))
         table->doubt = doubt;
     else if (census_all_integers(column) &&
              (fractions ? telling || column.cells > 2 : telling && headed))

@@ -127,7 +127,15 @@ def test_numbers_that_resemble_labels_stay_numbers(sandbox, rows):
 
 
 TWO_BY_TWO = [[0.5, 1.5], [2.5, 3.5]]
+HALVES = pd.DataFrame(np.arange(12).reshape(6, 2) + 0.5, columns=["x", "y"])
+BY_ID = HALVES.set_axis(pd.Index([907, 112, 530, 48, 771, 265], name="id"))
+BY_SECTOR = HALVES.set_axis(pd.MultiIndex.from_product([["DE", "FR"], [1, 2, 3]], names=["r", "s"]))
 AMBIGUOUS = [
+    (BY_ID.to_csv(), "--label-columns 1", HALVES.values.tolist()),
+    (BY_ID.to_csv(header=False), "--label-columns 1", HALVES.values.tolist()),
+    (BY_ID.T.to_csv(index=False), "--header-rows 1", HALVES.T.values.tolist()),
+    (BY_SECTOR.to_csv(), "--label-columns 2", HALVES.values.tolist()),
+    (BY_SECTOR.T.to_csv(), "--header-rows 2", HALVES.T.values.tolist()),
     ("0,1\n0.5,1.5\n2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
     ("sector,2019,2020\na,0.5,1.5\nb,2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
     ("id,a,b\n7,0.5,1.5\n9,2.5,3.5\n", "--label-columns 1", TWO_BY_TWO),
