@@ -10,7 +10,7 @@ struct fetch {
     struct stored_block *block;
     struct transfer *transfer;
     struct fetching *fetching; /* NULL once the last chunk has landed */
-    uint64_t ticket;
+    uint64_t ticket, priority;
     uint32_t source;
     struct fetch_source from;
     int64_t landed;
@@ -54,34 +54,61 @@ static void advance(struct worker *worker, struct stored_block *block, int64_t r
     worker_wake(worker);
 }
 
-void fetcher_start(struct worker *worker, const struct order_message *message)
+/* `wish` has the ticket, priority and source. It replaces an incomplete block of that name. */
+static void begin(struct worker *worker, struct block_name name, int64_t size, struct fetch wish,
+                  bool to_disk)
 {
-    const struct order *order = &message->order;
     struct store *store = &worker->store;
-    struct stored_block *block = store_find(store, order->name);
-    if (block != NULL && block->complete) {
-        report_arrival(worker, order->name, order->ticket);
-        return;
-    }
-    worker_drop(worker, block);
-    block = store_add(store, order->name, shape_bytes(order->shape));
-    int64_t charge = buffers_charge(block->size);
-    if (charge <= store_room(store) && worker->arriving_bytes + charge <= store->buffers.budget / 2)
-        block->buffer = buffers_take(&store->buffers, block->size);
+    worker_drop(worker, store_find(store, name));
+    struct stored_block *block = store_add(store, name, size);
+    int64_t charge = buffers_charge(size);
+    if (!to_disk && charge <= store_room(store) &&
+        worker->arriving_bytes + charge <= store->buffers.budget / 2)
+        block->buffer = buffers_take(&store->buffers, size);
     struct error error;
     if (block->buffer.bytes == NULL && !(block->saved = store_open_scratch(store, block, &error))) {
-        worker_give_up(worker, order->name.job, error.message);
+        worker_give_up(worker, name.job, error.message);
         return;
     }
     worker->arriving_bytes += block->buffer.capacity;
     struct fetch *fetch = block->fetch = memory_allocate(1, sizeof *fetch);
-    *fetch = (struct fetch){
-        .block = block, .ticket = order->ticket, .source = order->source, .from = message->source};
-    if (order->source == HOME)
-        fetch->from = (struct fetch_source){0, "the coordinator", worker->coordinator};
+    *fetch = (struct fetch){.block = block,
+                            .ticket = wish.ticket,
+                            .priority = wish.priority,
+                            .source = wish.source,
+                            .from = wish.from};
     fetch->transfer = peers_dial(worker, fetch->from.instance, &fetch->from.address);
-    fetch->fetching =
-        transfer_fetch(fetch->transfer, order->name, block->size, order->priority, fetch);
+    fetch->fetching = transfer_fetch(fetch->transfer, name, size, fetch->priority, fetch);
+}
+
+void fetcher_start(struct worker *worker, const struct order_message *message)
+{
+    const struct order *order = &message->order;
+    const struct stored_block *block = store_find(&worker->store, order->name);
+    if (block != NULL && block->complete) {
+        report_arrival(worker, order->name, order->ticket);
+        return;
+    }
+    struct fetch wish = {.ticket = order->ticket,
+                         .priority = order->priority,
+                         .source = order->source,
+                         .from = message->source};
+    if (order->source == HOME)
+        wish.from = (struct fetch_source){0, "the coordinator", worker->coordinator};
+    begin(worker, order->name, shape_bytes(order->shape), wish, false);
+}
+
+void fetcher_divert(struct worker *worker)
+{
+    const struct stored_block *least = NULL;
+    for (size_t i = 0; i < worker->store.all.count; i++) {
+        const struct stored_block *block = worker->store.all.items[i];
+        if (block->fetch != NULL && block->buffer.bytes != NULL &&
+            (least == NULL || block->received < least->received))
+            least = block;
+    }
+    if (least != NULL)
+        begin(worker, least->name, least->size, *least->fetch, true);
 }
 
 void *fetcher_place(void *owner, struct fetching *fetching, int64_t size)

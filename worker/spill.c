@@ -113,8 +113,13 @@ bool spill_make_room(struct worker *worker, int64_t bytes, int64_t rank)
                 victim = block;
         }
         struct error error;
-        if (victim == NULL)
+        if (victim == NULL) {
+            /* Only fetches hold the memory now, and one may wait for an upload, or for a block that
+             * this very task is to make again. */
+            if (worker->staged.count == 0 && worker->disk_requests == 0)
+                fetcher_divert(worker);
             return false;
+        }
         if (!evict(worker, victim, save_slices, &error)) {
             worker_give_up(worker, victim->name.job, error.message);
             return false;

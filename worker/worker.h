@@ -157,6 +157,8 @@ void peers_throttle(struct worker *worker, const struct transfer *transfer, int 
 
 /* fetcher.c; the last three belong to struct transfer_handler. */
 void fetcher_start(struct worker *worker, const struct order_message *message);
+/* Frees the memory of the fetch that has got least far, by starting it again towards disk. */
+void fetcher_divert(struct worker *worker);
 void fetcher_end(struct worker *worker, struct stored_block *block);
 void *fetcher_place(void *owner, struct fetching *fetching, int64_t size);
 void fetcher_received(void *owner, struct fetching *fetching, int64_t size);

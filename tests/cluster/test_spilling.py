@@ -5,7 +5,8 @@ import resource
 import signal
 from pathlib import Path
 
-from harness import SANITIZED, inverse_residual, random_matrix, wait_until
+from harness import PATIENCE, SANITIZED, inverse_residual, random_matrix, wait_until
+from relay import Relay
 
 MIB = 1 << 20
 A = random_matrix(2000)
@@ -38,6 +39,26 @@ def test_job_larger_than_memory_spills_and_cleans_up(cluster):
     assert SANITIZED or worker.peak_memory() - idle < A.nbytes
     wait_until(lambda: on_disk(worker) == 0, "the scratch space to be freed")
     assert os.listdir(worker.scratch) == []
+
+
+def test_blocks_of_a_stalled_upload_give_way_to_a_task(cluster):
+    cluster.add_workers(1, *TIGHT)
+    small = A[:560, :560]  # as one block, its tasks need more than half of the budget
+    with Relay(cluster, "up", [MIB], "hold") as relay:
+        arguments = "invert", cluster.save("a.npy", A), "--detach", "--coordinator", relay.address
+        client = cluster.spawn("invctl", "submit", *arguments)
+        assert relay.reached.wait(PATIENCE)
+        client.stop()
+        wait_until(
+            lambda: cluster.status()["workers"][0]["memory_used_bytes"] > MIB, "blocks to be dealt"
+        )
+        arguments = "invert", cluster.save("small.npy", small), "--block-size", len(small)
+        cluster.invctl("submit", *arguments, "-o", "x.npy")
+        assert inverse_residual(small, cluster.load("x.npy")) < 1
+        client.resume()
+        relay.go_on.set()
+        assert client.wait() == 0
+    assert inverse_residual(A, cluster.fetch(1)) < 1
 
 
 def test_damaged_scratch_blocks_are_made_again(cluster):
