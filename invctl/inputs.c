@@ -38,6 +38,17 @@ static bool may_use_cholesky(const struct job_request *request)
            (request->method == METHOD_AUTO || request->method == METHOD_CHOLESKY);
 }
 
+/* A reader's advice knows one file. Taken literally, it would turn the other's entries to labels.
+ */
+static bool explain_counts(struct error *error)
+{
+    struct error cause = *error;
+    if (strstr(cause.message, "--header-rows N") || strstr(cause.message, "--label-columns N"))
+        error_format(error, cause.status,
+                     "%s; one N is for both inputs, and N,M gives A and B theirs", cause.message);
+    return false;
+}
+
 bool inputs_open(struct inputs *inputs, const struct options *options, struct error *error)
 {
     *inputs = (struct inputs){0};
@@ -45,7 +56,7 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
     for (int i = 0; i < options->operand_count - same; i++) {
         struct input_options how = options_for_input(options, i);
         if (!matrix_input_open(&inputs->matrices[i], options->operands[i], &how, error))
-            return false;
+            return options->operand_count - same == 2 && explain_counts(error);
         inputs->paths[inputs->count++] = options->operands[i];
     }
     const struct matrix_input *first = &inputs->matrices[0];

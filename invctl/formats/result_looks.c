@@ -102,6 +102,16 @@ static bool check_shared(struct axis shared, const char *name, struct operand b,
                      difference.second.text);
 }
 
+/* A square table is often labelled along one edge only. That edge stands for the other if B has the
+ * same labels, in whatever order. */
+static bool check_one_edge(struct axis shared, struct axis other, const char *other_name,
+                           struct operand b, struct error *error)
+{
+    return shared.levels > 0 || other.levels == 0 || b.rows.levels == 0 ||
+           unordered_hash(other) != unordered_hash(b.rows) ||
+           check_shared(other, other_name, b, error);
+}
+
 static bool check_operands(const struct job_request *request, const json_t *first,
                            const json_t *second, struct error *error)
 {
@@ -113,8 +123,10 @@ static bool check_operands(const struct job_request *request, const json_t *firs
                          "integers; for one, give --decimal comma, and for two, use A's separator");
     return check_diagonal(request, first, error) &&
            (request->operation == OPERATION_SOLVE
-                ? check_shared(a.rows, a.rows_name, b, error)
-                : check_shared(a.columns, a.columns_name, b, error));
+                ? check_shared(a.rows, a.rows_name, b, error) &&
+                      check_one_edge(a.rows, a.columns, a.columns_name, b, error)
+                : check_shared(a.columns, a.columns_name, b, error) &&
+                      check_one_edge(a.columns, a.rows, a.rows_name, b, error));
 }
 
 static json_t *new_look(const json_t *style, struct axis rows, struct axis columns, bool vector)

@@ -52,6 +52,26 @@ def test_the_first_label_that_differs_is_named(shared_cluster, operation):
     assert "'c'" in message
 
 
+@pytest.mark.parametrize("operation", ["solve", "multiply"])
+@pytest.mark.parametrize("a", ["p,q\n1,2\n0,1\n", "p,1,2\nq,0,1\n"], ids=["columns", "rows"])
+def test_labels_along_one_edge_show_that_b_is_in_another_order(shared_cluster, operation, a):
+    job = ("submit", operation, "a.csv", "b.csv", "-o", "x.csv")
+    (shared_cluster / "a.csv").write_text(a)
+    (shared_cluster / "b.csv").write_text(",y\nq,1\np,2\n")
+    assert "do not agree" in shared_cluster.refusal(*job)
+    (shared_cluster / "b.csv").write_text(",y\np,2\nq,1\n")
+    shared_cluster.invctl(*job)
+
+
+def test_advice_on_one_table_says_how_to_spare_the_other(shared_cluster):
+    job = ("submit", "multiply", "a.csv", "b.csv", "-o", "x.npy")
+    (shared_cluster / "a.csv").write_text("1,0\n0,1\n")
+    (shared_cluster / "b.csv").write_text("0,1\n0.5,1.5\n2.5,3.5\n")
+    assert "N,M" in shared_cluster.refusal(*job)
+    shared_cluster.invctl(*job, "--header-rows", "0,1")
+    assert shared_cluster.load("x.npy").tolist() == [[0.5, 1.5], [2.5, 3.5]]
+
+
 def test_a_job_reads_and_writes_pipes(shared_cluster):
     arguments = ("submit", "invert", "-", "-o", "-", "--output-format", "txt")
     result = shared_cluster.invctl(*arguments, input="  4 0\n\n  0 16")
