@@ -57,7 +57,7 @@ static bool run(int argc, char **argv, struct error *error)
     }
     if (line.help) {
         puts("Usage: invgrid-coordinator [OPTION]...\n"
-             "Keeps a cluster's jobs and deals their tasks to its workers.\n");
+             "Keeps a cluster's jobs and deals their tasks to its workers.\n\nOptions:");
         command_line_print_options(options, 0);
         return true;
     }
