@@ -1,5 +1,6 @@
 #include "invctl/status_views.h"
 
+#include "common/memory.h"
 #include "common/shape.h"
 #include "common/text.h"
 #include "invctl/document.h"
@@ -70,13 +71,24 @@ static struct short_text size_at(const json_t *object, const char *key)
     return text_bytes((int64_t)document_number(object, key));
 }
 
+static int compare_names(const void *first, const void *second)
+{
+    return strverscmp(document_text(*(const json_t *const *)first, "name"),
+                      document_text(*(const json_t *const *)second, "name"));
+}
+
 static void print_workers(FILE *stream, const json_t *workers, int64_t shown)
 {
+    size_t count = json_array_size(workers);
+    const json_t **sorted = memory_allocate(count, sizeof *sorted);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = json_array_get(workers, i);
+    qsort(sorted, count, sizeof *sorted, compare_names);
     int width = column_width(workers, "name", "WORKER");
     fprintf(stream, "\n%-*s  %-8s %7s %5s %8s  %-21s %9s %11s %11s  BLAS\n", width, "WORKER",
             "STATE", "THREADS", "LOAD", "GFLOP/S", "MEMORY", "DISK", "IN", "OUT");
     for (int64_t i = 0; i < shown; i++) {
-        const json_t *worker = json_array_get(workers, i);
+        const json_t *worker = sorted[i];
         fprintf(stream, "%-*s  %-8s %7" PRId64 " %4.0f%% %8.0f  %9s / %-9s %9s %9s/s %9s/s  %s\n",
                 width, document_text(worker, "name"), document_text(worker, "standing"),
                 document_integer(worker, "threads"), 100 * document_number(worker, "load"),
@@ -85,8 +97,9 @@ static void print_workers(FILE *stream, const json_t *workers, int64_t shown)
                 size_at(worker, "receive_rate").text, size_at(worker, "send_rate").text,
                 document_text(worker, "blas_kernel"));
     }
-    if (shown < (int64_t)json_array_size(workers))
-        fprintf(stream, "... and %" PRId64 " more\n", (int64_t)json_array_size(workers) - shown);
+    if (shown < (int64_t)count)
+        fprintf(stream, "... and %" PRId64 " more\n", (int64_t)count - shown);
+    free(sorted);
 }
 
 static struct short_text local_time(const char *utc)
@@ -105,9 +118,10 @@ static void print_events(FILE *stream, const json_t *events, int64_t shown)
     for (size_t i = json_array_size(events) - shown; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
         fprintf(stream, "%s  ", local_time(document_text(event, "time")).text);
-        if (document_has(event, "job"))
+        const char *text = document_text(event, "text");
+        if (document_has(event, "job") && strncmp(text, "job ", strlen("job ")) != 0)
             fprintf(stream, "job %s: ", document_text(event, "job"));
-        fprintf(stream, "%s\n", document_text(event, "text"));
+        fprintf(stream, "%s\n", text);
     }
 }
 
