@@ -118,10 +118,9 @@ static void print_events(FILE *stream, const json_t *events, int64_t shown)
     for (size_t i = json_array_size(events) - shown; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
         fprintf(stream, "%s  ", local_time(document_text(event, "time")).text);
-        const char *text = document_text(event, "text");
-        if (document_has(event, "job") && strncmp(text, "job ", strlen("job ")) != 0)
+        if (document_has(event, "job"))
             fprintf(stream, "job %s: ", document_text(event, "job"));
-        fprintf(stream, "%s\n", text);
+        fprintf(stream, "%s\n", document_text(event, "text"));
     }
 }
 

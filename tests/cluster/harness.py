@@ -19,7 +19,7 @@ import numpy as np
 BIN = Path(os.environ.get("INVGRID_BIN") or Path(__file__).resolve().parents[2] / "build/bin")
 SANITIZED = bool(os.environ.get("SANITIZE"))
 PATIENCE = int(os.environ.get("PATIENCE", "120"))  # seconds after which a wait counts as a hang
-BURST = 0.005  # seconds
+BURST = 0.03 if SANITIZED else 0.008  # seconds
 EPSILON = np.finfo(np.float64).eps
 SANITIZER_MARKS = ("Sanitizer", "runtime error:")
 
@@ -326,6 +326,12 @@ class Cluster(Sandbox):
         job = self.detach(*arguments)
         self.hold_at(job, share)
         return job
+
+    def busiest_worker(self):
+        """The one that holds the most leases, so that its loss is sure to matter."""
+        worker = max(self.status()["workers"], key=lambda worker: worker["leases"])
+        assert worker["leases"] > 0
+        return self.workers[worker["name"]]
 
     def release(self):
         for worker in self.workers.values():

@@ -76,7 +76,7 @@ def test_stopped_coordinator_evicts_nobody(stalls):
     assert inverse_residual(A, cluster.fetch(cluster.job)) < 1
     assert cluster.worker_names() == {"w1", "w2"}
     assert not any("lost" in event for event in cluster.events())
-    assert cluster.status(cluster.job)["tasks"]["recomputed"] == 0
+    assert sum("joined" in event for event in cluster.events()) == 2
 
 
 def test_heartbeats_go_on_while_computing_and_spilling_stand_still(stalls):

@@ -34,11 +34,10 @@ def rendered(path):
 
 def test_page_shows_a_job_with_a_fault_and_names_stay_text(cluster):
     cluster.add_workers(1)
-    cluster.wait_for_workers(cluster.start_worker(name="<b>w2").name)
     a = cluster.save("a.npy", random_matrix(1500))
     job = cluster.start_held(0.3, "invert", a, "--block-size", 96, "--name", MARKUP)
     cluster.workers["w1"].kill()
-    cluster.release()
+    cluster.start_worker(name="<b>w2")
     report = cluster.report("wait", job)
     cluster.invctl("timeline", job, "-o", "job.html")
     page = (cluster / "job.html").read_text()
