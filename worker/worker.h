@@ -103,7 +103,7 @@ void control_close(struct worker *worker);
 void agenda_add(struct worker *worker, const struct task *task);
 void agenda_cancel(struct worker *worker, uint64_t job, uint32_t chain);
 void agenda_recall(struct worker *worker, const struct order *order);
-void agenda_end_job(struct worker *worker, uint64_t job);
+void agenda_end_job(struct worker *worker, uint64_t id);
 void agenda_clear(struct worker *worker);
 void agenda_review(struct worker *worker);
 
