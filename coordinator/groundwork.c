@@ -139,3 +139,8 @@ void groundwork_survey(void *context)
         (work->record.survey_checksum != 0 || survey(work)))
         work->error.status = STATUS_OK;
 }
+
+void groundwork_verify(void *context)
+{
+    verify_upload(context);
+}

@@ -39,3 +39,6 @@ static inline int groundwork_input_part(const struct job_request *request, uint3
 {
     return (int)smaller(index, job_input_count(request) - 1);
 }
+
+/* Checks the inputs against the checksums of their upload. */
+void groundwork_verify(void *context);

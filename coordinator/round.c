@@ -131,6 +131,25 @@ static void start_groundwork(struct round *round, background_step *work, backgro
     background_run_long(&round->job->coordinator->loop, work, done, round->groundwork);
 }
 
+static void on_verified(void *context)
+{
+    struct round *round = collect(context);
+    if (round != NULL) {
+        struct error verdict = round->verdict;
+        job_fail(round->job, &verdict);
+    }
+    groundwork_destroy(context);
+}
+
+void round_reject(struct round *round, const struct error *verdict)
+{
+    round->verdict = *verdict;
+    if (round->job->record.submission.lent)
+        job_fail(round->job, verdict);
+    else
+        start_groundwork(round, groundwork_verify, on_verified);
+}
+
 static void create(struct job *job, bool resumed)
 {
     const struct job_record *record = &job->record;

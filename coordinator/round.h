@@ -19,7 +19,8 @@ struct round {
     struct job *job;
     int64_t working_bytes;
     bool resumed, offered;
-    bool planned; /* from then on, the next two are there */
+    bool planned;         /* from then on, the next two are there */
+    struct error verdict; /* while round_reject checks the input */
     struct plan plan;
     struct result_slot *slots; /* one for each block of the plan */
     bool surveyed, survey_told;
@@ -60,3 +61,6 @@ void round_drop_result(struct round *round, uint32_t index);
 
 /* A stored block of an unfinished job failed its checksum: it is computed again. */
 void round_mend(struct job *job, const struct stored_block *block);
+
+/* Fails the job with this verdict, unless the fault turns out to be a damaged input. */
+void round_reject(struct round *round, const struct error *verdict);

@@ -106,7 +106,7 @@ static void judge(struct round *round)
     record->det_sign = verdict.det_sign;
     record->digits = verdict.digits;
     if (verdict.error.status != STATUS_OK) {
-        job_fail(job, &verdict.error);
+        round_reject(round, &verdict.error);
         return;
     }
     if (!record->submission.lent && record->result_bytes != round->plan.result_bytes) {

@@ -64,13 +64,11 @@ static void obey(struct worker *worker, const struct order_message *message)
     }
 }
 
-static void offer_inventory(struct worker *worker)
+void control_offer_inventory(struct worker *worker)
 {
-    worker->welcome = worker->has_joined = true;
-    worker->complaint.message[0] = '\0';
-    worker->dial_pause = 0;
-    log_info(&worker->log, "joined the coordinator at %s",
-             address_format(&worker->coordinator).text);
+    if (!worker->welcome || worker->offered || worker->staged.count > 0)
+        return;
+    worker->offered = true;
     for (size_t i = 0; i < worker->store.all.count; i++) {
         const struct stored_block *block = worker->store.all.items[i];
         control_report(worker, &(struct report){.kind = REPORT_HOLDING,
@@ -79,13 +77,23 @@ static void offer_inventory(struct worker *worker)
                                                 .outcome = block->outcome});
     }
     control_report(worker, &(struct report){.kind = REPORT_READY});
+}
+
+static void take_welcome(struct worker *worker)
+{
+    worker->welcome = worker->has_joined = true;
+    worker->complaint.message[0] = '\0';
+    worker->dial_pause = 0;
+    log_info(&worker->log, "joined the coordinator at %s",
+             address_format(&worker->coordinator).text);
+    control_offer_inventory(worker);
     peers_dial(worker, 0, &worker->coordinator);
 }
 
 static void forget_coordinator(struct worker *worker)
 {
     worker->control = NULL;
-    worker->welcome = false;
+    worker->welcome = worker->offered = false;
     worker->writes.count = worker->writing;
     agenda_clear(worker);
     for (size_t i = worker->store.all.count; i-- > 0;)
@@ -110,7 +118,7 @@ static void on_frame(void *owner, struct link *link, const struct frame *frame)
     struct order_message message;
     struct error error = {STATUS_FAILED, "an unexpected message"};
     if (frame->type == FRAME_WELCOME && !worker->welcome) {
-        offer_inventory(worker);
+        take_welcome(worker);
     } else if (frame->type == FRAME_ORDER && worker->welcome &&
                codec_decode(frame->message, &order_message_schema, &message, &error)) {
         obey(worker, &message);
@@ -159,9 +167,7 @@ void control_pulse(struct worker *worker)
         worker->totals.disk_used = worker->store.disk_used;
         link_send(worker->control, FRAME_HEARTBEAT, &heartbeat_schema, &worker->totals);
         peers_dial(worker, 0, &worker->coordinator);
-    } else if (worker->control == NULL && worker->staged.count == 0 &&
-               machine_seconds() >= worker->dial_at) {
-        /* Not before running tasks have ended, so that the inventory has what they made. */
+    } else if (worker->control == NULL && machine_seconds() >= worker->dial_at) {
         worker->control =
             link_connect(worker->network, &worker->coordinator, &worker->hello, &handler, worker);
         link_keep_alive(worker->control, PATIENCE_MILLISECONDS);

@@ -100,9 +100,10 @@ bool store_open_scratch(struct store *store, struct stored_block *block, struct 
     /* Named for an instant, because network file systems lack O_TMPFILE. */
     char *path = memory_format("%s/block-XXXXXX", store->directory);
     block->scratch = mkostemp(path, O_CLOEXEC);
-    bool opened = block->scratch >= 0 ||
-                  error_set(error, STATUS_FAILED, "cannot make a scratch file in %s: %s",
-                            store->directory, strerror(errno));
+    bool opened =
+        block->scratch >= 0 ||
+        error_set(error, STATUS_FAILED, "cannot make a scratch file in %s: %s%s", store->directory,
+                  strerror(errno), errno == EMFILE ? "; raise `ulimit -Hn` or --block-size" : "");
     if (opened) {
         unlink(path);
         store->disk_used += block->size;

@@ -67,6 +67,7 @@ static void on_review(uv_idle_t *idle)
     struct worker *worker = idle->data;
     uv_idle_stop(idle);
     if (!worker->stopping) {
+        control_offer_inventory(worker);
         agenda_review(worker);
     } else if (worker->staged.count == 0 && worker->disk_requests == 0) {
         pool_close(worker->pool);

@@ -58,7 +58,7 @@ struct worker {
     struct error fatal;
 
     struct link *control;
-    bool welcome, has_joined, leaving, stopping;
+    bool welcome, offered, has_joined, leaving, stopping;
     struct error complaint; /* the last one in the log */
     double dial_at, dial_pause;
     struct heartbeat totals;
@@ -97,6 +97,8 @@ void worker_give_up(struct worker *worker, uint64_t job, const char *cause);
 void control_pulse(struct worker *worker);
 void control_report(struct worker *worker, const struct report *report);
 void control_send_traffic(struct worker *worker, const struct traffic *traffic);
+/* Once on each link, when the tasks from before it have ended and left their blocks. */
+void control_offer_inventory(struct worker *worker);
 void control_close(struct worker *worker);
 
 /* agenda.c */

@@ -44,11 +44,12 @@ static bool audit_block(const struct sched_job *job, uint32_t index, int64_t use
                         struct error *error)
 {
     const struct block *block = &job->blocks[index];
-    int64_t readers = 0;
+    int64_t readers = 0, keepers = 0;
     REQUIRE(block->uses == uses);
     for (size_t i = 0; i < block->copies.count; i++) {
         const struct copy *copy = &block->copies.items[i];
         uses -= copy->uses;
+        keepers += copy->keeper && seat_eligible(job, copy->worker);
         readers += (int64_t)copy->readers - (copy->state == COPY_ARRIVING);
         REQUIRE(copy->leased <= copy->uses);
         REQUIRE(copy->state == COPY_ABSENT || block_version(job, index) != 0);
@@ -60,6 +61,9 @@ static bool audit_block(const struct sched_job *job, uint32_t index, int64_t use
         }
     }
     REQUIRE(uses == 0 && readers == 0);
+    if (block_plan(job, index)->flags & BLOCK_KEPT && block_version(job, index) != 0 &&
+        job->eligible_workers >= 2)
+        REQUIRE(keepers >= 2);
     /* Whatever is wanted can be had or is being made. */
     uint32_t maker = block_plan(job, index)->chain;
     if (maker != PLAN_NONE && job->eligible_workers > 0 && copies_wanted(job, index))

@@ -112,7 +112,7 @@ void membership_bar(struct sched_job *job, uint32_t number, const char *reason)
     action_note(job->scheduler, job->id, "%s", job->refusal);
     refuse_stray_writes(job, number);
     action_order(job, number, ORDER_END_JOB);
-    job->seats[number].barred = true;
+    job->seats[number].barred = job->refused = true;
     sched_job_vacate(job, number);
 }
 

@@ -10,7 +10,8 @@ static const char *waiting_for(const struct sched_job *job)
     if (job->paused_until > 0)
         return "workers to reconnect";
     if (job->best_tier == TIER_ABSENT)
-        return "a worker: none is connected";
+        return job->refusal[0] != '\0' ? "a worker with room for it"
+                                       : "a worker: none is connected";
     if (job->best_tier == TIER_SILENT)
         return "a worker: none answers";
     return job->surveyed ? NULL : "its input";

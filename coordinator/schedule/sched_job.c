@@ -8,6 +8,9 @@
 /* Twice a worker's longest pause between attempts to reconnect. */
 #define RECONNECT_PULSES 25
 
+/* One that has connected may need this much longer to end its tasks and say what it holds. */
+#define INVENTORY_PULSES 600
+
 /* Balancing reads every chain, so a job of many is balanced less often. */
 #define BALANCE_SECONDS_PER_CHAIN 2e-5
 
@@ -185,23 +188,27 @@ void sched_job_tick(struct sched_job *job)
 
 static void count_workers(struct sched_job *job)
 {
-    uint32_t present = 0, barred = 0;
+    uint32_t present = 0, joining = 0;
     job->best_tier = TIER_ABSENT;
     job->eligible_workers = 0;
     for (uint32_t number = 1; number <= job->scheduler->highest_worker; number++) {
+        const struct sched_worker *worker = &job->scheduler->workers[number];
         enum tier tier = seat_tier(job, number);
         present += tier != TIER_ABSENT;
-        barred += job->seats[number].barred;
+        joining += worker->name != NULL && !worker->ready;
         if (tier < job->best_tier) {
             job->best_tier = tier;
             job->eligible_workers = 0;
         }
         job->eligible_workers += seat_eligible(job, number);
     }
-    if (present >= job->expected_workers || job->scheduler->now >= job->paused_until)
+    double grace = joining > 0 ? INVENTORY_PULSES * job->scheduler->pulse : 0;
+    if (present >= job->expected_workers || job->scheduler->now >= job->paused_until + grace)
         job->paused_until = 0;
-    if (present == 0 && barred > 0)
+    /* A job that merely lost its last fit worker waits for another, if another can come. */
+    if (present == 0 && (job->refused || (job->lent && job->refusal[0] != '\0')))
         sched_job_fail(job, "%s", job->refusal);
+    job->refused = false;
 }
 
 /* After a change in the cluster, nothing that was settled can be assumed to hold. */

@@ -142,6 +142,7 @@ struct sched_job {
     int64_t unstored; /* result blocks not yet at HOME */
     int damaged_inputs;
     bool lent, surveyed, halted, over, announce, unbalanced, reshaped;
+    bool refused; /* a worker was barred in this very event */
     double paused_until, balanced_at;
     char refusal[ERROR_MESSAGE_SIZE]; /* why the last barred worker could not go on */
     struct heap marked_chains;

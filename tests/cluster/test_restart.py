@@ -117,6 +117,17 @@ def test_damaged_input_is_never_computed_on(cluster, restart):
     assert "input is damaged" in cluster.invctl("wait", job, code=1).stderr
 
 
+def test_input_damaged_mid_job_is_not_called_singular(cluster):
+    job = start_inversion(cluster, 0.1)
+    for worker in cluster.workers.values():
+        worker.kill()
+    (path,) = job_files(cluster, "*.input-a")
+    with open(path, "r+b") as file:
+        file.write(bytes(A.nbytes // 2))
+    cluster.add_workers(1)
+    assert "input is damaged" in cluster.invctl("wait", job, code=1).stderr
+
+
 def test_damaged_survey_starts_the_job_again(cluster):
     job = start_inversion(cluster, 0.1)
     cluster.coordinator.kill()

@@ -110,6 +110,32 @@ static void a_killed_worker_costs_its_share(void **state)
     judge(&trial, after_losing_one(clean), 1.2);
 }
 
+/* Late in the job, most factor panels are spent. Had they gone with the worker, it would cascade.
+ */
+static void a_late_death_costs_only_the_workers_own_panels(void **state)
+{
+    (void)state;
+    struct trial trial;
+    double clean = begin_until(&trial, 0.8), lost = (0.8 - 1.0 / 3) / WORKERS;
+    inject(&trial, FAULT_KILL, VICTIM, 0);
+    judge(&trial, 0.8 * clean + clean * (0.2 + lost) * WORKERS / (WORKERS - 1), 1.01 + lost);
+}
+
+static void a_job_waits_when_only_unfit_workers_are_left(void **state)
+{
+    (void)state;
+    struct trial trial;
+    begin(&trial, 2, 3e9);
+    advance(&trial, 1);
+    inject(&trial, FAULT_NO_ROOM, 1, 0);
+    advance(&trial, 1);
+    inject(&trial, FAULT_KILL, 2, 0);
+    advance(&trial, 1);
+    inject(&trial, FAULT_START, 2, 0);
+    finish(&trial);
+    end(&trial);
+}
+
 static void a_frozen_worker_costs_its_share(void **state)
 {
     (void)state;
@@ -238,6 +264,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_healthy_cluster_does_nothing_twice),
         cmocka_unit_test(a_killed_worker_costs_its_share),
+        cmocka_unit_test(a_late_death_costs_only_the_workers_own_panels),
+        cmocka_unit_test(a_job_waits_when_only_unfit_workers_are_left),
         cmocka_unit_test(a_frozen_worker_costs_its_share),
         cmocka_unit_test(a_hung_task_costs_no_more_than_a_death),
         cmocka_unit_test(a_worker_that_runs_a_tenth_of_the_time_is_worked_around),
