@@ -1,10 +1,6 @@
-#include "common/command_line.h"
-#include "common/machine.h"
-#include "common/version.h"
+#include "common/daemon.h"
 #include "coordinator/coordinator.h"
 
-#include <malloc.h>
-#include <signal.h>
 #include <sys/stat.h>
 
 #define SETTING(name) offsetof(struct coordinator_settings, name)
@@ -45,43 +41,19 @@ static const struct command_option options[] = {
     {0},
 };
 
-static bool run(int argc, char **argv, struct error *error)
+static bool run(void *context, struct error *error)
 {
-    struct coordinator_settings settings = {.keep_fetched = 86400, .upload_patience = 600};
-    struct command_line line;
-    if (!command_line_parse(&line, argc, argv, options, &settings, error))
-        return false;
-    if (line.version) {
-        printf("invgrid-coordinator %s\n", INVGRID_VERSION);
-        return true;
-    }
-    if (line.help) {
-        puts("Usage: invgrid-coordinator [OPTION]...\n"
-             "Keeps a cluster's jobs and deals their tasks to its workers.\n\nOptions:");
-        command_line_print_options(options, 0);
-        return true;
-    }
-    if (line.operand_count > 0)
-        return error_set(error, STATUS_BAD_INPUT, "unexpected argument '%s'; try --help",
-                         line.operands[0]);
-    if (settings.lent_files && settings.state_directory != NULL)
+    struct coordinator_settings *settings = context;
+    if (settings->lent_files && settings->state_directory != NULL)
         return error_set(error, STATUS_BAD_INPUT, "--state-dir does not go with --lent-files");
-    return coordinator_run(&settings, error);
+    return coordinator_run(settings, error);
 }
 
 int main(int argc, char **argv)
 {
-    /* A closed socket or a file at its size limit is an error like any other. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    umask(S_IRWXG | S_IRWXO);
-    machine_allow_descriptors();
-    /* Buffers of chunks come and go by the thousand. Kept in the heap, they cost no page faults. */
-    mallopt(M_MMAP_THRESHOLD, 2 << 20);
-    mallopt(M_TRIM_THRESHOLD, 8 << 20);
-    struct error error;
-    if (run(argc, argv, &error))
-        return STATUS_OK;
-    fprintf(stderr, "invgrid-coordinator: %s\n", error.message);
-    return (int)error.status;
+    struct coordinator_settings settings = {.keep_fetched = 86400, .upload_patience = 600};
+    struct daemon daemon = {"invgrid-coordinator",
+                            "Keeps a cluster's jobs and deals their tasks to its workers.", options,
+                            &settings, run};
+    return daemon_main(&daemon, argc, argv);
 }

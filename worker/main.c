@@ -1,13 +1,10 @@
-#include "common/command_line.h"
+#include "common/daemon.h"
 #include "common/machine.h"
 #include "common/paths.h"
-#include "common/version.h"
 #include "proto/control.h"
 #include "worker/blas_environment.h"
 #include "worker/worker.h"
 
-#include <malloc.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #define TEXT(option, shown, field)                                                                 \
@@ -50,47 +47,21 @@ static const struct command_option options[] = {
     {0},
 };
 
-static bool run(int argc, char **argv, struct error *error)
+static bool run(void *settings, struct error *error)
 {
-    struct worker_settings settings = {.threads = smaller(machine_cores(), WORKER_THREAD_LIMIT),
-                                       .memory = machine_memory() / 100 * WORKER_MEMORY_PERCENT};
-    struct command_line line;
-    if (!command_line_parse(&line, argc, argv, options, &settings, error))
-        return false;
-    if (line.version) {
-        printf("invgrid-worker %s\n", INVGRID_VERSION);
-        return true;
-    }
-    if (line.help) {
-        puts("Usage: invgrid-worker [OPTION]...\n"
-             "Runs the tasks that a coordinator leases to it.\n\nOptions:");
-        command_line_print_options(options, 0);
-        return true;
-    }
-    if (line.operand_count > 0)
-        return error_set(error, STATUS_BAD_INPUT, "unexpected argument '%s'; try --help",
-                         line.operands[0]);
-    char *scratch = paths_default(PATH_SCRATCH_DIRECTORY);
-    if (settings.scratch_directory == NULL)
-        settings.scratch_directory = scratch;
-    bool done = worker_run(&settings, error);
-    free(scratch);
-    return done;
+    return worker_run(settings, error);
 }
 
 int main(int argc, char **argv)
 {
     blas_environment_settle(argv);
-    /* A closed socket or a file at its size limit is an error like any other. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    machine_allow_descriptors();
-    /* Buffers of chunks come and go by the thousand. Kept in the heap, they cost no page faults. */
-    mallopt(M_MMAP_THRESHOLD, 2 << 20);
-    mallopt(M_TRIM_THRESHOLD, 8 << 20);
-    struct error error;
-    if (run(argc, argv, &error))
-        return STATUS_OK;
-    fprintf(stderr, "invgrid-worker: %s\n", error.message);
-    return (int)error.status;
+    char *scratch = paths_default(PATH_SCRATCH_DIRECTORY);
+    struct worker_settings settings = {.scratch_directory = scratch,
+                                       .threads = smaller(machine_cores(), WORKER_THREAD_LIMIT),
+                                       .memory = machine_memory() / 100 * WORKER_MEMORY_PERCENT};
+    struct daemon daemon = {"invgrid-worker", "Runs the tasks that a coordinator leases to it.",
+                            options, &settings, run};
+    int code = daemon_main(&daemon, argc, argv);
+    free(scratch);
+    return code;
 }

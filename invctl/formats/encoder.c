@@ -7,6 +7,7 @@
 #include "invctl/formats/pipeline.h"
 
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,11 +26,12 @@ enum {
 
 struct encoding {
     const struct encoder *encoder;
-    struct matrix_layout layout; /* of the output */
-    int64_t first, count;        /* the entries at hand */
-    double *band;                /* holds them; NULL if the file is in the output's order */
-    struct rectangle place;      /* of the band, taking the output's lines as rows */
-    struct rectangle strip;      /* the first part of it to read, perhaps with more rows */
+    struct matrix_layout layout;       /* of the output */
+    int64_t first, count;              /* the entries at hand */
+    double *band;                      /* holds them; NULL if the file is in the output's order */
+    struct rectangle place;            /* of the band, taking the output's lines as rows */
+    struct rectangle strip;            /* the first part of it to read, perhaps with more rows */
+    _Atomic bool has_tiny, has_normal; /* entries below float32's range, and within it */
 };
 
 static bool write_all(int descriptor, const struct bytes *bytes, struct error *error)
@@ -83,9 +85,27 @@ static bool write_header(struct encoding *encoding, struct error *error)
     return done;
 }
 
+static void note_range(struct encoding *encoding, const double *values, int64_t count)
+{
+    for (int64_t i = 0; i < count && !encoding->has_normal; i++) {
+        if (fabs(values[i]) >= FLT_MIN)
+            encoding->has_normal = true;
+        else if (values[i] != 0)
+            encoding->has_tiny = true;
+    }
+}
+
+/* Entries that underflow beside a larger one are within its rounding error. */
+static bool check_range(const struct encoding *encoding, struct error *error)
+{
+    return encoding->has_normal || !encoding->has_tiny ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "every entry is too small for float32; write float64");
+}
+
 static bool encode_piece(void *context, struct piece *piece, struct error *error)
 {
-    const struct encoding *encoding = context;
+    struct encoding *encoding = context;
     const struct writing *writing = encoding->encoder->writing;
     int64_t start = piece->index * PIECE_ENTRIES, first = encoding->first + start;
     int64_t count = smaller(PIECE_ENTRIES, encoding->count - start);
@@ -94,6 +114,8 @@ static bool encode_piece(void *context, struct piece *piece, struct error *error
     if ((encoding->band == NULL && !entries_read(writing->file, first, count, values, error)) ||
         !entries_check(encoding->layout, first, count, values, writing->float32, error))
         return false;
+    if (writing->float32)
+        note_range(encoding, values, count);
     encoding->encoder->encode(encoding->encoder, first, count, values, &piece->output);
     return !writing->choice.gzip || compress_output(piece, error);
 }
@@ -158,7 +180,7 @@ bool encoder_run(const struct encoder *encoder, struct error *error)
     if (!write_header(&encoding, error))
         return false;
     if (stored.row_major == encoder->row_major || smaller(stored.rows, stored.columns) == 1)
-        return encode_entries(&encoding, error);
+        return encode_entries(&encoding, error) && check_range(&encoding, error);
     int64_t length = encoder->row_major ? stored.columns : stored.rows;
     encoding.band = memory_allocate(smaller(entries, BAND_ENTRIES), sizeof(double));
     bool done = true;
@@ -166,7 +188,7 @@ bool encoder_run(const struct encoder *encoder, struct error *error)
         done = load_band(&encoding, entries / length, length, error) &&
                encode_entries(&encoding, error);
     free(encoding.band);
-    return done;
+    return done && check_range(&encoding, error);
 }
 
 char *encoder_print(const struct writing *writing, char *text, double value)

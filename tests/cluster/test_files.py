@@ -198,6 +198,13 @@ def test_float32_output_rounds_once_and_refuses_overflow(sandbox):
     assert "row 4, column 2 is too large for float32" in message
 
 
+def test_float32_output_refuses_a_matrix_that_would_underflow_whole(sandbox):
+    a = random_matrix(5) * 1e-50
+    assert "too small" in sandbox.refusal("convert", sandbox.save("a.npy", a), "-o", "b.f32")
+    a[2, 2] = 1
+    assert_same_bits(read(sandbox, sandbox.save("a.npy", a), "--dtype", "float32"), a.astype("f4"))
+
+
 def test_raw_binary_may_begin_like_gzip(sandbox):
     content = b"\x1f\x8b\x08\0\0\0\xf0\x3f"
     (sandbox / "a.bin").write_bytes(content)
