@@ -23,6 +23,8 @@ class Victim(NetworkCluster):
         self.start = time.monotonic()
         self.leaving: set[Process] = set()
         self.tables = 0
+        # A matrix takes up to 8 MB, so these budgets make the workers spill.
+        self.memory = chance.choice(([], [], [], ["--memory", "4M"], ["--memory", "8M"]))
 
     def note(self, text: str) -> None:
         with open(self / "journal.txt", "a") as journal:
@@ -39,7 +41,7 @@ class Victim(NetworkCluster):
         free = [host for host in range(1, HOSTS + 1) if host not in taken]
         shared = not free or self.chance.random() < 0.2
         host = self.chance.choice(range(HOSTS + 1) if shared else free)
-        worker = self.start_worker_on(host, name=name)
+        worker = self.start_worker_on(host, *self.memory, name=name)
         self.note(f"{worker.name} starts on host {host}, logging to {worker.log_path.name}")
         return worker
 

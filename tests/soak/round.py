@@ -55,7 +55,7 @@ def play(cluster: Victim, allowed: list[str], patience: float, outcome: dict[str
     job = draw_job(chance, cluster)
     names = chance.choices(allowed, k=chance.randint(1, 4))
     cluster.wait_for_workers(*(cluster.join().name for _ in range(chance.randint(2, 4))))
-    outcome["job"] = f"{job.description} on {len(cluster.workers)}"
+    outcome["job"] = " ".join([job.description, "on", str(len(cluster.workers)), *cluster.memory])
     if chance.random() < 0.3 or set(names) & set(NEED_DETACHED_JOB):
         command = ["fetch", cluster.detach(*job.arguments)]
     else:
