@@ -148,9 +148,9 @@ class Sandbox:
         return self
 
     def __exit__(self, kind, *_):
+        self.close(check=kind is None)
         if kind:
             self.print_logs()
-        self.close(check=kind is None)
 
     def __truediv__(self, name):
         return self.directory / name

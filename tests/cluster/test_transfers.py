@@ -72,3 +72,15 @@ def test_client_and_coordinator_never_hold_the_matrix(cluster):
         assert client.wait() == 0
     assert max(peaks) < tall.nbytes / 2
     assert np.array_equal(cluster.load("x.npy"), 2 * tall)
+
+
+def test_results_of_an_abandoned_round_are_replaced(shared_cluster):
+    """The first scaling makes this matrix look singular, but only once its results have flowed."""
+    scales = 10.0 ** np.random.default_rng(1).integers(-30, 30, (2, 200))
+    tridiagonal = 2 * np.eye(200) - np.eye(200, k=1) - np.eye(200, k=-1)
+    a = shared_cluster.save("a.npy", scales[1][:, None] * tridiagonal * scales[0])
+    for command in ("submit", "run"):
+        report = shared_cluster.report(command, "invert", a, "-o", "x.npy", "--block-size", 32)
+        assert report["rounds"] > 1
+        unscaled = scales[0][:, None] * shared_cluster.load("x.npy") * scales[1]
+        assert np.allclose(unscaled, np.linalg.inv(tridiagonal), rtol=1e-8, atol=0)
