@@ -21,7 +21,7 @@ def _values(operand: ArrayLike, name: str, dimensions: tuple[int, ...]) -> Array
     # np.asarray would wrap a sparse matrix in one object, and uncover masked entries.
     if hasattr(operand, "toarray"):
         raise ValueError(f"{name} is sparse; pass {name}.toarray()")
-    if isinstance(operand, np.ma.MaskedArray) and isinstance(operand, np.ma.MaskedArray) and np.any(operand.mask):
+    if isinstance(operand, np.ma.MaskedArray) and np.any(operand.mask):
         raise ValueError(f"{name} has masked entries; give them values with {name}.filled()")
     array = np.asarray(operand)
     if array.ndim not in dimensions:
