@@ -51,3 +51,20 @@ bool matrix_file_is_symmetric(const struct matrix_file *file, bool *symmetric, s
     return compare_tiles(file, smaller(n, GLANCE), symmetric, error) &&
            (!*symmetric || compare_tiles(file, n, symmetric, error));
 }
+
+bool matrix_file_is_diagonal(const struct matrix_file *file, bool *diagonal, struct error *error)
+{
+    struct matrix_file lines = *file;
+    lines.layout.row_major = true;
+    int64_t n = file->layout.rows;
+    double *line = memory_allocate(n, sizeof *line);
+    bool read = true;
+    *diagonal = true;
+    for (int64_t i = 0; i < n && *diagonal; i++) {
+        *diagonal = read = matrix_file_read(&lines, (struct rectangle){i, 0, 1, n}, line, n, error);
+        for (int64_t j = 0; j < n && *diagonal; j++)
+            *diagonal = j == i || line[j] == 0;
+    }
+    free(line);
+    return read;
+}

@@ -6,3 +6,6 @@
 /* Sets `*symmetric` if the matrix is square and every entry compares equal to its mirror image. It
  * stops at the first difference and takes a few MiB. Any thread may call it; it blocks. */
 bool matrix_file_is_symmetric(const struct matrix_file *file, bool *symmetric, struct error *error);
+
+/* The same for whether every entry off the diagonal of a square matrix is zero. */
+bool matrix_file_is_diagonal(const struct matrix_file *file, bool *diagonal, struct error *error);

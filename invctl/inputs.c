@@ -73,9 +73,16 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
 
 bool inputs_find_symmetry(struct inputs *inputs, struct error *error)
 {
-    return !may_use_cholesky(&inputs->request) ||
-           matrix_file_is_symmetric(&inputs->matrices[0].file, &inputs->request.symmetric, error) ||
-           error_wrap(error, "%s", inputs->paths[0]);
+    struct job_request *request = &inputs->request;
+    const struct matrix_file *file = &inputs->matrices[0].file;
+    bool diagonal = false;
+    bool read =
+        !may_use_cholesky(request) || matrix_file_is_symmetric(file, &request->symmetric, error);
+    /* LU gives a diagonal's reciprocals correctly rounded; Cholesky's square roots would not. */
+    if (read && request->symmetric && request->method == METHOD_AUTO)
+        read = matrix_file_is_diagonal(file, &diagonal, error);
+    request->symmetric &= !diagonal;
+    return read || error_wrap(error, "%s", inputs->paths[0]);
 }
 
 void inputs_close(struct inputs *inputs)

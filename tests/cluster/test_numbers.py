@@ -310,3 +310,9 @@ def test_products_agree_with_blas(draw):
     square = draw.matrix(k, k)
     _, c = draw.submit_shifted("multiply", square, b)
     assert product_residual(draw.meant(square), b, c) < SMALL_ORDER_BOUND
+
+
+def test_inverse_of_a_diagonal_is_correctly_rounded(sandbox):
+    entries = np.array([2.0, 4, 3, 7])
+    sandbox.invctl("run", "invert", sandbox.save("a.npy", np.diag(entries)), "-o", "x.npy")
+    assert np.array_equal(sandbox.load("x.npy"), np.diag(1 / entries))
