@@ -28,7 +28,8 @@ static void show_text(const json_t *document, bool one_job, bool watch)
     bool live = watch && isatty(STDOUT_FILENO);
     struct terminal_size size = progress_terminal_size(STDOUT_FILENO);
     char *text = one_job ? status_job_text(document)
-                         : status_cluster_text(document, live ? size.rows - 1 : INT_MAX);
+                         : status_cluster_text(document, live ? size.rows - 1 : INT_MAX,
+                                               live ? size.columns - 1 : INT_MAX);
     if (live)
         redraw(text, size.columns);
     else

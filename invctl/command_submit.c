@@ -16,7 +16,7 @@ static bool check_usage(const struct options *options, struct error *error)
     if (options->timeline)
         return error_set(error, STATUS_BAD_INPUT,
                          "--timeline does not apply with --detach; use 'invctl timeline' later");
-    if (options->dtype != DTYPE_FLOAT64 || options->output_format)
+    if (options->dtype != DTYPE_UNSTATED || options->output_format)
         return error_set(error, STATUS_BAD_INPUT,
                          "--%s does not apply with --detach; give it to 'invctl fetch'",
                          options->output_format ? "output-format" : "dtype");

@@ -276,10 +276,17 @@ static bool check_agreement(const struct options *options, const struct matrix_i
                          "A is %" PRId64 " x %" PRId64 " and X is %" PRId64 " x %" PRId64
                          ", but verify needs two square matrices of one order",
                          one.rows, one.columns, other.rows, other.columns);
-    struct job_request product = {.operation = OPERATION_MULTIPLY, .shift = options->request.shift};
-    json_t *looks = formats_result_looks(&product, a->look, x->look, error);
-    bool agree = looks != NULL;
-    json_decref(looks);
+    /* X's rows go with A's columns and, transposed, X's columns with A's rows. */
+    bool agree = true;
+    for (int transposed = 0; transposed < 2 && agree; transposed++) {
+        struct job_request product = {.operation = OPERATION_MULTIPLY,
+                                      .shift = options->request.shift,
+                                      .transpose_a = transposed,
+                                      .transpose_b = transposed};
+        json_t *looks = formats_result_looks(&product, a->look, x->look, error);
+        agree = looks != NULL;
+        json_decref(looks);
+    }
     return agree;
 }
 

@@ -8,8 +8,11 @@
 bool options_parse(struct options *options, struct command_line *line, int argc, char **argv,
                    struct error *error)
 {
-    *options = (struct options){
-        .timeout = -1, .request.scale = 1, .header_rows = {-1, -1}, .label_columns = {-1, -1}};
+    *options = (struct options){.timeout = -1,
+                                .request.scale = 1,
+                                .dtype = DTYPE_UNSTATED,
+                                .header_rows = {-1, -1},
+                                .label_columns = {-1, -1}};
     return command_line_parse(line, argc, argv, option_table, options, error);
 }
 
@@ -62,6 +65,7 @@ struct output_options options_for_output(const struct options *options)
     return (struct output_options){
         .format = options->output_format,
         .float32 = options->dtype == DTYPE_FLOAT32,
+        .float64 = options->dtype == DTYPE_FLOAT64,
         .threads = options_threads(options),
     };
 }

@@ -35,6 +35,7 @@ enum status_format {
 };
 
 enum dtype {
+    DTYPE_UNSTATED = -1,
     DTYPE_FLOAT64,
     DTYPE_FLOAT32
 };

@@ -64,6 +64,9 @@ static bool prepare_page(struct outputs *outputs, struct error *error)
         options_same_file(options->timeline, options->output))
         return error_set(error, STATUS_BAD_INPUT,
                          "--timeline and -o name one file; choose another for the page");
+    if (options->json && strcmp(options->timeline, "-") == 0)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "--json and '--timeline -' both need stdout; write the page to a file");
     return options_protect_inputs(options, options->timeline, error) &&
            (outputs->page = timeline_page_open(options->timeline, error));
 }

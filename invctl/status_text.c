@@ -16,7 +16,9 @@ enum {
     EVENTS_SHOWN = 10,
     EVENTS_KEPT_IF_CRAMPED = 3,
     /* The headline, and for each section a blank line, a heading and perhaps "... more". */
-    FRAME_LINES = 9
+    FRAME_LINES = 9,
+    /* A worker's full line, without its name and its BLAS kernel. */
+    WORKER_FIGURES_WIDTH = 92
 };
 
 /* The width of the column that holds `key`, which is no less than its heading's. */
@@ -77,7 +79,24 @@ static int compare_names(const void *first, const void *second)
                       document_text(*(const json_t *const *)second, "name"));
 }
 
-static void print_workers(FILE *stream, const json_t *workers, int64_t shown)
+static void print_worker(FILE *stream, const json_t *worker, int width, bool wide)
+{
+    double load = 100 * document_number(worker, "load");
+    struct short_text used = size_at(worker, "memory_used_bytes");
+    fprintf(stream, "%-*s  %-8s ", width, document_text(worker, "name"),
+            document_text(worker, "standing"));
+    if (wide)
+        fprintf(stream, "%7" PRId64 " %4.0f%% %8.0f  %9s / %-9s %9s",
+                document_integer(worker, "threads"), load, document_number(worker, "gflops"),
+                used.text, size_at(worker, "memory_bytes").text,
+                size_at(worker, "disk_used_bytes").text);
+    else
+        fprintf(stream, "%4.0f%% %9s", load, used.text);
+    fprintf(stream, " %9s/s %9s/s  %s\n", size_at(worker, "receive_rate").text,
+            size_at(worker, "send_rate").text, document_text(worker, "blas_kernel"));
+}
+
+static void print_workers(FILE *stream, const json_t *workers, int64_t shown, int columns)
 {
     size_t count = json_array_size(workers);
     const json_t **sorted = memory_allocate(count, sizeof *sorted);
@@ -85,18 +104,16 @@ static void print_workers(FILE *stream, const json_t *workers, int64_t shown)
         sorted[i] = json_array_get(workers, i);
     qsort(sorted, count, sizeof *sorted, compare_names);
     int width = column_width(workers, "name", "WORKER");
-    fprintf(stream, "\n%-*s  %-8s %7s %5s %8s  %-21s %9s %11s %11s  BLAS\n", width, "WORKER",
-            "STATE", "THREADS", "LOAD", "GFLOP/S", "MEMORY", "DISK", "IN", "OUT");
-    for (int64_t i = 0; i < shown; i++) {
-        const json_t *worker = sorted[i];
-        fprintf(stream, "%-*s  %-8s %7" PRId64 " %4.0f%% %8.0f  %9s / %-9s %9s %9s/s %9s/s  %s\n",
-                width, document_text(worker, "name"), document_text(worker, "standing"),
-                document_integer(worker, "threads"), 100 * document_number(worker, "load"),
-                document_number(worker, "gflops"), size_at(worker, "memory_used_bytes").text,
-                size_at(worker, "memory_bytes").text, size_at(worker, "disk_used_bytes").text,
-                size_at(worker, "receive_rate").text, size_at(worker, "send_rate").text,
-                document_text(worker, "blas_kernel"));
-    }
+    bool wide =
+        width + WORKER_FIGURES_WIDTH + column_width(workers, "blas_kernel", "BLAS") <= columns;
+    fprintf(stream, "\n%-*s  %-8s ", width, "WORKER", "STATE");
+    if (wide)
+        fprintf(stream, "%7s %5s %8s  %-21s %9s", "THREADS", "LOAD", "GFLOP/S", "MEMORY", "DISK");
+    else
+        fprintf(stream, "%5s %9s", "LOAD", "MEMORY");
+    fprintf(stream, " %11s %11s  BLAS\n", "IN", "OUT");
+    for (int64_t i = 0; i < shown; i++)
+        print_worker(stream, sorted[i], width, wide);
     if (shown < (int64_t)count)
         fprintf(stream, "... and %" PRId64 " more\n", (int64_t)count - shown);
     free(sorted);
@@ -145,7 +162,7 @@ static FILE *open_text(struct text_stream *result)
     return stream;
 }
 
-char *status_cluster_text(const json_t *status, int lines)
+char *status_cluster_text(const json_t *status, int lines, int columns)
 {
     struct text_stream result;
     FILE *stream = open_text(&result);
@@ -170,7 +187,7 @@ char *status_cluster_text(const json_t *status, int lines)
     if (job_count > 0)
         print_jobs(stream, jobs, job_count);
     if (worker_count > 0)
-        print_workers(stream, workers, worker_count);
+        print_workers(stream, workers, worker_count, columns);
     else
         fputs("\nno workers are connected; start invgrid-worker on each server\n", stream);
     if (event_count > 0)

@@ -5,8 +5,9 @@
 #include <stdio.h>
 
 /* Tables of jobs and workers, and recent events. To stay within `lines`, it leaves out old events,
- * then ended jobs, then workers. The caller frees the text of this and the next. */
-char *status_cluster_text(const json_t *status, int lines);
+ * then ended jobs, then workers. Within few `columns`, it says less of each worker. The caller
+ * frees the text of this and the next. */
+char *status_cluster_text(const json_t *status, int lines, int columns);
 char *status_job_text(const json_t *report);
 
 /* In Prometheus's text exposition format. */

@@ -25,16 +25,31 @@ static bool cannot_write(const char *path, struct error *error)
     return error_wrap(error, "cannot write %s", path);
 }
 
-struct timeline_page *timeline_page_open(const char *path, struct error *error)
+static bool is_stdout(const char *path)
+{
+    return strcmp(path, "-") == 0;
+}
+
+/* The extension keeps a slip like "-o A.npy" from replacing a matrix. */
+static bool check_name(const char *path, struct error *error)
 {
     struct stat status;
-    if (strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
-        error_format(error, STATUS_BAD_INPUT, "%s is no file; name one like job.html", path);
+    const char *dot = strrchr(path, '.');
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_set(error, STATUS_BAD_INPUT, "%s is no file; name one like job.html", path);
+    return (dot != NULL && strcasecmp(dot, ".html") == 0) ||
+           error_set(error, STATUS_BAD_INPUT, "%s is no name for a page; end it with .html", path);
+}
+
+struct timeline_page *timeline_page_open(const char *path, struct error *error)
+{
+    if (!is_stdout(path) && !check_name(path, error))
         return NULL;
-    }
     struct timeline_page *page = memory_allocate(1, sizeof *page);
     page->path = path;
-    if (draft_locate(&page->draft, path, error) && draft_create(&page->draft, error))
+    page->draft.descriptor = -1;
+    if (is_stdout(path) ||
+        (draft_locate(&page->draft, path, error) && draft_create(&page->draft, error)))
         return page;
     cannot_write(path, error);
     timeline_page_close(page);
@@ -67,7 +82,7 @@ static bool on_tasks(void *owner, enum client_frame type, const union client_mes
 static bool write_page(struct timeline_page *page, json_t *overview,
                        const struct timeline_spans *spans, struct error *error)
 {
-    FILE *stream = fdopen(dup(page->draft.descriptor), "w");
+    FILE *stream = fdopen(dup(is_stdout(page->path) ? STDOUT_FILENO : page->draft.descriptor), "w");
     if (stream) {
         timeline_html_write(stream, overview, spans);
         bool written = !ferror(stream);
@@ -98,7 +113,8 @@ bool timeline_page_draw(struct timeline_page *page, struct session *session, uin
 
 bool timeline_page_publish(struct timeline_page *page, struct error *error)
 {
-    return draft_publish(&page->draft, error) || cannot_write(page->path, error);
+    return is_stdout(page->path) || draft_publish(&page->draft, error) ||
+           cannot_write(page->path, error);
 }
 
 void timeline_page_close(struct timeline_page *page)

@@ -5,7 +5,8 @@
 
 struct timeline_page;
 
-/* Prepares a nameless file beside `path`. Returns NULL on failure. */
+/* Prepares a nameless file beside `path`, which ends in .html; "-" is stdout. Returns NULL on
+ * failure. */
 struct timeline_page *timeline_page_open(const char *path, struct error *error);
 
 /* Asks for the job's tasks and writes the page. */

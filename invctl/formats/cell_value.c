@@ -140,6 +140,35 @@ static struct cell without_spaces(struct cell cell)
     }
 }
 
+static bool skip_ornament(struct spelling *spelling)
+{
+    static const char *const signs[] = {"\xe2\x82\xac", "\xc2\xa3", "\xc2\xa5",     "\xe2\x82\xb9",
+                                        "\xe2\x80\xb0", MINUS_SIGN, NO_BREAK_SPACE, NARROW_SPACE};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (skip(spelling, signs[i]))
+            return true;
+    /* The last three are the euro, pound and yen of Windows-1252. */
+    return skip_one_of(spelling, "%$()[]<>*+- \x80\xa3\xa5");
+}
+
+/* A number amid signs of currency, per cent, brackets and the like. */
+static bool is_adorned(struct cell cell)
+{
+    struct spelling rest = {cell.text, cell.text + cell.length, NULL};
+    while (skip_ornament(&rest))
+        continue;
+    struct cell core = {rest.next, 0, false};
+    while (skip_one_of(&rest, "0123456789.,' "))
+        continue;
+    core.length = rest.next - core.text;
+    core = without_spaces(core);
+    while (skip_ornament(&rest))
+        continue;
+    struct cell_value value;
+    return rest.next == rest.end &&
+           (spell_number(core, '.', &value) || spell_number(core, ',', &value));
+}
+
 struct cell_value cell_value_of(struct cell cell, char decimal_mark)
 {
     cell = without_spaces(cell);
@@ -150,7 +179,8 @@ struct cell_value cell_value_of(struct cell cell, char decimal_mark)
         return isfinite(value.number) ? value : (struct cell_value){.kind = CELL_MISSING};
     if (spell_number(cell, '.', &value) || spell_number(cell, ',', &value))
         return (struct cell_value){.kind = CELL_GROUPED};
-    return (struct cell_value){.kind = means_missing(cell) ? CELL_MISSING : CELL_TEXT};
+    return (struct cell_value){.kind = means_missing(cell) ? CELL_MISSING : CELL_TEXT,
+                               .adorned = is_adorned(cell)};
 }
 
 void cell_explain(struct cell cell, enum cell_kind kind, struct error *error)

@@ -18,6 +18,7 @@ struct cell_value {
     char mark;      /* '.' or ',', or 0 if it has none */
     bool doubtful;  /* like 1,234: the mark may as well separate thousands */
     bool integer;   /* written with neither mark nor exponent */
+    bool adorned;   /* text like 5%, $5 or (1.5) */
     int digits;     /* significant ones */
     int last_place; /* the power of ten of the last digit */
 };

@@ -18,7 +18,7 @@ struct format {
     const char *name;
     enum format_family family;
     char separator; /* of a table, unless the input had another */
-    bool float32;   /* whatever --dtype says */
+    bool float32;   /* it can hold nothing else */
 };
 
 struct format_choice {

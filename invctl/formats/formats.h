@@ -49,8 +49,8 @@ json_t *formats_result_looks(const struct job_request *request, const json_t *fi
                              const json_t *second, struct error *error);
 
 struct output_options {
-    const char *format; /* NULL: by the extension */
-    bool float32;
+    const char *format;    /* NULL: by the extension */
+    bool float32, float64; /* neither, if no type is asked for */
     int threads;
 };
 

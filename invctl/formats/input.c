@@ -131,6 +131,19 @@ static void note_totals(const struct matrix_input *input, const char *key, const
                 excerpt_of(label, strcspn(label, "\n")).text);
 }
 
+static bool check_stated_shape(const struct reading *reading, struct error *error)
+{
+    const struct input_options *options = reading->options;
+    struct matrix_layout layout = reading->input->file.layout;
+    return options->rows == 0 ||
+           (options->rows == layout.rows && options->columns == layout.columns) ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "it is %" PRId64 " x %" PRId64
+                     ", not as --shape says; only raw binary needs that option, and it takes a "
+                     "shape for each input",
+                     layout.rows, layout.columns);
+}
+
 bool matrix_input_open_into(struct matrix_input *input, const char *path,
                             const struct input_options *options, const struct matrix_file *spool,
                             struct error *error)
@@ -138,8 +151,9 @@ bool matrix_input_open_into(struct matrix_input *input, const char *path,
     *input = (struct matrix_input){.file.descriptor = -1, .look = json_object()};
     struct reading reading = {
         .source.descriptor = -1, .options = options, .spool = spool, .input = input};
-    bool done =
-        open_source(&reading, path, error) && readers[reading.format->family](&reading, error);
+    bool done = open_source(&reading, path, error) &&
+                readers[reading.format->family](&reading, error) &&
+                check_stated_shape(&reading, error);
     source_close(&reading.source);
     if (done) {
         note_totals(input, LOOK_ROWS, "row");

@@ -62,6 +62,14 @@ static bool choose_format(struct matrix_output *output, const char *name, struct
     return true;
 }
 
+static bool check_type(const struct matrix_output *output, const struct output_options *options,
+                       struct error *error)
+{
+    return !(options->float64 && output->writing.choice.format->float32) ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "its format holds float32; use .f64, or leave out --dtype float64");
+}
+
 static bool locate(struct matrix_output *output, struct error *error)
 {
     const char *path = output->path;
@@ -86,6 +94,7 @@ static struct matrix_output *start(const char *path, const struct output_options
     output->path = memory_copy_text(path);
     output->draft.descriptor = output->spool = -1;
     if (!locate(output, error) || !choose_format(output, options->format, error) ||
+        !check_type(output, options, error) ||
         (!output->stream && !draft_create(&output->draft, error))) {
         failed(output, error);
         matrix_output_close(output);

@@ -2,8 +2,9 @@
  * then agree with them cell for cell:
  *
  *     table_head.c    the separator, and a summary of each row of the head
+ *     table_remark.c  a header that looks like a comment
  *     table_layout.c  which rows are titles or headers, and which columns are labels
- *     table_doubts.c  numbers that may be labels
+ *     table_doubts.c  numbers that may be labels, and labels that may be numbers
  *     table_labels.c  the labels themselves
  *     table_read.c    the body, on all threads */
 #pragma once
@@ -24,6 +25,7 @@ struct table {
     int64_t model_line; /* the row that set the width */
     /* What to say if the matrix proves not to be square. Any of these may be NULL. */
     const char *doubt, *doubt_if_row_extra, *doubt_if_column_extra;
+    const char *doubt_if_square; /* for the few signs that outweigh a square shape */
 };
 
 /* Counts start after the margin. */
@@ -67,10 +69,27 @@ struct cell_value table_head_next(const struct table_head *head, struct record *
 /* A line that begins with '#' or '%', unless that is a label or the likes of #DIV/0!. */
 bool table_is_comment(const struct table *table, struct record record);
 
+/* The last comment above the head's first row. Its `next` is NULL if there is none. */
+struct record table_head_remark_above(const struct table_head *head, char separator);
+
+/* Puts the record before the head's first row. */
+void table_head_prepend(struct table_head *head, struct record record);
+
+/* Makes rows of the comments that are headers, like #id,a,b. */
+void table_adopt_remarks(struct table_head *head, const struct table *table);
+
+/* Says on stderr if a comment that was skipped has a word for each column. */
+void table_note_remark(const struct table_head *head, const struct table *table);
+
 bool table_layout_find(struct table_head *head, struct table *table,
                        const struct input_options *options, struct error *error);
 void table_note_doubts(const struct table_head *head, struct table *table,
                        const struct input_options *options);
+
+/* Refuses labels that look like entries, and a first row that may be R's short header. `corner`
+ * is how many columns the header shows to be labels. */
+bool table_check_doubts(const struct table_head *head, const struct table *table,
+                        const struct input_options *options, int64_t corner, struct error *error);
 
 /* Appends the record's next `count` cells as encoded labels. */
 void table_labels_take(struct record *record, int64_t count, struct bytes *encoded);

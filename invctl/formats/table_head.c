@@ -202,3 +202,21 @@ void table_head_survey(struct table_head *head, struct table *table)
         summarize(head, &head->rows[i]);
     }
 }
+
+struct record table_head_remark_above(const struct table_head *head, char separator)
+{
+    struct records records = head_records(head, separator);
+    struct record above = {0};
+    for (struct record record;
+         head->count > 0 && records_next(&records, &record) && record.next < head->rows[0].start;)
+        above = record;
+    return above;
+}
+
+void table_head_prepend(struct table_head *head, struct record record)
+{
+    head->count = (int)smaller(head->count + 1, TABLE_HEAD_ROWS);
+    memmove(&head->rows[1], &head->rows[0], (head->count - 1) * sizeof *head->rows);
+    head->rows[0] = (struct table_row){.start = record.next, .record = record};
+    summarize(head, &head->rows[0]);
+}

@@ -89,7 +89,10 @@ static bool is_numeric_frame(const struct table_head *head, int row)
     struct census across = census_along(head, row, head->rows[row].blanks);
     struct census beside = census_down(head, row + 1, 0);
     bool quoted_corner = *head->rows[row].record.next == '"' && head->quotes_mean_text;
-    return across.texts > 0 || quoted_corner ||
+    /* With a symmetric interior, this may be a symmetric matrix that lacks its first entry. */
+    bool coded =
+        across.repeats == 0 && census_mirrors(head, row) && !census_interior(head, row).symmetric;
+    return across.texts > 0 || quoted_corner || coded ||
            (census_all_integers(across) && census_all_integers(beside) &&
             ((across.first == 0 && census_counts_up(across)) ||
              (beside.cells > 1 && census_counts_up(beside)) ||
@@ -181,15 +184,18 @@ static bool take_short_header(const struct finder *finder, int index)
         (finder->options->header_rows >= 0 && !stated))
         return false;
     struct census census = census_along(head, index, 0);
-    bool of_labels = stated || census.numbers == 0 || (census.texts == 0 && census_ascends(census));
+    bool mirrored = lacking == 1 && census.repeats == 0 && census_mirrors_from(head, index, 0);
+    bool of_labels =
+        stated || mirrored || census.numbers == 0 || (census.texts == 0 && census_ascends(census));
     if (!of_labels || (table->labels > 0 && lacking != table->labels))
         return false;
     if (table->labels == 0) {
         if (lacking > 1 || finder->options->label_columns == 0 ||
-            !(stated || (filled > 1 && census_counts_up(census_down(head, index + 1, 0)))))
+            !(stated || mirrored ||
+              (filled > 1 && census_counts_up(census_down(head, index + 1, 0)))))
             return false;
         table->labels = 1;
-        if (!stated)
+        if (!stated && !mirrored)
             table->doubt = "its first row is one cell short, as a header or a title may be; give "
                            "--header-rows 1 --label-columns 1, or --label-columns 0";
     }
@@ -249,7 +255,8 @@ bool table_layout_find(struct table_head *head, struct table *table,
                        const struct input_options *options, struct error *error)
 {
     struct finder finder = {head, table, options, 0};
-    table->doubt = table->doubt_if_row_extra = table->doubt_if_column_extra = NULL;
+    table->doubt = table->doubt_if_row_extra = table->doubt_if_column_extra =
+        table->doubt_if_square = NULL;
     if (!find_width(&finder, error))
         return false;
     table->labels =
@@ -268,5 +275,9 @@ bool table_layout_find(struct table_head *head, struct table *table,
                          "check that its cells are plain numbers, or save it as .npy",
                          LOOK_LEVEL_LIMIT, TABLE_COLUMN_LIMIT);
     table_note_doubts(head, table, options);
-    return check_labels(&finder, error);
+    int64_t corner = head->short_header   ? table->labels
+                     : head->headers == 0 ? 0
+                                          : larger(corner_width(head, head->header),
+                                                   census_mirrors(head, head->header));
+    return table_check_doubts(head, table, options, corner, error) && check_labels(&finder, error);
 }

@@ -32,6 +32,7 @@ struct findings {
     struct fineness fineness;
     int64_t bad_column; /* from 1, in the row after `rows` and on line `lines`; or 0 */
     struct error problem;
+    struct record bad_record; /* in the piece's input */
 };
 
 struct body {
@@ -119,6 +120,33 @@ static int64_t read_row(const struct body *body, struct record record, struct pi
     return cells_are_empty(&record, INT64_MAX, findings) ? 0 : table->columns + 1;
 }
 
+/* An empty corner, and a line of text such as a footnote, are more than one bad cell. */
+static bool explain_row(const struct body *body, struct record record, bool first,
+                        struct error *problem)
+{
+    const struct table *table = &body->table;
+    struct cell lead, cell;
+    record_skip_cells(&record, table->margin);
+    record_next_cell(&record, &lead);
+    bool alone = true;
+    while (alone && record_next_cell(&record, &cell))
+        alone = cell.length == 0;
+    if (first && !look_has_labels(body->reading->input->look) && lead.length == 0 &&
+        table->labels == 0 && !alone)
+        error_format(problem, STATUS_BAD_INPUT,
+                     "empty, like a corner; if the first row and column are labels, give "
+                     "--header-rows 1 --label-columns 1, or else fill it in");
+    else if (!first && alone && table->labels + table->columns > 1 &&
+             cell_value_of(lead, table->decimal_mark).kind == CELL_TEXT)
+        error_format(problem, STATUS_BAD_INPUT,
+                     "no number: the line has only '%s'; put # before it if it is a remark, or "
+                     "else complete the row",
+                     excerpt_of(lead.text, lead.length).text);
+    else
+        return false;
+    return true;
+}
+
 static bool take_rows(void *context, struct piece *piece, struct error *error)
 {
     struct body *body = context;
@@ -138,6 +166,7 @@ static bool read_rows(void *context, struct piece *piece, struct error *error)
         findings->bad_column = read_row(body, record, piece);
         if (findings->bad_column > 0) {
             findings->lines = record.line;
+            findings->bad_record = record;
             return true;
         }
         findings->rows++;
@@ -150,10 +179,12 @@ static bool refuse_cell(const struct body *body, const struct findings *findings
                         struct error *error)
 {
     int64_t row = body->total.rows + findings->rows + 1;
+    struct error problem = findings->problem;
+    bool explained = explain_row(body, findings->bad_record, row == 1, &problem);
     return error_set(
         error, STATUS_BAD_INPUT, "line %" PRId64 ": row %" PRId64 ", column %" PRId64 " is %s%s",
-        body->total.lines + findings->lines, row, findings->bad_column, findings->problem.message,
-        row == 1 || findings->bad_column == 1
+        body->total.lines + findings->lines, row, findings->bad_column, problem.message,
+        !explained && (row == 1 || findings->bad_column == 1)
             ? " (if the layout is misread, give --header-rows N, --label-columns N or "
               "--delimiter C)"
             : "");
@@ -222,7 +253,7 @@ static bool conclude(struct body *body, struct error *error)
     const struct table *table = &body->table;
     struct matrix_input *input = body->reading->input;
     int64_t rows = body->total.rows, columns = table->columns;
-    const char *doubt = rows == columns       ? NULL
+    const char *doubt = rows == columns       ? table->doubt_if_square
                         : table->doubt        ? table->doubt
                         : rows == columns + 1 ? table->doubt_if_row_extra
                         : columns == rows + 1 ? table->doubt_if_column_extra
@@ -243,6 +274,8 @@ static bool conclude(struct body *body, struct error *error)
 static bool find_layout(struct table_head *head, struct body *body, struct error *error)
 {
     table_head_survey(head, &body->table);
+    if (body->reading->options->header_rows != 0)
+        table_adopt_remarks(head, &body->table);
     return table_layout_find(head, &body->table, body->reading->options, error);
 }
 
@@ -259,6 +292,8 @@ static bool read_head(struct body *body, struct error *error)
     done = done &&
            table_labels_of_head(&head, &body->table, reading->input->look, &body->row_names, error);
     if (done) {
+        if (reading->options->header_rows < 0)
+            table_note_remark(&head, &body->table);
         const struct table_row *first = &head.rows[head.body];
         body->total.lines = first->record.line - 1;
         source_unread(&reading->source, &head.text,

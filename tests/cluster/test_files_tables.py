@@ -87,6 +87,9 @@ SPELLINGS = {
     "R write.table": labelled(['"V1","V2","V3"'], '"1"', '"2"', '"3"', separator=" "),
     "R write.table unquoted": labelled(["V1,V2,V3"], 1, 2, 3, separator=" "),
     "R write.table numeric names": labelled(['"4","5","9"'], '"4"', '"5"', '"9"', separator="\t"),
+    "R write.table unquoted codes": labelled(["30,11,21"], 30, 11, 21, separator=" "),
+    "R write.table unquoted mixed codes": labelled(["11A,30,7"], "11A", 30, 7, separator=" "),
+    "decimal codes": frame(["1.1", "1.2", "2.1"]).to_csv(),
     "R write.csv2": labelled(['"","a","b","c"'], *"abc", separator=";").replace(".", ","),
     "MATLAB save -ascii": saved(fmt="%16.7e", delimiter=""),
     "MATLAB save -tabs": saved(fmt="%16.7e", delimiter="\t", newline="\t\n"),
@@ -126,6 +129,54 @@ def test_numbers_that_resemble_labels_stay_numbers(sandbox, rows):
     assert numbers(sandbox, text).tolist() == rows
 
 
+STEPS = np.arange(5.0)
+POINTS = np.array([[0, 0], [3, 4], [0, 2], [7, 0]])
+SYMMETRIC = {
+    "min": np.minimum.outer(STEPS + 1, STEPS + 1),
+    "Toeplitz": abs(STEPS - STEPS[:, None]),
+    "distance": np.linalg.norm(POINTS - POINTS[:, None], axis=2),
+    "Hilbert": 1 / (STEPS + STEPS[:, None] + 1),
+    "kriging": np.array([[0, 1, 1], [1, 0.5, 0.25], [1, 0.25, 0.5]]),
+}
+
+
+@pytest.mark.parametrize("name", SYMMETRIC)
+def test_equal_edges_of_a_symmetric_matrix_stay_numbers(sandbox, name):
+    text = pd.DataFrame(SYMMETRIC[name]).to_csv(header=False, index=False, float_format="%.17g")
+    assert np.array_equal(numbers(sandbox, text), SYMMETRIC[name])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#id\ta\tb\nx\t1.0\t2.0\ny\t3.0\t4.0\n",
+        "# id,a,b\na,1.0,2.0\nb,3.0,4.0\n",
+        "#id,7,5\n7,1.0,2.0\n5,3.0,4.0\n",
+        ",5%,(2)\n5%,1.0,2.0\n(2),3.0,4.0\n",
+    ],
+)
+def test_labels_that_resemble_comments_or_entries_are_kept(sandbox, text):
+    for options in [(), ("--header-rows", 1)]:
+        assert rewritten(sandbox, "# remark\n" + text, *options).decode().replace('"', "") == text
+
+
+def test_a_comment_that_may_be_a_header_is_pointed_out(sandbox):
+    for text in [saved(header="a b c"), labelled(["# id,x,y,z"], *"abc")]:
+        assert "line 1 is skipped as a comment" in convert(sandbox, text, "b.csv").stderr
+    assert convert(sandbox, saved(header="by hand"), "b.csv").stderr == ""
+    assert rewritten(sandbox, "#a,b\n1,2\n", "--header-rows", 0) == b"1.0,2.0\n"
+
+
+def test_options_that_contradict_a_file_are_refused(sandbox):
+    assert "3 x 3, not as" in convert(sandbox, PLAIN, "a.npy", "--shape", "9x1", code=2).stderr
+    assert "float32" in convert(sandbox, PLAIN, "a.f32", "--dtype", "float64", code=2).stderr
+    convert(sandbox, PLAIN, "a.f32", "--shape", "3x3")
+
+
+def test_only_quotes_keep_the_blanks_around_a_label(sandbox):
+    assert rewritten(sandbox, ', a ," b "\nx,1,2\n') == b',a," b "\nx,1.0,2.0\n'
+
+
 TWO_BY_TWO = [[0.5, 1.5], [2.5, 3.5]]
 HALVES = pd.DataFrame(np.arange(12).reshape(6, 2) + 0.5, columns=["x", "y"])
 BY_ID = HALVES.set_axis(pd.Index([907, 112, 530, 48, 771, 265], name="id"))
@@ -142,9 +193,22 @@ AMBIGUOUS = [
     ("0,0.5,1.5\n1,2.5,3.5\n", "--label-columns 1", TWO_BY_TWO),
     ("id,y\n11,0.5\n12,1.5\n20,2\n", "--label-columns 1", [[0.5], [1.5], [2]]),
     ("sector,0\na,0.5\nb,1.5\n", "--header-rows 1", [[0.5], [1.5]]),
-    (",0.1,0.2\n0.1,0.5,1.5\n0.2,2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
+    (",0.1,0.2\n0.1,0.5,1.5\n0.2,1.5,3.5\n", "--header-rows 1", [[0.5, 1.5], [1.5, 3.5]]),
     ("0.1,x,0.5,1.5\n0.2,y,2.5,3.5\n", "--label-columns 2", TWO_BY_TWO),
     (",,a\nx,0.1,0.5\ny,0.2,2.5\n", "--label-columns 2", [[0.5], [2.5]]),
+    (",a,b\na,5%,2\nb,3%,4\n", "--label-columns 2", [[2], [4]]),
+    ('a,"$1,200",2\nb,3 \u20ac,4\n', "--label-columns 2", [[2], [4]]),
+    (",a,b\nx,(1.5),(2)\ny,1,2\n", "--header-rows 2", [[1, 2]]),
+    ("5%,10%\n0.5,1.5\n2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
+    ("sector,2019,2020\na,5,3\nb,2,9\n", "--header-rows 1", [[5, 3], [2, 9]]),
+    ("sector,2020,2019\na,5,3\n", "--header-rows 1", [[5, 3]]),
+    ("sector,11,21\na,5,3\nb,2,9\nc,1,1\n", "--header-rows 1", [[5, 3], [2, 9], [1, 1]]),
+    (pd.Series([0.5, 1.0]).to_csv(index=False), "--header-rows 1", [[0.5], [1]]),
+    ("0\n0.5\n", "--header-rows 0", [[0], [0.5]]),
+    ("0,21,11\n21,.5,1.5\n11,2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
+    ("0 1.0e0 2.0e0\n1.0e0 .5 1.5\n2.0e0 2.5 3.5\n", "--header-rows 1", TWO_BY_TWO),
+    ("0,1,2\n1,.5,3\n2,3,4\n", "--header-rows 0", [[0, 1, 2], [1, 0.5, 3], [2, 3, 4]]),
+    ("30 11\n7 0.5 1.5\n5 2.5 3.5\n", "--header-rows 1", TWO_BY_TWO),
     ("0.5:1.5\n2.5:3.5\n", "--delimiter :", TWO_BY_TWO),
     ("1,234;2\n3;4\n", "--decimal comma", [[1.234, 2], [3, 4]]),
     ("1,234;2\n3;4\n", "--decimal point", [[1234, 2], [3, 4]]),
@@ -181,13 +245,17 @@ def test_a_bad_cell_is_named_wherever_it_is(sandbox, bad):
         ("1,2\n" * 70 + "1,2,3\n", "line 71: row 71, column 3 is '3'"),
         ("a,b,c\n1,2,\n3,4,\n", "row 1, column 3 is empty"),
         (",a,b\nx,,\ny,1,2\n", "row 1, column 1 is empty"),
+        (",a,b\nx,1,2\ny,3,4\nSource: ONS,,\n", "only 'Source: ONS'; put # before it"),
+        ("1,2\n3,4\nSource: ONS\n", "only 'Source: ONS'; put # before it"),
+        (",1.1,1.2\n7.1,1,2\n7.2,3,4\n", "like a corner"),
+        ("30 11\n7 0.5 1.5\n5 2.5 3.5\n", "line 1 is one cell short"),
         ('v\n1.5\n""\n2.5\n', "row 2, column 1 is empty"),
         ("# only a comment\n", "no rows"),
         ("1,2\n3,\x1b[2J\n", "'?[2J'"),
         (PLAIN.encode("utf-16"), "iconv"),
         (bytes(range(64)), "--shape"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_broken_table_is_refused(sandbox, text, cause):
     assert cause in convert(sandbox, text, "a.npy", code=2).stderr

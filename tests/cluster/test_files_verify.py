@@ -117,3 +117,15 @@ def test_inputs_that_cannot_be_compared_are_refused(sandbox):
     assert "x.npy: row 2, column 1 is NaN" in sandbox.refusal("verify", a, x)
     pd.DataFrame(np.eye(2), list("ab"), list("cd")).to_csv(sandbox / "a.csv")
     assert "labels do not agree" in sandbox.refusal("verify", "a.csv", "a.csv")
+
+
+def test_both_edges_of_the_inverse_must_carry_the_right_labels(sandbox):
+    def verify(a, x, code):
+        (sandbox / "a.csv").write_text(a)
+        (sandbox / "x.csv").write_text(x)
+        return sandbox.invctl("verify", "a.csv", "x.csv", code=code).stderr
+
+    a = ",c,d\na,1,0\nb,0,1\n"
+    verify(a, ",a,b\nc,1,0\nd,0,1\n", 0)
+    for x in [",b,a\nc,1,0\nd,0,1\n", ",c,d\nc,1,0\nd,0,1\n", "c,d\n1,0\n0,1\n"]:
+        assert "labels do not agree" in verify(a, x, 2)

@@ -67,6 +67,22 @@ def test_watch_fits_a_small_terminal_and_keeps_the_running_job(cluster):
     assert "current" in screen
 
 
+def test_watch_shows_traffic_and_blas_at_80_columns(cluster):
+    cluster.add_workers(1)
+    kernel = json.loads(cluster.invctl("status", "--json").stdout)["workers"][0]["blas_kernel"]
+    with Terminal(cluster, "status", "--watch", columns=80) as terminal:
+        screen = terminal.expect("\x1b[J")
+    assert "OUT  BLAS" in screen
+    assert f"/s  {kernel}\x1b[K" in screen
+
+
+def test_a_timeline_goes_to_a_page_or_stdout_and_never_over_a_matrix(cluster):
+    job = cluster.detach("invert", cluster.save("a.npy", A))
+    assert ".html" in cluster.refusal("timeline", job, "-o", "a.npy")
+    assert (cluster.load("a.npy") == A).all()
+    assert "<script" in cluster.invctl("timeline", job, "-o", "-").stdout
+
+
 def test_interrupt_leaves_the_job_running_and_says_how_to_go_on(cluster):
     with Terminal(cluster, "submit", "invert", cluster.save("a.npy", A), "-o", "x.npy") as terminal:
         terminal.expect("]   0%  waiting for a worker")
