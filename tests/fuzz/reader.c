@@ -108,7 +108,9 @@ static void write_and_read_back(const struct matrix_input *input)
     options.delimiter = is_evident(input->look, separator) ? 0 : separator;
     bool accepted = read_file(writing.descriptor, &options, &again, &error);
     /* A refusal is no fault if the options that it names then settle the layout. */
-    if (!accepted && strstr(error.message, "--delimiter") != NULL) {
+    if (!accepted &&
+        (strstr(error.message, "--delimiter") || strstr(error.message, "--header-rows") ||
+         strstr(error.message, "--label-columns"))) {
         options.delimiter = separator;
         options.header_rows = look_axis(input->look, LOOK_COLUMNS).levels;
         options.label_columns = look_axis(input->look, LOOK_ROWS).levels;
