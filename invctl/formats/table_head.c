@@ -51,8 +51,11 @@ static int64_t score_separator(const struct table_head *head, char separator)
             continue;
         int64_t cells = 0, run = 0;
         for (struct cell cell; record_next_cell(&record, &cell); cells++) {
-            enum cell_kind kind = cell_value_of(cell, head->decimal_mark).kind;
-            run = kind == CELL_TEXT ? 0 : run + (kind != CELL_EMPTY);
+            struct cell_value value = cell_value_of(cell, head->decimal_mark);
+            /* Between blanks, the likes of 5% are as often part of a label. */
+            bool label =
+                value.kind == CELL_TEXT && (!value.adorned || separator == SEPARATOR_BLANKS);
+            run = label ? 0 : run + (value.kind != CELL_EMPTY);
         }
         score += cells > 1 ? run : 0;
         rows++;

@@ -250,12 +250,13 @@ def test_a_bad_cell_is_named_wherever_it_is(sandbox, bad):
         (",1.1,1.2\n7.1,1,2\n7.2,3,4\n", "like a corner"),
         ("30 11\n7 0.5 1.5\n5 2.5 3.5\n", "line 1 is one cell short"),
         ('v\n1.5\n""\n2.5\n', "row 2, column 1 is empty"),
+        (";a;b\na;5%;2%\nb;3%;4%\n", "line 2 has numbers with signs"),
         ("# only a comment\n", "no rows"),
         ("1,2\n3,\x1b[2J\n", "'?[2J'"),
         (PLAIN.encode("utf-16"), "iconv"),
         (bytes(range(64)), "--shape"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_broken_table_is_refused(sandbox, text, cause):
     assert cause in convert(sandbox, text, "a.npy", code=2).stderr
