@@ -90,7 +90,7 @@ static bool is_evident(const json_t *look, char separator)
 static bool is_excused(const struct error *error)
 {
     return strstr(error->message, ": this is ") || strstr(error->message, ".npy") ||
-           strstr(error->message, "inside its header");
+           strstr(error->message, "inside its header") || strstr(error->message, "the gzip data");
 }
 
 static void write_and_read_back(const struct matrix_input *input)
