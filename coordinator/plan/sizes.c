@@ -47,6 +47,9 @@ int64_t sizes_block(const struct job_request *request, const struct recipe *reci
     bool heavy = request->operation == OPERATION_INVERT && recipe->method != METHOD_CHOLESKY;
     int64_t width = n / larger(heavy ? PANELS_OF_LU_INVERSE : PANELS_OF_OTHERS,
                                PANELS_PER_WORKER * cluster.workers);
+    /* Past its depth dgemm gains little, and each panel in hand is fresh memory to touch. */
+    if (recipe->method != METHOD_BLOCK_RECURSIVE && heavy)
+        width = smaller(width, larger(DEPTH, n / (2 * PANELS_OF_LU_INVERSE)));
     if (n <= 2 * NARROWEST_PANEL)
         width = n;
     if (recipe->method == METHOD_BLOCK_RECURSIVE) {
