@@ -1,12 +1,16 @@
 #include "common/symmetry.h"
 
+#include "common/machine.h"
 #include "common/memory.h"
+#include "common/threads.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum {
     GLANCE = 32, /* the corner that is tried first: nearly every other matrix shows itself there */
-    TILE = 1024,
+    TILE = 768,
+    MOST_THREADS = 4,
     PADDING = 8, /* keeps a column's entries in different cache sets */
     STRIP = 8
 };
@@ -23,33 +27,57 @@ static bool mirrors(const double *tile, const double *image, struct shape shape,
     return !differs;
 }
 
-/* Looks at the leading square of order n. */
+/* Of the leading square of order n. Threads take its bands of tiles in turn, the longest first. */
+struct comparison {
+    const struct matrix_file *file;
+    int64_t n;
+    _Atomic int64_t bands_taken;
+    _Atomic bool differs, failed;
+    struct error error; /* of the first thread to fail */
+};
+
+static void *compare_bands(void *context)
+{
+    struct comparison *comparison = context;
+    const struct matrix_file *file = comparison->file;
+    int64_t n = comparison->n, order = smaller(n, TILE), stride = order + PADDING;
+    double *tile = memory_allocate(2 * order * stride, sizeof *tile);
+    double *image = tile + order * stride;
+    for (int64_t i; !comparison->differs && (i = order * comparison->bands_taken++) < n;)
+        for (int64_t j = i; j < n && !comparison->differs; j += order) {
+            struct rectangle area = {i, j, smaller(order, n - i), smaller(order, n - j)};
+            struct rectangle opposite = {j, i, area.columns, area.rows};
+            struct error error;
+            bool read = matrix_file_read(file, area, tile, stride, &error) &&
+                        (i == j || matrix_file_read(file, opposite, image, stride, &error));
+            if (!read && !atomic_exchange(&comparison->failed, true))
+                comparison->error = error;
+            if (!read || !mirrors(tile, i == j ? tile : image,
+                                  matrix_area_shape(file->layout, area), stride))
+                comparison->differs = true;
+        }
+    free(tile);
+    return NULL;
+}
+
 static bool compare_tiles(const struct matrix_file *file, int64_t n, bool *symmetric,
                           struct error *error)
 {
-    int64_t order = smaller(n, TILE), stride = order + PADDING;
-    double *tile = memory_allocate(2 * order * stride, sizeof *tile);
-    double *image = tile + order * stride;
-    bool read = true;
-    for (int64_t i = 0; i < n && *symmetric; i += order)
-        for (int64_t j = 0; j <= i && *symmetric; j += order) {
-            struct rectangle area = {i, j, smaller(order, n - i), smaller(order, n - j)};
-            struct rectangle opposite = {j, i, area.columns, area.rows};
-            read = matrix_file_read(file, area, tile, stride, error) &&
-                   (i == j || matrix_file_read(file, opposite, image, stride, error));
-            *symmetric = read && mirrors(tile, i == j ? tile : image,
-                                         matrix_area_shape(file->layout, area), stride);
-        }
-    free(tile);
-    return read;
+    struct comparison comparison = {.file = file, .n = n};
+    int64_t threads = n > TILE ? smaller(machine_cores(), MOST_THREADS) : 1;
+    threads_run((int)threads, compare_bands, &comparison);
+    *symmetric = !comparison.differs;
+    if (comparison.failed)
+        *error = comparison.error;
+    return !comparison.failed;
 }
 
 bool matrix_file_is_symmetric(const struct matrix_file *file, bool *symmetric, struct error *error)
 {
     int64_t n = file->layout.rows;
     *symmetric = n == file->layout.columns;
-    return compare_tiles(file, smaller(n, GLANCE), symmetric, error) &&
-           (!*symmetric || compare_tiles(file, n, symmetric, error));
+    return !*symmetric || (compare_tiles(file, smaller(n, GLANCE), symmetric, error) &&
+                           (!*symmetric || compare_tiles(file, n, symmetric, error)));
 }
 
 bool matrix_file_is_diagonal(const struct matrix_file *file, bool *diagonal, struct error *error)

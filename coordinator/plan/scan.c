@@ -1,5 +1,6 @@
 #include "coordinator/plan/scan.h"
 
+#include "common/threads.h"
 #include "common/vectorize.h"
 
 #include <inttypes.h>
@@ -234,13 +235,7 @@ bool scan_columns(const struct scan *scan, int64_t first, int64_t count, struct 
     if (sums.row_maxima != NULL)
         memset(sums.row_maxima, 0, scan->input.rows * sizeof(double));
 
-    pthread_t others[MOST_THREADS];
-    int started = 0;
-    while (started < threads - 1 && pthread_create(&others[started], NULL, scan_strips, &pass) == 0)
-        started++;
-    scan_strips(&pass);
-    for (int i = 0; i < started; i++)
-        pthread_join(others[i], NULL);
+    threads_run((int)threads, scan_strips, &pass);
     if (pass.failed)
         *error = pass.error;
     return !pass.failed;

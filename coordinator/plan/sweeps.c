@@ -66,10 +66,11 @@ void factors_invert_upper(struct builder *builder, const struct factor_blocks *f
                           .counted = true,
                           .triangular = true};
     plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
-    builder_order(builder, 1, j, stage + last - j, URGENCY_RESULT);
+    /* In groups, the last panels go first: each is the last to read its own factor panel. */
+    builder_order(builder, 1, last - j, stage + last - j, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->survey), 2);
     for (int64_t k = j; k >= 0; k--) {
-        builder_order(builder, 1, j, stage + last - k, URGENCY_RESULT);
+        builder_order(builder, 1, last - j, stage + last - k, URGENCY_RESULT);
         factors_apply_upper(builder, state, k);
     }
 }

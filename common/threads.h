@@ -1,0 +1,6 @@
+/* One function on several threads. */
+#pragma once
+
+/* Calls body(context) on the caller's thread and up to `count` - 1 others, and waits for all. Fewer
+ * may start, so the calls must share the work out among themselves. */
+void threads_run(int count, void *(*body)(void *context), void *context);
