@@ -5,6 +5,7 @@
 /* In flops of dgemm. */
 #define COST_OF_STEP 2e6
 #define COST_OF_PASS 32.0
+#define PASSES_OF_FIRST_TOUCH 10 /* the system maps and clears a new state's pages */
 
 enum {
     MOST_SWEEPS = 4, /* over the factor panels, by any one panel */
@@ -78,6 +79,11 @@ void builder_order(struct builder *builder, int64_t phase, int64_t index, int64_
     builder->priority = smaller((turn * stages + stage) * URGENCY_COUNT + urgency, UNHURRIED);
 }
 
+static struct shape current_state(const struct builder *builder)
+{
+    return builder->plan->chains.items[builder->plan->chains.count - 1].state;
+}
+
 void builder_step(struct builder *builder, struct kernel_call call, struct operands operands,
                   struct work work)
 {
@@ -85,6 +91,9 @@ void builder_step(struct builder *builder, struct kernel_call call, struct opera
     while (spread < MOST_SPREAD && (INT64_C(1) << spread) < builder->recipe->cluster.threads)
         spread++;
     call.flags |= spread << CALL_SPREAD_SHIFT;
+    struct shape state = current_state(builder);
+    if (builder->plan->chains.items[builder->plan->chains.count - 1].step_count == 0)
+        work.passes += PASSES_OF_FIRST_TOUCH * (double)(state.lines * state.stride);
     struct plan_step step = {
         .call = call,
         .operand_count = operands.count,
@@ -94,11 +103,6 @@ void builder_step(struct builder *builder, struct kernel_call call, struct opera
     for (uint32_t i = 0; i < operands.count; i++)
         step.operands[i] = operands.blocks[i];
     plan_step(builder->plan, step);
-}
-
-static struct shape current_state(const struct builder *builder)
-{
-    return builder->plan->chains.items[builder->plan->chains.count - 1].state;
 }
 
 void builder_pass(struct builder *builder, struct kernel_call call, struct operands operands,

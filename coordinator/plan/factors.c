@@ -15,6 +15,9 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
     struct factor_blocks *factors = memory_allocate(builder->panels, sizeof *factors);
     const struct job_request *request = builder->request;
     bool exported = request->operation == OPERATION_FACTOR;
+    /* Beside the whole inverse and each worker's panels in transit, U would pass two matrices. */
+    bool crowded = request->operation == OPERATION_INVERT && builder->recipe->cluster.workers > 1;
+    uint32_t parked = crowded ? BLOCK_PARKED : 0;
     int64_t n = builder->n;
     for (int64_t j = 0; j < builder->panels; j++) {
         int64_t start = builder_start(builder, j), width = builder_width(builder, j);
@@ -33,7 +36,7 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
         factors[j].lower =
             plan_output(builder->plan, builder_panel(n - start, width), BLOCK_KEPT, NOWHERE);
         factors[j].upper = plan_output(builder->plan, builder_panel(start + width, width),
-                                       BLOCK_KEPT | BLOCK_LATE, NOWHERE);
+                                       BLOCK_KEPT | BLOCK_LATE | parked, NOWHERE);
         if (exported)
             factors[j].numbers =
                 plan_output(builder->plan, builder_panel(n, 1), BLOCK_KEPT, NOWHERE);

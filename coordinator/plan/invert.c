@@ -7,7 +7,11 @@
  * others are still being computed. This is how many: their parts of U must stay in memory. */
 static int64_t closing_stages(const struct builder *builder)
 {
-    double entries = (double)builder->recipe->cluster.memory / sizeof(double) / 8;
+    struct cluster_size cluster = builder->recipe->cluster;
+    double matrix = (double)builder->n * (double)builder->n;
+    /* An eighth of each worker's memory, and a quarter of the matrix on all of them together. */
+    double entries =
+        fmin((double)cluster.memory / sizeof(double) / 8, matrix / 4 / (double)cluster.workers);
     return smaller(builder->panels * 2 / 3,
                    (int64_t)sqrt(2 * entries) / builder->recipe->block_size);
 }

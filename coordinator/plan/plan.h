@@ -22,6 +22,7 @@ enum block_flag {
     BLOCK_RESULT = 1, /* goes to `placement` in an output */
     BLOCK_KEPT = 2,   /* stays on two workers until the job ends, so recovery does not cascade */
     BLOCK_LATE = 4,   /* is first read long after it is made, so a spare copy can wait on disk */
+    BLOCK_PARKED = 8, /* with BLOCK_LATE: so does the first copy, because memory is dearer */
 };
 
 struct plan_block {

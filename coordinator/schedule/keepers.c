@@ -92,7 +92,8 @@ void keepers_shelve(struct sched_job *job, uint32_t index)
     for (size_t i = 0; i < block->copies.count; i++) {
         struct copy *copy = &block->copies.items[i];
         /* By the time a late block is spent, the job's memory has stopped growing. */
-        bool cold = flags & BLOCK_LATE ? copy->spare && !in_use : block->uses == 0;
+        bool cold = flags & BLOCK_LATE ? (copy->spare || flags & BLOCK_PARKED) && !in_use
+                                       : block->uses == 0;
         if (cold && copy->worker != HOME && copy->state == COPY_HELD && copy->readers == 0 &&
             !copy->shelved) {
             copy->shelved = true;

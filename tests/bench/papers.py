@@ -49,7 +49,8 @@ def predictions(session: Session) -> None:
         with session.cluster(2) as cluster:
             # A job of another order lets the cluster measure its speed.
             time_job(cluster, job_for(session, "invert", min(n // 2, 4096)))
-            return cluster.report("plan", operation, "--size", n, *options)
+            plan = cluster.report("plan", operation, "--size", n, *options)
+        return {name: plan[f"{name}_seconds"] for name in ("compute", "total")}
 
     columns = ("Job", "n", "Time", "Predicted, s", "Measured, s", "Error")
     table = Table("invctl plan on a live cluster of two workers", *columns, "Within 20%")
@@ -61,11 +62,13 @@ def predictions(session: Session) -> None:
     }
     for n in session.orders(8192):
         for task, arguments in tasks.items():
-            plan = predict(n, *arguments)
-            contestant = partial(time_on_cluster, session, job_for(session, task, n), 2)
-            measured = dict(session.alternate({task: contestant}))[task]
+            contestants = {
+                "plan": partial(predict, n, *arguments),
+                "run": partial(time_on_cluster, session, job_for(session, task, n), 2),
+            }
+            plan, measured = dict(session.alternate(contestants)).values()
             for name in ("compute", "total"):
-                predicted = float(plan[f"{name}_seconds"])
+                predicted = plan[name]
                 error = predicted / measured[name] - 1
                 table.row(
                     task, n, name, predicted, measured[name], f"{error:+.0%}", abs(error) <= 0.2

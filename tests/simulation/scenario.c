@@ -73,7 +73,7 @@ static void build_random_plan(uint64_t *random, struct plan *plan)
         }
         for (uint32_t outputs = 1 + random_below(random, 2); outputs > 0; outputs--)
             plan_output(plan, shape,
-                        random_below(random, 8) | (chain + 3 >= chains ? BLOCK_RESULT : 0),
+                        random_below(random, 16) | (chain + 3 >= chains ? BLOCK_RESULT : 0),
                         (struct placement){0});
     }
     plan_finish(plan);

@@ -259,6 +259,22 @@ static void slow_links_carry_little_more_than_one_matrix(void **state)
     }
 }
 
+static void workers_together_hold_at_most_two_matrices(void **state)
+{
+    (void)state;
+    for (int workers = 2; workers <= 8; workers *= 2) {
+        struct trial trial;
+        begin(&trial, workers, 3e9);
+        finish(&trial);
+        double matrices = 0;
+        for (int machine = 1; machine <= workers; machine++)
+            matrices += (double)simulation_usage(trial.world, machine).peak_memory / MATRIX_BYTES;
+        print_message("simulated: %.2f matrices on %d workers\n", matrices, workers);
+        end(&trial);
+        assert_true(matrices <= 2);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +291,7 @@ int main(void)
         cmocka_unit_test(a_drained_worker_loses_nothing),
         cmocka_unit_test(a_joining_worker_gets_a_fair_share),
         cmocka_unit_test(a_task_that_kills_workers_fails_only_its_job),
+        cmocka_unit_test(workers_together_hold_at_most_two_matrices),
         cmocka_unit_test(slow_links_carry_little_more_than_one_matrix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
