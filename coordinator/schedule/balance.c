@@ -10,6 +10,9 @@
 #define GAIN_SHARE 0.03
 #define GAIN_SECONDS 0.02
 
+/* A transfer holds up the lane and both workers' links, which others are waiting on too. */
+#define TRANSFER_WEIGHT 3
+
 /* Speeds this close to the usual one count as equal. */
 #define SPEED_NOISE 1.12
 #define DEALING_NOISE 1.4
@@ -197,7 +200,8 @@ static bool relieve_latest(struct sched_job *job)
         return false;
     /* On slow links it is the heir's fetching, not its arithmetic, that decides when it ends. */
     struct heir_traffic traffic = traffic_to_move(job, best, heir);
-    if (heir_after + health_transfer_seconds(scheduler, heir, traffic.at_once) >= deadline ||
+    if (heir_after + TRANSFER_WEIGHT * health_transfer_seconds(scheduler, heir, traffic.at_once) >=
+            deadline ||
         health_transfer_seconds(scheduler, heir, traffic.in_all) >= deadline)
         return false;
     give(job, &job->lanes[best], heir, SETTLE_PULSES);
