@@ -20,6 +20,8 @@
 #define EVIDENCE_SECONDS 0.3
 #define RECENT_SECONDS 0.5
 #define STEADY_SECONDS 3.0
+#define FORECAST_SECONDS 60.0
+#define ARITHMETIC_SHARE 0.8
 
 /* Until a fetch has been timed: a 10 Gb/s link. */
 #define ASSUMED_BANDWIDTH 1e9
@@ -38,16 +40,20 @@ static double rate_estimate(struct rate rate, double usual, double weight)
     return (rate.amount + usual * weight) / (rate.seconds + weight);
 }
 
-void health_measure_step(struct sched_worker *worker, double cost, double thread_seconds)
+void health_measure_step(struct sched_worker *worker, const struct plan_step *step,
+                         double thread_seconds)
 {
     if (!(thread_seconds >= 0 && isfinite(thread_seconds)))
         return;
-    double threads = (double)worker->threads;
+    double threads = (double)worker->threads, cost = step->cost;
     worker->proven = true;
     rate_add(&worker->recent, cost, thread_seconds,
              fmax(RECENT_SECONDS * threads, 2 * thread_seconds));
     rate_add(&worker->steady, cost, thread_seconds,
              fmax(STEADY_SECONDS * threads, 10 * thread_seconds));
+    if (step->flops >= ARITHMETIC_SHARE * cost)
+        rate_add(&worker->arithmetic, cost, thread_seconds,
+                 fmax(FORECAST_SECONDS * threads, 10 * thread_seconds));
 }
 
 double health_speed(const struct scheduler *scheduler, uint32_t number)

@@ -49,11 +49,10 @@ struct worker_progress scheduler_worker_progress(const struct scheduler *schedul
         [TIER_GOOD] = "ready",           [TIER_SHUNNED] = "slow",  [TIER_DRAINING] = "draining",
         [TIER_ISOLATED] = "unreachable", [TIER_SILENT] = "silent", [TIER_ABSENT] = "joining"};
     const struct sched_worker *worker = &scheduler->workers[number];
-    struct rate bandwidth = worker->bandwidth;
+    struct rate bandwidth = worker->bandwidth, speed = worker->arithmetic;
     return (struct worker_progress){
         .standing = standings[worker->tier],
-        .speed = worker->steady.seconds > 0.05 ? worker->steady.amount / worker->steady.seconds
-                                               : worker->offered_speed,
+        .speed = speed.seconds > 0.05 ? speed.amount / speed.seconds : worker->offered_speed,
         .bandwidth = bandwidth.seconds > 0 ? bandwidth.amount / bandwidth.seconds : 0,
         .leases = worker->leases,
         .running = worker->running};

@@ -161,7 +161,7 @@ static void complete_step(struct sched_job *job, struct run *run, const struct r
     take_state(job, run);
     set_started(job, run, false);
     trace_step(job, run, report);
-    health_measure_step(&job->scheduler->workers[worker], step->cost, report->thread_seconds);
+    health_measure_step(&job->scheduler->workers[worker], step, report->thread_seconds);
     run->done_stamp = lease_complete(job, run);
     release_operands(job, step, worker);
     run->remaining_cost -= step->cost;

@@ -50,6 +50,7 @@ struct sched_worker {
     double shunned_until, isolated_until, offended_at;
     int offences;
     struct rate recent, steady, bandwidth;
+    struct rate arithmetic; /* of steps that are nearly all dgemm: what forecasts go by */
     int64_t leases, running, runs;
     ARRAY(struct broken_path) broken_paths; /* sources that it cannot reach */
     ARRAY(struct holding) inventory;        /* until it is ready */
@@ -229,7 +230,8 @@ void mark_seat(struct sched_job *job, uint32_t worker);
 
 /* health.c */
 void health_heard(struct scheduler *scheduler, uint32_t number);
-void health_measure_step(struct sched_worker *worker, double cost, double thread_seconds);
+void health_measure_step(struct sched_worker *worker, const struct plan_step *step,
+                         double thread_seconds);
 void health_measure_fetch(struct scheduler *scheduler, uint32_t number, int64_t bytes,
                           double ordered_at);
 /* Returns for how many seconds the path has been broken. */

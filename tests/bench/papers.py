@@ -48,7 +48,7 @@ def predictions(session: Session) -> None:
     def predict(n: int, operation: str, *options: str) -> dict[str, float]:
         with session.cluster(2) as cluster:
             # A job of another order lets the cluster measure its speed.
-            time_job(cluster, job_for(session, "invert", min(n // 2, 4096)))
+            time_job(cluster, job_for(session, "invert", min(3 * n // 4, 6144)))
             plan = cluster.report("plan", operation, "--size", n, *options)
         return {name: plan[f"{name}_seconds"] for name in ("compute", "total")}
 
