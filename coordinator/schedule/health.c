@@ -89,7 +89,9 @@ static enum tier tier_of(const struct scheduler *scheduler, const struct sched_w
         return TIER_ISOLATED;
     if (worker->draining)
         return TIER_DRAINING;
-    return worker->late || scheduler->now < worker->shunned_until ? TIER_SHUNNED : TIER_GOOD;
+    if (worker->late)
+        return TIER_LATE;
+    return scheduler->now < worker->shunned_until ? TIER_SHUNNED : TIER_GOOD;
 }
 
 void health_update_tier(struct scheduler *scheduler, uint32_t number)

@@ -46,8 +46,9 @@ const struct outcome *scheduler_job_outcomes(const struct scheduler *scheduler, 
 struct worker_progress scheduler_worker_progress(const struct scheduler *scheduler, uint32_t number)
 {
     static const char *const standings[] = {
-        [TIER_GOOD] = "ready",           [TIER_SHUNNED] = "slow",  [TIER_DRAINING] = "draining",
-        [TIER_ISOLATED] = "unreachable", [TIER_SILENT] = "silent", [TIER_ABSENT] = "joining"};
+        [TIER_GOOD] = "ready",        [TIER_SHUNNED] = "slow",         [TIER_LATE] = "slow",
+        [TIER_DRAINING] = "draining", [TIER_ISOLATED] = "unreachable", [TIER_SILENT] = "silent",
+        [TIER_ABSENT] = "joining"};
     const struct sched_worker *worker = &scheduler->workers[number];
     struct rate bandwidth = worker->bandwidth, speed = worker->arithmetic;
     return (struct worker_progress){

@@ -15,7 +15,8 @@
 /* From best to worst. Lanes go to the best tier that has a worker. */
 enum tier {
     TIER_GOOD,
-    TIER_SHUNNED,  /* slow, late or only just back; its blocks can still be had */
+    TIER_SHUNNED,  /* slow or only just back; its blocks can still be had */
+    TIER_LATE,     /* it may be hung, so even a shunned worker is better */
     TIER_DRAINING, /* the last tier whose blocks count as available */
     TIER_ISOLATED, /* it answers the coordinator, but a peer cannot reach it or the reverse */
     TIER_SILENT,
