@@ -5,6 +5,9 @@ enum {
     CACHE_LINE = 8 /* in doubles */
 };
 
+/* A cache line's worth of doubles, at any address. */
+typedef double cache_line __attribute__((vector_size(64), aligned(8), may_alias));
+
 /* Compiles a static function for each width of vector, and picks one when the program loads. */
 #ifdef __x86_64__
 #define VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))

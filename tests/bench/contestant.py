@@ -81,7 +81,9 @@ def dask(chunks: str) -> Preparation:
             dashboard_address="127.0.0.1:0",
             worker_dashboard_address="127.0.0.1:0",
         )
-        stored = client.persist(dask.array.from_array(padded, chunks=side, name=False))
+        # Chunks arrive unaligned, which SciPy's lu refuses; copies are aligned.
+        chunked = dask.array.from_array(padded, chunks=side, name=False).map_blocks(np.copy)
+        stored = client.persist(chunked)
         wait(stored)
 
         def invert() -> None:

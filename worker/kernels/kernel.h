@@ -4,6 +4,10 @@
 #include "common/error.h"
 #include "proto/task.h"
 
+enum {
+    KERNEL_STACK_SIZE = 8 << 20 /* for a thread that runs kernels or their pieces */
+};
+
 /* Threads that a kernel may borrow. `run` calls body(context, piece) once for each piece below
  * `count`, on the caller's thread and any that are idle, and returns when all have ended. Pieces
  * start in rising order, may all run on one thread, and must not call `run` themselves. */

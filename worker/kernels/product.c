@@ -1,9 +1,12 @@
 #include "worker/kernels/product.h"
 
+#include "worker/kernels/sliver.h"
+
 #include <cblas.h>
 
 enum {
-    NARROWEST_PIECE = 32
+    NARROWEST_PIECE = 32,
+    SMALL_TRIANGLE = 128 /* past this order, slivers outrun dsyrk */
 };
 
 struct product {
@@ -26,6 +29,10 @@ static void multiply(struct view c, double sign, struct view a, struct view b)
         struct view stored = a.transposed ? view_transpose(a) : a;
         cblas_dgemv(CblasColMajor, orientation(a), stored.rows, stored.columns, sign, a.values,
                     a.stride, b.values, b.transposed ? b.stride : 1, 1, c.values, 1);
+        return;
+    }
+    if (sliver_pays()) {
+        sliver_multiply(c, sign, a, b);
         return;
     }
     cblas_dgemm(CblasColMajor, orientation(a), orientation(b), c.rows, c.columns, a.columns, sign,
@@ -67,6 +74,23 @@ void product_add(struct crew crew, struct view c, double sign, struct view a, st
     crew_run(crew, product.row_pieces * product.column_pieces, multiply_piece, &product);
 }
 
+static void multiply_triangle(struct view c, bool upper, double sign, struct view a)
+{
+    if (c.rows <= SMALL_TRIANGLE || !sliver_pays()) {
+        cblas_dsyrk(CblasColMajor, upper ? CblasUpper : CblasLower, orientation(a), c.rows,
+                    a.columns, sign, a.values, a.stride, 1, c.values, c.stride);
+        return;
+    }
+    int64_t half = divide_up(c.rows, NARROWEST_PIECE) / 2 * NARROWEST_PIECE, rest = c.rows - half;
+    struct view top = view_rows(a, 0, half), bottom = view_rows_from(a, half);
+    multiply_triangle(view_part(c, 0, 0, half, half), upper, sign, top);
+    if (upper)
+        multiply(view_part(c, 0, half, half, rest), sign, top, view_transpose(bottom));
+    else
+        multiply(view_part(c, half, 0, rest, half), sign, bottom, view_transpose(top));
+    multiply_triangle(view_part(c, half, half, rest, rest), upper, sign, bottom);
+}
+
 /* One strip of columns, the longest first. */
 static void multiply_strip(void *context, int64_t piece)
 {
@@ -78,9 +102,8 @@ static void multiply_strip(void *context, int64_t piece)
     struct range rest =
         product->upper ? (struct range){0, strip.first} : (struct range){end, c.rows - end};
     struct view own = view_rows(a, strip.first, strip.count);
-    cblas_dsyrk(CblasColMajor, product->upper ? CblasUpper : CblasLower, orientation(a),
-                strip.count, a.columns, product->sign, own.values, a.stride, 1,
-                view_at(c, strip.first, strip.first), c.stride);
+    multiply_triangle(view_part(c, strip.first, strip.first, strip.count, strip.count),
+                      product->upper, product->sign, own);
     multiply(view_part(c, rest.first, strip.first, rest.count, strip.count), product->sign,
              view_rows(a, rest.first, rest.count), view_transpose(own));
 }
