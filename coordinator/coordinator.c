@@ -206,6 +206,15 @@ static bool load_key(struct coordinator *coordinator, struct key *key, struct er
     return database_commit(coordinator->store, error);
 }
 
+static int inherited_socket(struct address *address, struct error *error)
+{
+    *address = address_of_socket(LENT_SOCKET, false);
+    if (address->port != 0)
+        return LENT_SOCKET;
+    error_format(error, STATUS_BAD_INPUT, "--lent-files is for `invctl run`; leave it out");
+    return -1;
+}
+
 static bool start_listening(struct coordinator *coordinator, struct address *address,
                             struct error *error)
 {
@@ -216,9 +225,13 @@ static bool start_listening(struct coordinator *coordinator, struct address *add
         return false;
     coordinator->network = network_create(&coordinator->loop, &key);
     explicit_bzero(&key, sizeof key);
-    coordinator->listener = listener_open(coordinator->network, address, 1, &(struct hello){0},
-                                          &handler, coordinator, error);
-    return coordinator->listener != NULL;
+    int descriptor = coordinator->settings.lent_files ? inherited_socket(address, error)
+                                                      : listener_bind(address, 1, error);
+    if (descriptor < 0)
+        return false;
+    coordinator->listener =
+        listener_open(coordinator->network, descriptor, &(struct hello){0}, &handler, coordinator);
+    return true;
 }
 
 static void serve(struct coordinator *coordinator, const struct address *address)

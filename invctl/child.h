@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 enum {
-    CHILD_DESCRIPTORS = 10
+    CHILD_DESCRIPTORS = 11
 };
 
 /* Runs `arguments[0]`, which lies beside invctl's own executable. Its descriptor i is the caller's

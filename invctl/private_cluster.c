@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "invctl/child.h"
 #include "proto/control.h"
+#include "proto/link.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +21,8 @@ enum {
 };
 
 #define KEY_PATH "/proc/self/fd/8"
-_Static_assert(KEY_DESCRIPTOR == 8 && LIFELINE_DESCRIPTOR < (int)CHILD_DESCRIPTORS, "see KEY_PATH");
+_Static_assert(KEY_DESCRIPTOR == 8 && LIFELINE_DESCRIPTOR < (int)LENT_SOCKET, "see KEY_PATH");
+_Static_assert(LENT_SOCKET < (int)CHILD_DESCRIPTORS, "children inherit no others");
 
 /* What starting the daemons takes. */
 struct launch {
@@ -28,6 +30,7 @@ struct launch {
     int descriptors[CHILD_DESCRIPTORS];
     struct key key;
     struct address address;
+    int coordinator_output;
     int64_t workers, threads, memory; /* the last two are totals */
 };
 
@@ -72,26 +75,32 @@ static bool make_key(struct launch *launch, struct error *error)
            key_load(decimal("/proc/self/fd/", descriptor).text, &launch->key, error);
 }
 
+/* Its socket is made here, so that the workers can start before it is ready. */
 static bool start_coordinator(struct private_cluster *cluster, struct launch *launch,
                               struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return system_failure("make a pipe", error);
-    const char *arguments[] = {"invgrid-coordinator", "--lent-files", "--quiet", "--listen",
-                               "127.0.0.1:0",         "--key-file",   KEY_PATH,  NULL};
+    launch->coordinator_output = ends[0];
+    const char *arguments[] = {"invgrid-coordinator", "--lent-files", "--quiet",
+                               "--key-file",          KEY_PATH,       NULL};
+    int socket = launch->descriptors[LENT_SOCKET] = listener_bind(&launch->address, 1, error);
     launch->descriptors[STDOUT_FILENO] = ends[1];
-    cluster->coordinator = child_start(arguments, launch->descriptors, error);
-    launch->descriptors[STDOUT_FILENO] = -1;
+    if (socket >= 0) {
+        cluster->coordinator = child_start(arguments, launch->descriptors, error);
+        close(socket);
+    }
     close(ends[1]);
-    char line[80] = "", where[sizeof line];
-    bool ready = cluster->coordinator && read(ends[0], line, sizeof line - 1) > 0 &&
-                 sscanf(line, "listening on %79s", where) == 1 &&
-                 address_parse(where, 0, &launch->address, error);
-    close(ends[0]);
-    if (!ready && cluster->coordinator)
-        error_format(error, STATUS_FAILED, "the private coordinator did not start");
-    return ready;
+    launch->descriptors[STDOUT_FILENO] = launch->descriptors[LENT_SOCKET] = -1;
+    return cluster->coordinator != 0;
+}
+
+static bool await_coordinator(const struct launch *launch, struct error *error)
+{
+    char line[80];
+    return read(launch->coordinator_output, line, sizeof line) > 0 ||
+           error_set(error, STATUS_FAILED, "the private coordinator did not start");
 }
 
 static bool start_worker(struct private_cluster *cluster, const struct launch *launch,
@@ -147,7 +156,7 @@ static bool start_workers(struct private_cluster *cluster, struct launch *launch
     for (int64_t i = 0; i < launch->workers && started; i++)
         started = start_worker(cluster, launch, i, error);
     close(ends[1]);
-    if (started)
+    if (started && await_coordinator(launch, error))
         cluster->session = session_open_private(&launch->address, &launch->key, error);
     cluster->watching = cluster->session && (uv_poll_init(session_loop(cluster->session),
                                                           &cluster->lifeline, ends[0]) == 0 ||
@@ -177,7 +186,7 @@ bool private_cluster_start(struct private_cluster *cluster, const struct options
                            const struct inputs *inputs, const struct outputs *outputs,
                            struct submission *submission, struct error *error)
 {
-    struct launch launch = {.options = options};
+    struct launch launch = {.options = options, .address = {"127.0.0.1"}, .coordinator_output = -1};
     if (!share_machine(&launch, options, error))
         return false;
     lend_files(&launch, inputs, outputs, submission);
@@ -185,6 +194,8 @@ bool private_cluster_start(struct private_cluster *cluster, const struct options
                    start_workers(cluster, &launch, error);
     if (launch.descriptors[KEY_DESCRIPTOR] >= 0)
         close(launch.descriptors[KEY_DESCRIPTOR]);
+    if (launch.coordinator_output >= 0)
+        close(launch.coordinator_output);
     return started;
 }
 

@@ -29,11 +29,12 @@ enum {
     WORKER_SMALLEST_MEMORY = 64 << 10
 };
 
-/* The descriptors that a worker with --lent-files inherits. */
+/* The descriptors that a daemon with --lent-files inherits. */
 enum {
     LENT_FIRST_INPUT = 3,
     LENT_FIRST_OUTPUT = 5,
-    LENT_DESCRIPTOR_END = 8
+    LENT_DESCRIPTOR_END = 8,
+    LENT_SOCKET = 10 /* the coordinator's, already listening */
 };
 
 /* The worker's name and instance are in its hello. */

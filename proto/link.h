@@ -141,11 +141,13 @@ struct listener_handler {
     void (*rejected)(void *owner, const struct error *error);
 };
 
-/* Listens at the first free port of the `ports` that start at address->port, and stores it there.
- * Port 0 picks any. `hello` answers every peer's. Returns NULL on failure. */
-struct listener *listener_open(struct network *network, struct address *address, int ports,
-                               const struct hello *hello, const struct listener_handler *handler,
-                               void *owner, struct error *error);
+/* A socket that listens at the first free port of the `ports` that start at address->port, which
+ * is stored there. Port 0 picks any. Returns -1 on failure. */
+int listener_bind(struct address *address, int ports, struct error *error);
+
+/* Takes such a socket over. `hello` answers every peer's. */
+struct listener *listener_open(struct network *network, int descriptor, const struct hello *hello,
+                               const struct listener_handler *handler, void *owner);
 
 /* Links that were accepted stay open. */
 void listener_close(struct listener *listener);

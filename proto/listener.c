@@ -151,9 +151,7 @@ static int listen_at(const char *host, int port)
     return result;
 }
 
-struct listener *listener_open(struct network *network, struct address *address, int ports,
-                               const struct hello *hello, const struct listener_handler *handler,
-                               void *owner, struct error *error)
+int listener_bind(struct address *address, int ports, struct error *error)
 {
     int descriptor = UV_EADDRINUSE;
     for (int i = 0; i < ports && address->port + i <= UINT16_MAX && descriptor == UV_EADDRINUSE;
@@ -163,9 +161,15 @@ struct listener *listener_open(struct network *network, struct address *address,
         error_format(error, STATUS_FAILED,
                      "cannot listen on %s: %s; choose another address with --listen",
                      address_format(address).text, uv_strerror(descriptor));
-        return NULL;
+        return -1;
     }
     address->port = address_of_socket(descriptor, false).port;
+    return descriptor;
+}
+
+struct listener *listener_open(struct network *network, int descriptor, const struct hello *hello,
+                               const struct listener_handler *handler, void *owner)
+{
     struct listener *listener = memory_allocate(1, sizeof *listener);
     *listener = (struct listener){.network = network,
                                   .handler = handler,

@@ -21,6 +21,12 @@ void control_report(struct worker *worker, const struct report *report)
         link_send(worker->control, FRAME_REPORT, &report_schema, report);
 }
 
+void control_report_arrival(struct worker *worker, struct block_name name, uint64_t ticket)
+{
+    control_report(worker,
+                   &(struct report){.kind = REPORT_ARRIVED, .ticket = ticket, .name = name});
+}
+
 void control_send_traffic(struct worker *worker, const struct traffic *traffic)
 {
     if (worker->welcome)

@@ -35,12 +35,6 @@ void fetcher_end(struct worker *worker, struct stored_block *block)
     free(fetch);
 }
 
-static void report_arrival(struct worker *worker, struct block_name name, uint64_t ticket)
-{
-    control_report(worker,
-                   &(struct report){.kind = REPORT_ARRIVED, .ticket = ticket, .name = name});
-}
-
 static void advance(struct worker *worker, struct stored_block *block, int64_t received)
 {
     block->received = received;
@@ -50,7 +44,7 @@ static void advance(struct worker *worker, struct stored_block *block, int64_t r
     uint64_t ticket = block->fetch->ticket;
     fetcher_end(worker, block);
     block->complete = true;
-    report_arrival(worker, block->name, ticket);
+    control_report_arrival(worker, block->name, ticket);
     worker_wake(worker);
 }
 
@@ -86,7 +80,7 @@ void fetcher_start(struct worker *worker, const struct order_message *message)
     const struct order *order = &message->order;
     const struct stored_block *block = store_find(&worker->store, order->name);
     if (block != NULL && block->complete) {
-        report_arrival(worker, order->name, order->ticket);
+        control_report_arrival(worker, order->name, order->ticket);
         return;
     }
     struct fetch wish = {.ticket = order->ticket,

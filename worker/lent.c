@@ -1,17 +1,8 @@
 /* The inputs and outputs of `invctl run`, which workers inherit and use where they lie. */
 #include "worker/worker.h"
 
-#include "common/file.h"
-
 #include <stdlib.h>
 #include <string.h>
-
-static void report_arrival(struct worker *worker, const struct order *order)
-{
-    control_report(
-        worker,
-        &(struct report){.kind = REPORT_ARRIVED, .ticket = order->ticket, .name = order->name});
-}
 
 static bool lies_within(struct rectangle area, struct matrix_layout layout)
 {
@@ -39,26 +30,8 @@ void lent_read(struct worker *worker, const struct order_message *message)
     block->lent_file = message->file;
     block->lent_file.descriptor = LENT_FIRST_INPUT + (int)placement.file;
     block->area = placement.area;
-    report_arrival(worker, order);
+    control_report_arrival(worker, order->name, order->ticket);
     worker_wake(worker);
-}
-
-/* One pass over a spilled block, which sums it or, given a writer, writes it. */
-static bool read_through(struct disk_request *request, struct result_writer *writer)
-{
-    double *chunk = memory_allocate(CHUNK_SIZE, 1);
-    bool done = true;
-    for (int64_t offset = 0; done && offset < request->size; offset += CHUNK_SIZE) {
-        int64_t size = smaller(CHUNK_SIZE, request->size - offset);
-        done = file_read_at(request->block->scratch, chunk, size, offset, &request->error);
-        if (writer == NULL)
-            request->checksum = checksum_extend(request->checksum, chunk, size);
-        else
-            done = done &&
-                   result_writer_put(writer, chunk, size / (int64_t)sizeof *chunk, &request->error);
-    }
-    free(chunk);
-    return done;
 }
 
 /* A spilled block is checked whole first: damaged, it could name another block's columns. */
@@ -67,8 +40,7 @@ static bool write_block(struct disk_request *request)
     if (request->bytes != NULL)
         return result_writer_put(request->context, (const double *)request->bytes,
                                  request->size / (int64_t)sizeof(double), &request->error);
-    return read_through(request, NULL) && request->checksum == request->block->checksum &&
-           read_through(request, request->context);
+    return scratch_load(request) && scratch_write_result(request);
 }
 
 static void write_next(struct worker *worker);
@@ -88,7 +60,7 @@ static void block_written(struct disk_request *request)
     free(request->context);
     worker->writing = false;
     if (request->succeeded) {
-        report_arrival(worker, &order);
+        control_report_arrival(worker, order.name, order.ticket);
     } else if (request->bytes == NULL && request->checksum != request->block->checksum) {
         worker_lose(worker, request->block, "its checksum does not match");
     } else {

@@ -1,38 +1,9 @@
 /* Keeps memory within the budget, by moving blocks to scratch files and back. */
 #include "worker/worker.h"
 
-#include "common/file.h"
-
-#include <fcntl.h>
-
 enum {
-    /* A slice is summed while it is still in the cache. */
-    SLICE = CHUNK_SIZE,
     SMALLEST_SHELVED = 1 << 20,
 };
-
-static bool save_slices(struct disk_request *request)
-{
-    for (int64_t offset = 0; offset < request->size; offset += SLICE) {
-        int64_t size = smaller(SLICE, request->size - offset);
-        request->checksum = checksum_extend(request->checksum, request->bytes + offset, size);
-        if (!file_write_at(request->block->scratch, request->bytes + offset, size, offset,
-                           &request->error))
-            return false;
-    }
-    return true;
-}
-
-/* What will not be read soon goes past the page cache, which spares the processor a copy. */
-static bool save_directly(struct disk_request *request)
-{
-    int file = request->block->scratch;
-    if (fcntl(file, F_SETFL, O_DIRECT) != 0)
-        return save_slices(request);
-    int64_t size = divide_up(request->size, PAGE_SIZE_BYTES) * PAGE_SIZE_BYTES;
-    return file_write_at(file, request->bytes, size, 0, &request->error) &&
-           fcntl(file, F_SETFL, 0) == 0;
-}
 
 static void saved(struct disk_request *request)
 {
@@ -43,11 +14,12 @@ static void saved(struct disk_request *request)
     if (!request->succeeded) {
         store_close_scratch(&worker->store, block);
         error_prefix(&request->error, "scratch directory %s", worker->store.directory);
-        if (request->run != save_directly && !block->dropped)
+        if (request->run != scratch_save_directly && !block->dropped)
             worker_give_up(worker, block->name.job, request->error.message);
         return;
     }
     block->saved = true;
+    block->shelved = request->run == scratch_save_directly;
     block->checksum = block->checksum != 0 ? block->checksum : request->checksum;
     if (block->pins == 1)
         buffers_give(&worker->store.buffers, &block->buffer);
@@ -82,7 +54,7 @@ void spill_shelve(struct worker *worker, struct stored_block *block)
     struct error ignored; /* the block just stays in memory */
     if (block != NULL && can_evict(block) && block->size >= SMALLEST_SHELVED &&
         block->checksum != 0)
-        evict(worker, block, save_directly, &ignored);
+        evict(worker, block, scratch_save_directly, &ignored);
 }
 
 /* Of blocks that no queued task needs: one that is on disk already, then a finished one, then a
@@ -120,7 +92,7 @@ bool spill_make_room(struct worker *worker, int64_t bytes, int64_t rank)
                 fetcher_divert(worker);
             return false;
         }
-        if (!evict(worker, victim, save_slices, &error)) {
+        if (!evict(worker, victim, scratch_save, &error)) {
             worker_give_up(worker, victim->name.job, error.message);
             return false;
         }
@@ -128,22 +100,12 @@ bool spill_make_room(struct worker *worker, int64_t bytes, int64_t rank)
     return store_room(store) >= bytes;
 }
 
-static bool load_slices(struct disk_request *request)
+static bool load_lent(struct disk_request *request)
 {
     const struct stored_block *block = request->block;
-    if (block->lent)
-        return matrix_file_read(&block->lent_file, block->area, (double *)request->bytes,
-                                matrix_area_shape(block->lent_file.layout, block->area).stride,
-                                &request->error);
-    uint64_t checksum = 0;
-    for (int64_t offset = 0; offset < request->size; offset += SLICE) {
-        int64_t size = smaller(SLICE, request->size - offset);
-        if (!file_read_at(block->scratch, request->bytes + offset, size, offset, &request->error))
-            return false;
-        checksum = checksum_extend(checksum, request->bytes + offset, size);
-    }
-    return checksum == request->checksum ||
-           error_set(&request->error, STATUS_FAILED, "its checksum does not match");
+    return matrix_file_read(&block->lent_file, block->area, (double *)request->bytes,
+                            matrix_area_shape(block->lent_file.layout, block->area).stride,
+                            &request->error);
 }
 
 static void loaded(struct disk_request *request)
@@ -166,11 +128,15 @@ void spill_load(struct worker *worker, struct stored_block *block)
         worker_give_up(worker, block->name.job, "the system has no memory left: lower --memory");
         return;
     }
+    /* A block that is wanted a second time is worth its place in the page cache. */
+    bool (*load)(struct disk_request *) = block->lent      ? load_lent
+                                          : block->shelved ? scratch_load_directly
+                                                           : scratch_load;
+    block->shelved = false;
     block->motion = BLOCK_LOADING;
     disk_submit(worker, (struct disk_request){.block = block,
-                                              .run = load_slices,
+                                              .run = load,
                                               .ended = loaded,
-                                              .checksum = block->checksum,
                                               .size = block->size,
                                               .bytes = block->buffer.bytes});
 }

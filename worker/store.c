@@ -126,7 +126,7 @@ void store_close_scratch(struct store *store, struct stored_block *block)
     uv_fs_close(store->loop, memory_allocate(1, sizeof(uv_fs_t)), block->scratch, closed);
     store->disk_used -= block->size;
     block->scratch = -1;
-    block->saved = false;
+    block->saved = block->shelved = false;
 }
 
 void store_clear(struct store *store)

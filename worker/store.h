@@ -24,9 +24,10 @@ struct stored_block {
     struct outcome outcome;
 
     struct buffer buffer;
-    int scratch; /* its nameless file, or -1 */
-    bool saved;  /* the scratch file has the `received` bytes */
-    bool lent;   /* it is `area` of `lent_file` */
+    int scratch;  /* its nameless file, or -1 */
+    bool saved;   /* the scratch file has the `received` bytes */
+    bool shelved; /* and the page cache has none of them */
+    bool lent;    /* it is `area` of `lent_file` */
     struct matrix_file lent_file;
     struct rectangle area;
     enum block_motion motion;

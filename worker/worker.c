@@ -121,8 +121,10 @@ static bool open_listener(struct worker *worker, struct address address, struct 
         if (address_parse(worker->settings.listen, 0, &again, error) && again.port == address.port)
             ports = 1;
     }
-    worker->listener = listener_open(worker->network, &address, ports, &worker->hello,
-                                     &peers_listener_handler, worker, error);
+    int descriptor = listener_bind(&address, ports, error);
+    if (descriptor >= 0)
+        worker->listener = listener_open(worker->network, descriptor, &worker->hello,
+                                         &peers_listener_handler, worker);
     worker->registration.address = address;
     if (worker->listener != NULL && worker->settings.advertise != NULL &&
         !address_parse(worker->settings.advertise, address.port, &worker->registration.address,

@@ -96,6 +96,7 @@ void worker_give_up(struct worker *worker, uint64_t job, const char *cause);
 /* control.c. Without a coordinator, nothing is sent. */
 void control_pulse(struct worker *worker);
 void control_report(struct worker *worker, const struct report *report);
+void control_report_arrival(struct worker *worker, struct block_name name, uint64_t ticket);
 void control_send_traffic(struct worker *worker, const struct traffic *traffic);
 /* Once on each link, when the tasks from before it have ended and left their blocks. */
 void control_offer_inventory(struct worker *worker);
@@ -146,6 +147,17 @@ struct disk_request {
     char *bytes;
 };
 void disk_submit(struct worker *worker, struct disk_request request);
+
+/* scratch.c: the `run` of requests for a whole block's scratch file. Each leaves in the request's
+ * `checksum` that of the bytes that it passed, but for a direct save. */
+bool scratch_save(struct disk_request *request);
+/* Past the page cache, which spares the processor a copy and the system a page for each. */
+bool scratch_save_directly(struct disk_request *request);
+/* Fails unless the file matches the block's checksum. Without `bytes`, it only checks. */
+bool scratch_load(struct disk_request *request);
+bool scratch_load_directly(struct disk_request *request);
+/* Passes the file to the result_writer in `context`. */
+bool scratch_write_result(struct disk_request *request);
 
 /* peers.c */
 extern const struct listener_handler peers_listener_handler;

@@ -54,7 +54,7 @@ bool planner_choose(const struct job_request *request, struct cluster_size clust
         if (request->split == SPLIT_AUTO)
             recipe->split = tiling_best_split(request, cluster);
         recipe->block_size = request->block_size > 0 ? smaller(request->block_size, DIMENSION_LIMIT)
-                                                     : sizes_tile(cluster);
+                                                     : sizes_product_tile(request, cluster);
     } else {
         recipe->block_size = request->block_size > 0
                                  ? smaller(request->block_size, request->inputs[0].rows)

@@ -13,13 +13,16 @@ enum {
     PANELS_PER_WORKER = 4, /* with fewer, workers would wait for each other's leaves */
     /* Wide panels suit dgemm, but give more of the work to the slower leaves and substitution. */
     PANELS_OF_LU_INVERSE = 8,
-    PANELS_OF_OTHERS = 14,
+    PANELS_OF_OTHERS = 12,
+    PANELS_OF_SHARED = 12,
 
     PANELS_IN_MEMORY = 9,
     PANELS_IN_TRANSIT = 3, /* a source or a leaf's outputs, and two factor panels */
     SMALL_PANEL_ENTRIES = 1 << 18,
     LARGEST_TILE = 3072,
     TILES_IN_MEMORY = 12,
+    /* Along a product's longest side: reading, computing and writing then overlap. */
+    TILES_OF_PRODUCT = 3,
 };
 
 static int64_t entries_in_memory(struct cluster_size cluster)
@@ -34,10 +37,18 @@ struct partition partition_evenly(int64_t total, int64_t largest, int64_t ways)
         total, size < CACHE_LINE * CACHE_LINE ? size : divide_up(size, CACHE_LINE) * CACHE_LINE);
 }
 
-int64_t sizes_tile(struct cluster_size cluster)
+static int64_t largest_tile(struct cluster_size cluster)
 {
     int64_t tiles = entries_in_memory(cluster) / TILES_IN_MEMORY;
     return larger(1, smaller(LARGEST_TILE, (int64_t)sqrt((double)tiles)));
+}
+
+int64_t sizes_product_tile(const struct job_request *request, struct cluster_size cluster)
+{
+    struct input a = builder_input(request, 0), b = builder_input(request, 1);
+    int64_t longest = larger(larger(a.rows, a.columns), b.columns);
+    return smaller(larger(divide_up(longest, TILES_OF_PRODUCT), 2 * SMALLEST_TILE),
+                   largest_tile(cluster));
 }
 
 int64_t sizes_block(const struct job_request *request, const struct recipe *recipe)
@@ -45,22 +56,22 @@ int64_t sizes_block(const struct job_request *request, const struct recipe *reci
     struct cluster_size cluster = recipe->cluster;
     int64_t n = request->inputs[0].rows;
     bool heavy = request->operation == OPERATION_INVERT && recipe->method != METHOD_CHOLESKY;
-    int64_t width = n / larger(heavy ? PANELS_OF_LU_INVERSE : PANELS_OF_OTHERS,
-                               PANELS_PER_WORKER * cluster.workers);
-    /* Past its depth dgemm gains little, and each panel in hand is fresh memory to touch. */
-    if (recipe->method != METHOD_BLOCK_RECURSIVE && heavy)
-        width = smaller(width, larger(DEPTH, n / (2 * PANELS_OF_LU_INVERSE)));
+    int64_t width = divide_up(n, larger(heavy ? PANELS_OF_LU_INVERSE : PANELS_OF_OTHERS,
+                                        PANELS_PER_WORKER * cluster.workers));
+    /* Each worker has panels in transit, and all together should stay within two matrices. */
+    if (recipe->method != METHOD_BLOCK_RECURSIVE && cluster.workers > 1)
+        width = smaller(width, larger(DEPTH, n / PANELS_OF_SHARED));
     if (n <= 2 * NARROWEST_PANEL)
         width = n;
     if (recipe->method == METHOD_BLOCK_RECURSIVE) {
-        int64_t order = smaller(larger(width, SMALLEST_TILE), sizes_tile(cluster));
+        int64_t order = smaller(larger(width, SMALLEST_TILE), largest_tile(cluster));
         return partition_evenly(n, order, 1).size;
     }
     width = smaller(larger(width, NARROWEST_PANEL),
                     n > MANY_PANELS * GOOD_PANEL ? WIDEST_PANEL : GOOD_PANEL);
     width = smaller(width, entries_in_memory(cluster) / PANELS_IN_MEMORY / (n + HEADER_SIZE));
     /* A little more than dgemm's depth would be cut into two shallow halves. */
-    if (width > DEPTH && width < (heavy ? DEPTH * 4 / 3 : GOOD_PANEL))
+    if (width > DEPTH && width < DEPTH * 4 / 3)
         width = DEPTH;
     width = larger(width, divide_up(n, MOST_PANELS));
     bool plenty = n / width >= 2 * cluster.workers && n / width + cluster.workers < MOST_PANELS;

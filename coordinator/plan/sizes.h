@@ -8,7 +8,7 @@ enum {
 };
 
 /* The automatic order of a product's tiles. */
-int64_t sizes_tile(struct cluster_size cluster);
+int64_t sizes_product_tile(const struct job_request *request, struct cluster_size cluster);
 
 /* The automatic width of a panel, or order of a tile of the block-recursive method. */
 int64_t sizes_block(const struct job_request *request, const struct recipe *recipe);

@@ -28,9 +28,10 @@ void loopback_open(struct loopback *loopback, const struct listener_handler *han
     uv_timer_start(&loopback->deadline, on_deadline, DEADLINE_MILLISECONDS, 0);
     uv_timer_start(&loopback->nudge, on_nudge, 0, LONGEST_TURN_MILLISECONDS);
     loopback->network = network_create(&loopback->loop, &loopback->key);
-    loopback->listener = listener_open(loopback->network, &loopback->address, 1,
-                                       &(struct hello){.name = "host"}, handler, owner, &error);
-    assert_non_null(loopback->listener);
+    int descriptor = listener_bind(&loopback->address, 1, &error);
+    assert_true(descriptor >= 0);
+    loopback->listener = listener_open(loopback->network, descriptor,
+                                       &(struct hello){.name = "host"}, handler, owner);
 }
 
 void loopback_close(struct loopback *loopback)

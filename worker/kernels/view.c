@@ -6,22 +6,44 @@
 #include <string.h>
 
 enum {
-    BAND = 128, /* rows that are transposed together: their pages stay in the TLB */
+    BAND = 128,             /* rows that are transposed together: their pages stay in the TLB */
+    AHEAD = 4 * CACHE_LINE, /* they are too many for the processor to fetch ahead by itself */
 };
 
-typedef double pair __attribute__((vector_size(16), aligned(8), may_alias));
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+typedef int64_t lanes __attribute__((vector_size(32)));
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (lanes){__VA_ARGS__})
+#endif
 
-static inline void transpose_square(double *to, int64_t to_stride, const double *from,
-                                    int64_t from_stride)
+typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
+
+static inline void transpose_quads(double *to, int64_t to_stride, const double *from,
+                                   int64_t from_stride)
 {
+    quad a = *(const quad *)from, b = *(const quad *)(from + from_stride);
+    quad c = *(const quad *)(from + 2 * from_stride), d = *(const quad *)(from + 3 * from_stride);
+    quad even_ab = SHUFFLE(a, b, 0, 4, 2, 6), odd_ab = SHUFFLE(a, b, 1, 5, 3, 7);
+    quad even_cd = SHUFFLE(c, d, 0, 4, 2, 6), odd_cd = SHUFFLE(c, d, 1, 5, 3, 7);
+    *(quad *)to = SHUFFLE(even_ab, even_cd, 0, 1, 4, 5);
+    *(quad *)(to + to_stride) = SHUFFLE(odd_ab, odd_cd, 0, 1, 4, 5);
+    *(quad *)(to + 2 * to_stride) = SHUFFLE(even_ab, even_cd, 2, 3, 6, 7);
+    *(quad *)(to + 3 * to_stride) = SHUFFLE(odd_ab, odd_cd, 2, 3, 6, 7);
+}
+
+/* Both sizes are multiples of a cache line. */
+VECTORIZED static void transpose_band(struct view target, struct view source)
+{
+    for (int64_t j = 0; j < target.columns; j += CACHE_LINE)
+        for (int64_t i = 0; i < target.rows; i += 4) {
+            const double *from = source.values + i * source.stride + j;
+            double *to = target.values + j * target.stride + i;
 #pragma GCC unroll 4
-    for (int i = 0; i < CACHE_LINE; i += 2)
-#pragma GCC unroll 4
-        for (int j = 0; j < CACHE_LINE; j += 2) {
-            pair first = *(const pair *)(from + i * from_stride + j);
-            pair second = *(const pair *)(from + (i + 1) * from_stride + j);
-            *(pair *)(to + j * to_stride + i) = (pair){first[0], second[0]};
-            *(pair *)(to + (j + 1) * to_stride + i) = (pair){first[1], second[1]};
+            for (int row = 0; row < 4; row++)
+                __builtin_prefetch(from + row * source.stride + AHEAD, 0, 2);
+            transpose_quads(to, target.stride, from, source.stride);
+            transpose_quads(to + 4 * target.stride, target.stride, from + 4, source.stride);
         }
 }
 
@@ -36,10 +58,8 @@ static void copy_transposing(struct view target, struct view source)
 {
     int64_t m = target.rows / CACHE_LINE * CACHE_LINE, n = target.columns / CACHE_LINE * CACHE_LINE;
     for (int64_t band = 0; band < m; band += BAND)
-        for (int64_t j = 0; j < n; j += CACHE_LINE)
-            for (int64_t i = band; i < smaller(band + BAND, m); i += CACHE_LINE)
-                transpose_square(target.values + j * target.stride + i, target.stride,
-                                 source.values + i * source.stride + j, source.stride);
+        transpose_band(view_part(target, band, 0, smaller(BAND, m - band), n),
+                       view_rows_from(source, band));
     copy_entries(view_rows_from(target, m), view_rows_from(source, m));
     copy_entries(view_part(target, 0, n, m, target.columns - n),
                  view_part(source, 0, n, m, target.columns - n));
