@@ -2,12 +2,13 @@
 BENCH_OPTIONS = --directory '$(or $(BENCH_DIR),$(BUILD))' --rows '$(ROWS)' --orders '$(ORDERS)' \
 	--peers '$(PEERS)' $(if $(ROUNDS),--rounds $(ROUNDS)) \
 	$(if $(PEER_PYTHON),--python '$(PEER_PYTHON)') $(BENCH_FLAGS)
-BENCH_SUITES = $(addprefix bench-,speed faults memory network large papers)
+BENCH_SUITES = $(addprefix bench-,speed faults memory network large papers scaling)
 TOOL_PYTHON = $(TEST_ENVIRONMENT) PYTHONPATH=$(CURDIR)/tests:$(CURDIR)/tests/cluster $(PYTHON)
 
 .PHONY: bench $(BENCH_SUITES)
 bench: bench-speed
 bench-speed bench-network: $(BUILD)/tests/bench/scalapack
+bench-scaling: $(BUILD)/tests/bench/leaf
 
 $(BENCH_SUITES): bench-%: $(PROGRAMS)
 	@$(TOOL_PYTHON) -m bench $* $(BENCH_OPTIONS)
@@ -17,3 +18,8 @@ $(BUILD)/tests/bench/scalapack: $(BUILD)/obj/tests/bench/scalapack.o
 	@mkdir -p $(@D)
 	@if pkg-config --exists scalapack-openmpi; then \
 		$(CC) -o $@ $< $$(pkg-config --libs scalapack-openmpi openblas) -lm; fi
+
+$(BUILD)/tests/bench/leaf: $(BUILD)/obj/tests/bench/leaf.o $(call archives,$(MODULES))
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(call link,$(ALL_PACKAGES))

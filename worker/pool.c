@@ -46,6 +46,7 @@ struct pool {
     struct work *waiting; /* the most urgent first */
     struct crew_call *calls;
     int unfinished;
+    int reservations; /* running tasks for which idle threads wait */
     ARRAY(struct news) news;
     bool closing;
 };
@@ -176,22 +177,33 @@ static void run_next_work(struct pool *pool, bool as_guest)
     tell_loop(pool, work, false);
     while (work->task.announce && !work->announced)
         pthread_cond_wait(&pool->has_ended, &pool->mutex);
+    bool reserves = task_reserves_pool(&work->task, pool->thread_count);
+    pool->reservations += reserves;
     pthread_mutex_unlock(&pool->mutex);
     compute(pool, work, as_guest);
     pthread_mutex_lock(&pool->mutex);
+    if (reserves && --pool->reservations == 0)
+        pthread_cond_broadcast(&pool->has_work);
     pool->unfinished--;
     tell_loop(pool, work, true);
 }
 
 /* Whole tasks keep threads busier than pieces do, as nobody waits for the last piece. But in a
  * large pool, an urgent task on one thread would hold the whole cluster up. */
-static bool should_help(const struct pool *pool)
+static struct crew_call *call_to_help(const struct pool *pool)
 {
-    if (pool->calls == NULL || pool->waiting == NULL)
-        return pool->calls != NULL;
-    const struct work *running = pool->calls->work;
-    return task_takes_whole_pool(&running->task, pool->thread_count) &&
-           goes_before(&running->task, running->service, pool->waiting);
+    struct crew_call *call = pool->calls;
+    if (pool->reservations > 0) {
+        while (call != NULL && !task_reserves_pool(&call->work->task, pool->thread_count))
+            call = call->next;
+        return call;
+    }
+    if (call == NULL || pool->waiting == NULL)
+        return call;
+    const struct work *running = call->work;
+    bool urgent = task_takes_whole_pool(&running->task, pool->thread_count) &&
+                  goes_before(&running->task, running->service, pool->waiting);
+    return urgent ? call : NULL;
 }
 
 static void *run_thread(void *argument)
@@ -199,9 +211,10 @@ static void *run_thread(void *argument)
     struct pool *pool = argument;
     pthread_mutex_lock(&pool->mutex);
     while (!pool->closing) {
-        if (should_help(pool))
-            run_piece(pool->calls, true);
-        else if (pool->waiting != NULL)
+        struct crew_call *call = call_to_help(pool);
+        if (call != NULL)
+            run_piece(call, true);
+        else if (pool->waiting != NULL && pool->reservations == 0)
             run_next_work(pool, false);
         else
             pthread_cond_wait(&pool->has_work, &pool->mutex);

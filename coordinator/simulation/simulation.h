@@ -86,3 +86,6 @@ double simulation_now(const struct simulation *simulation);
 int64_t simulation_event_count(const struct simulation *simulation); /* given to the scheduler */
 int64_t simulation_block_count(const struct simulation *simulation); /* on the workers */
 struct machine_usage simulation_usage(const struct simulation *simulation, uint32_t number);
+
+/* How much longer a simulated pool takes over this task than if it were shared out perfectly. */
+double simulation_lost_seconds(const struct task *task, int64_t threads);

@@ -5,6 +5,16 @@
 /* The cost of one piece of a task that is split across the pool. */
 #define PIECE_FLOPS 3e8
 
+/* What a large pool loses to each column of a leaf: the serial part, uneven pieces, and waking the
+ * threads. `make bench-scaling` holds the real kernel against it. */
+#define LEAF_SECONDS_PER_COLUMN 250e-6
+
+double simulation_lost_seconds(const struct task *task, int64_t threads)
+{
+    return task_reserves_pool(task, threads) ? LEAF_SECONDS_PER_COLUMN * (double)task->state.lines
+                                             : 0;
+}
+
 static struct block_name state_name(const struct task *task, uint32_t position, uint64_t stamp)
 {
     return (struct block_name){task->job, task->chain, position, stamp};
@@ -59,10 +69,15 @@ static void start(struct simulation *world, uint32_t number, const struct task *
         virtual_store_use(world, number, operand);
         content = content_mix(content, operand->content);
     }
-    *ARRAY_PUSH(&machine->running) = (struct virtual_task){.task = *task,
-                                                           .content = content,
-                                                           .left = world_stretch(world, task->cost),
-                                                           .started_at = world->now};
+    int64_t threads = machine->hardware.threads;
+    double lost =
+        simulation_lost_seconds(task, threads) * machine->hardware.speed * (double)threads;
+    machine->usage.busy_seconds -= simulation_lost_seconds(task, threads) * (double)threads;
+    *ARRAY_PUSH(&machine->running) =
+        (struct virtual_task){.task = *task,
+                              .content = content,
+                              .left = world_stretch(world, task->cost) + lost,
+                              .started_at = world->now};
     report_step(world, number, task, (struct report){.kind = REPORT_STARTED});
 }
 

@@ -3,10 +3,11 @@
 
 #include <stdio.h>
 
-/* Long blocks go in few large chunks, to keep the number of happenings down. */
+/* A large job has large chunks, to keep the number of happenings down. All its blocks have the
+ * same, so that transfers that take turns on a link share it evenly. */
 enum {
     CHUNK_BYTES = 1 << 20,
-    MOST_CHUNKS = 32
+    CHUNKS_OF_TASK = 128
 };
 
 #define TIMEOUT_PULSES 30
@@ -70,6 +71,18 @@ static int64_t uploaded_bytes(const struct simulation *world, const struct virtu
                : (int64_t)((double)block->bytes * seconds / job->input_seconds);
 }
 
+/* Between two machines, a job's most urgent block that has a chunk goes first. */
+static bool is_outranked(const struct machine *reader, const struct virtual_block *block)
+{
+    for (size_t i = 0; i < reader->fetches.count; i++) {
+        const struct virtual_block *other = reader->fetches.items[i];
+        if (other->sending && other->source == block->source &&
+            other->name.job == block->name.job && other->priority < block->priority)
+            return true;
+    }
+    return false;
+}
+
 /* Sends the next chunk, if the source has it. */
 static void pump(struct simulation *world, uint32_t number, struct virtual_block *block)
 {
@@ -80,6 +93,7 @@ static void pump(struct simulation *world, uint32_t number, struct virtual_block
         return;
     }
     block->moved_at = world->now;
+    block->deferred = false;
     if (block->sending || block->sent == block->bytes)
         return;
     int64_t available = 0;
@@ -97,10 +111,28 @@ static void pump(struct simulation *world, uint32_t number, struct virtual_block
         available = origin->received;
         block->content = origin->content;
     }
-    int64_t bytes = smaller(larger(CHUNK_BYTES, divide_up(block->bytes, MOST_CHUNKS)),
-                            block->bytes - block->sent);
-    if (block->sent + bytes <= available)
+    const struct plan *plan = world_job(world, block->name.job)->public->plan;
+    int64_t bytes =
+        smaller(larger(CHUNK_BYTES, plan->task_bytes / CHUNKS_OF_TASK), block->bytes - block->sent);
+    if (block->sent + bytes > available)
+        return;
+    block->deferred = is_outranked(world_machine(world, number), block);
+    if (!block->deferred)
         transmit(world, number, block, bytes);
+}
+
+static void pump_deferred(struct simulation *world, uint32_t number, uint32_t source)
+{
+    const struct machine *reader = world_machine(world, number);
+    struct virtual_block *next = NULL;
+    for (size_t i = 0; i < reader->fetches.count; i++) {
+        struct virtual_block *block = reader->fetches.items[i];
+        if (block->deferred && block->source == source &&
+            (next == NULL || block->priority < next->priority))
+            next = block;
+    }
+    if (next != NULL)
+        pump(world, number, next);
 }
 
 static void arrive(struct simulation *world, uint32_t number, struct virtual_block *block)
@@ -121,6 +153,12 @@ static void arrive(struct simulation *world, uint32_t number, struct virtual_blo
 void virtual_network_fetch(struct simulation *world, uint32_t number, const struct order *order)
 {
     struct virtual_block *block = virtual_store_find(world, number, order->name);
+    /* As on a real worker, a new order starts from the first byte, and breaks off any relay. */
+    if (block != NULL && !block->complete) {
+        virtual_store_drop(world, number, block);
+        virtual_network_offer(world, number, order->name);
+        block = NULL;
+    }
     if (block == NULL)
         block = virtual_store_add(world, number, order->name, shape_bytes(order->shape));
     block->ticket = order->ticket;
@@ -128,12 +166,10 @@ void virtual_network_fetch(struct simulation *world, uint32_t number, const stru
         arrive(world, number, block);
         return;
     }
-    if (block->fetch == 0)
-        *ARRAY_PUSH(&world_machine(world, number)->fetches) = block;
+    *ARRAY_PUSH(&world_machine(world, number)->fetches) = block;
     block->fetch = ++world->last_token;
     block->source = order->kind == ORDER_READ ? LENT_FILE : order->source;
-    block->sent = block->received;
-    block->sending = false;
+    block->priority = order->priority;
     block->moved_at = world->now;
     pump(world, number, block);
 }
@@ -157,8 +193,10 @@ void virtual_network_handle(struct simulation *world, const struct happening *ha
     if (block == NULL || block->fetch != happening->token)
         return;
     if (happening->kind == HAPPEN_SEND_MORE) {
+        uint32_t source = block->source;
         block->sending = false;
         pump(world, number, block);
+        pump_deferred(world, number, source);
         return;
     }
     block->received = happening->order.shape.length;

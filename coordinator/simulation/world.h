@@ -42,9 +42,9 @@ struct virtual_block {
     bool complete, damaged, in_memory, on_disk;
     double used_at;
     /* While it is being fetched: */
-    uint64_t fetch, ticket;
+    uint64_t fetch, ticket, priority;
     uint32_t source;
-    bool sending;
+    bool sending, deferred;
     double moved_at;
 };
 

@@ -95,6 +95,23 @@ def test_more_threads_than_a_worker_takes_mean_more_workers(sandbox):
     sandbox.invctl(*job, "--threads", 65, "--workers", 1)
 
 
+def test_large_pool_shares_its_leaves_and_goes_on(sandbox):
+    """The first leaf is long enough to reserve eight threads while other steps are waiting."""
+    a = random_matrix(3400)
+    options = ("--threads", 8, "--workers", 1, "--block-size", 1500)
+    sandbox.invctl("run", "invert", sandbox.save("a.npy", a), "-o", "x.npy", *options)
+    probe = random_matrix(len(a), 1, seed=1)
+    assert abs(a @ (sandbox.load("x.npy") @ probe) - probe).max() < 1e-8
+
+
+def test_lent_coordinator_needs_its_socket(sandbox):
+    key = sandbox / "key"
+    key.write_text("ab" * 32)
+    coordinator = sandbox.spawn("invgrid-coordinator", "--lent-files", "--key-file", key)
+    assert coordinator.wait() == 2
+    assert "invctl run" in coordinator.log
+
+
 def test_memory_without_its_unit_is_refused(sandbox):
     a = sandbox.save("a.npy", LARGE[:2, :2])
     assert "--memory" in sandbox.refusal("run", "invert", a, "-o", "x.npy", "--memory", 512)

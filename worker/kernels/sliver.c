@@ -90,7 +90,8 @@ static void multiply_shallow(struct view c, double sign, struct view a, struct v
 }
 
 /* Out of line, so that only the threads that turn an operand need the stack for it. */
-__attribute__((noinline)) static void multiply_turning(struct view c, double sign, struct view a, struct view b)
+__attribute__((noinline)) static void multiply_turning(struct view c, double sign, struct view a,
+                                                       struct view b)
 {
     _Alignas(64) double entries[(DEPTH + CACHE_LINE) * WIDEST];
     int64_t parts = divide_up(c.columns, WIDEST);
@@ -107,8 +108,8 @@ void sliver_multiply(struct view c, double sign, struct view a, struct view b)
     int64_t parts = divide_up(b.rows, DEPTH);
     for (int64_t part = 0; part < parts; part++) {
         struct range inner = crew_range(b.rows, parts, part);
-        (b.transposed ? multiply_turning : multiply_shallow)(
-            c, sign, view_columns(a, inner.first, inner.count),
-            view_rows(b, inner.first, inner.count));
+        (b.transposed ? multiply_turning
+                      : multiply_shallow)(c, sign, view_columns(a, inner.first, inner.count),
+                                          view_rows(b, inner.first, inner.count));
     }
 }

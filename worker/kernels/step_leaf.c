@@ -33,6 +33,29 @@ static void emit(struct crew crew, struct view output, struct view value)
     crew_copy(crew, output, value);
 }
 
+/* The context is the target, the source, and a row for each column's largest magnitude. */
+static void emit_upper_columns(void *context, struct range range)
+{
+    const struct view *views = context;
+    for (int64_t j = range.first; j < range.first + range.count; j++) {
+        struct view column = view_columns(views[0], j, 1);
+        view_copy(column, view_columns(views[1], j, 1));
+        *view_at(views[2], 0, j) = view_largest(column);
+    }
+}
+
+/* Returns the largest magnitude. */
+static double emit_upper(struct crew crew, struct view output, struct view value)
+{
+    struct view maxima = {memory_allocate(value.columns, sizeof(double)), 1, value.columns, 1,
+                          false};
+    view_clear(view_headers(output));
+    crew_split_columns(crew, value, emit_upper_columns, (struct view[]){output, value, maxima});
+    double largest = view_largest(maxima);
+    free(maxima.values);
+    return largest;
+}
+
 bool step_lu_leaf(const struct step *step)
 {
     struct view state = step->state, lower = step->outputs[0], upper = step->outputs[1];
@@ -51,8 +74,8 @@ bool step_lu_leaf(const struct step *step)
         panel_header(lower, j)[HEADER_COLUMN] = numbers.values[row + j];
         panel_header(lower, j)[HEADER_PIVOT] = pivots[j];
     }
-    emit(step->crew, upper, view_part(state, 0, 0, row + width, width));
-    step->outcome->numbers[OUTCOME_LARGEST] = view_largest(upper);
+    step->outcome->numbers[OUTCOME_LARGEST] =
+        emit_upper(step->crew, upper, view_part(state, 0, 0, row + width, width));
     if (step->output_count == 3)
         emit(step->crew, step->outputs[2], numbers);
     free(pivots);
