@@ -231,6 +231,7 @@ static bool start_listening(struct coordinator *coordinator, struct address *add
         return false;
     coordinator->listener =
         listener_open(coordinator->network, descriptor, &(struct hello){0}, &handler, coordinator);
+    listener_invite_neighbours(coordinator->listener);
     return true;
 }
 

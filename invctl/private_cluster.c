@@ -129,6 +129,9 @@ static void on_workers_gone(uv_poll_t *handle, int status, int events)
     (void)status;
     (void)events;
     struct private_cluster *cluster = handle->data;
+    /* The pipe stays readable, so the next request hears of it. */
+    if (!session_is_busy(cluster->session))
+        return;
     int end = child_reap(cluster->workers.items[--cluster->workers.count]);
     struct error error;
     if (WIFSIGNALED(end))

@@ -46,6 +46,11 @@ static void end_request(struct session *session, const struct error *answer)
     uv_stop(&session->loop);
 }
 
+bool session_is_busy(const struct session *session)
+{
+    return session->exchange != NULL;
+}
+
 void session_abort(struct session *session, const struct error *error)
 {
     if (!session->exchange)

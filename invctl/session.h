@@ -45,5 +45,8 @@ json_t *session_document(const struct session *session, enum document_kind kind)
 struct link *session_link(const struct session *session);
 uv_loop_t *session_loop(struct session *session);
 
+/* Whether a request is in progress. One may end earlier in the very turn that calls a handle. */
+bool session_is_busy(const struct session *session);
+
 /* Ends the request in progress, if any, from another handle on the session's loop. */
 void session_abort(struct session *session, const struct error *error);

@@ -44,18 +44,23 @@ struct address_text address_format(const struct address *address)
     return result;
 }
 
+struct address address_of_name(const struct sockaddr *name, socklen_t size)
+{
+    struct address address = {.host = "unknown"};
+    char port[8];
+    if (getnameinfo(name, size, address.host, sizeof address.host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) == 0)
+        address.port = (uint16_t)strtoul(port, NULL, 10);
+    return address;
+}
+
 struct address address_of_socket(int descriptor, bool peer)
 {
     struct sockaddr_storage storage;
     struct sockaddr *name = (struct sockaddr *)&storage;
     socklen_t size = sizeof storage;
-    struct address address = {.host = "unknown"};
-    char port[8];
-    if ((peer ? getpeername(descriptor, name, &size) : getsockname(descriptor, name, &size)) == 0 &&
-        getnameinfo(name, size, address.host, sizeof address.host, port, sizeof port,
-                    NI_NUMERICHOST | NI_NUMERICSERV) == 0)
-        address.port = (uint16_t)strtoul(port, NULL, 10);
-    return address;
+    int result = peer ? getpeername(descriptor, name, &size) : getsockname(descriptor, name, &size);
+    return address_of_name(name, result == 0 ? size : 0);
 }
 
 bool address_is_wildcard(const struct address *address)

@@ -31,7 +31,8 @@ bool address_of_coordinator(const char *option, struct address *address, struct 
 
 struct address_text address_format(const struct address *address);
 
-/* The numeric address of a socket's own end, or of its peer's. */
+/* Numeric addresses: of a socket's name, and of a socket's own end or its peer's. */
+struct address address_of_name(const struct sockaddr *name, socklen_t size);
 struct address address_of_socket(int descriptor, bool peer);
 
 /* Whether the host is 0.0.0.0 or ::, which nobody can dial. */

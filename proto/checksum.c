@@ -4,6 +4,10 @@
 #include "common/shape.h"
 
 #include <xxhash.h>
+/* Where the library has it, this makes XXH3 use the processor's widest vectors. */
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 uint64_t checksum_chunk(const void *bytes, int64_t size)
 {

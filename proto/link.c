@@ -43,8 +43,8 @@ void network_destroy(struct network *network)
 static void shake_hands(struct link *link)
 {
     if (link->tls == NULL)
-        link->tls =
-            tls_create(link->network->tls, link->descriptor, &link->output.sealed, link->dialled);
+        link->tls = tls_create(link->network->tls, link->descriptor, &link->output.sealed,
+                               link->dialled, link->to_neighbour);
     enum tls_result result = tls_handshake(link->tls);
     if (result == TLS_DONE)
         link->stage = STAGE_VERSION;

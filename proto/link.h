@@ -1,4 +1,5 @@
 /* A connection between two programs of a cluster: TCP, TLS 1.3 with the cluster key, then frames.
+ * Within one host, see also proto/neighbour.h.
  * A frame is a type, a msgpack message and, optionally, raw bytes.
  *
  * Everything here belongs to the loop's thread. Callbacks come from the loop, never from inside a
@@ -148,6 +149,9 @@ int listener_bind(struct address *address, int ports, struct error *error);
 /* Takes such a socket over. `hello` answers every peer's. */
 struct listener *listener_open(struct network *network, int descriptor, const struct hello *hello,
                                const struct listener_handler *handler, void *owner);
+
+/* Lets this user's processes on this host bring their bulk without encryption. Call it once. */
+void listener_invite_neighbours(struct listener *listener);
 
 /* Links that were accepted stay open. */
 void listener_close(struct listener *listener);

@@ -1,6 +1,8 @@
 /* From a host's name to a connected socket, trying each of its addresses in turn. */
 #include "proto/link_private.h"
 
+#include "proto/neighbour.h"
+
 #include <netinet/tcp.h>
 #include <string.h>
 
@@ -27,7 +29,17 @@ static void try_next_address(struct link *link, int cause)
     for (const struct addrinfo *target; (target = link->next_candidate) != NULL;) {
         link->next_candidate = target->ai_next;
         link_detach(link);
-        int descriptor = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        /* A control link carries little, and tells a worker its own address. */
+        int descriptor = link->peer.role == LINK_CONTROL
+                             ? -1
+                             : neighbour_dial(target->ai_addr, target->ai_addrlen);
+        link->to_neighbour = descriptor >= 0;
+        if (link->to_neighbour) {
+            link_attach(link, descriptor);
+            link_watch(link, UV_WRITABLE);
+            return;
+        }
+        descriptor = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (descriptor >= 0) {
             link_attach(link, descriptor);
             if (link->peer.role == LINK_CONTROL)

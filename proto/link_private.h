@@ -73,7 +73,7 @@ struct link {
     const struct link_handler *handler;
     void *owner;
     enum link_stage stage;
-    bool dialled;
+    bool dialled, to_neighbour;
     struct address address;
     struct hello peer;
 

@@ -2,6 +2,8 @@
  * and a bounded handshake buffer, for a bounded time, and gives way to the next. */
 #include "proto/link_private.h"
 
+#include "proto/neighbour.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,13 +19,19 @@ struct link_list {
     int count;
 };
 
+enum {
+    DOOR_TCP,
+    DOOR_NEIGHBOURS,
+    DOORS
+};
+
 struct listener {
     struct network *network;
     const struct listener_handler *handler;
     void *owner;
     struct hello hello;
-    int descriptor, open_handles;
-    uv_poll_t poll;
+    int descriptors[DOORS], door_count, open_handles;
+    uv_poll_t polls[DOORS];
     uv_timer_t retry;
     struct link_list strangers, members;
     uint64_t next_complaint;
@@ -100,15 +108,18 @@ static void on_connection(uv_poll_t *poll, int status, int events);
 static void on_retry(uv_timer_t *timer)
 {
     struct listener *listener = timer->data;
-    uv_poll_start(&listener->poll, UV_READABLE, on_connection);
+    for (int door = 0; door < listener->door_count; door++)
+        uv_poll_start(&listener->polls[door], UV_READABLE, on_connection);
 }
 
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
     struct listener *listener = poll->data;
+    ptrdiff_t door = poll - listener->polls;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int descriptor =
+            accept4(listener->descriptors[door], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (descriptor < 0) {
             /* With no descriptor free, accept fails whether or not anyone waits. Only the first
              * try is sure to have a caller. */
@@ -118,11 +129,17 @@ static void on_connection(uv_poll_t *poll, int status, int events)
             }
             return;
         }
+        if (door == DOOR_NEIGHBOURS && !neighbour_accept(descriptor)) {
+            close(descriptor);
+            continue;
+        }
         if (listener->strangers.count >= LINK_STRANGER_LIMIT)
             displace_stranger(listener);
         struct link *link = link_create(listener->network, &listener->hello);
         link->stage = STAGE_HANDSHAKE;
-        link->address = address_of_socket(descriptor, true);
+        link->to_neighbour = door == DOOR_NEIGHBOURS;
+        link->address = link->to_neighbour ? (struct address){"localhost", 0}
+                                           : address_of_socket(descriptor, true);
         link_adopt(link, &stranger_handler, listener);
         link_attach(link, descriptor);
         link_watch(link, UV_READABLE);
@@ -167,23 +184,35 @@ int listener_bind(struct address *address, int ports, struct error *error)
     return descriptor;
 }
 
+static void open_door(struct listener *listener, int descriptor)
+{
+    uv_poll_t *poll = &listener->polls[listener->door_count];
+    listener->descriptors[listener->door_count++] = descriptor;
+    listener->open_handles++;
+    uv_poll_init(listener->network->loop, poll, descriptor);
+    poll->data = listener;
+    uv_poll_start(poll, UV_READABLE, on_connection);
+}
+
 struct listener *listener_open(struct network *network, int descriptor, const struct hello *hello,
                                const struct listener_handler *handler, void *owner)
 {
     struct listener *listener = memory_allocate(1, sizeof *listener);
-    *listener = (struct listener){.network = network,
-                                  .handler = handler,
-                                  .owner = owner,
-                                  .hello = *hello,
-                                  .descriptor = descriptor,
-                                  .open_handles = 2};
+    *listener = (struct listener){
+        .network = network, .handler = handler, .owner = owner, .hello = *hello, .open_handles = 1};
     TAILQ_INIT(&listener->strangers.links);
     TAILQ_INIT(&listener->members.links);
-    uv_poll_init(network->loop, &listener->poll, descriptor);
     uv_timer_init(network->loop, &listener->retry);
-    listener->poll.data = listener->retry.data = listener;
-    uv_poll_start(&listener->poll, UV_READABLE, on_connection);
+    listener->retry.data = listener;
+    open_door(listener, descriptor);
     return listener;
+}
+
+void listener_invite_neighbours(struct listener *listener)
+{
+    int descriptor = neighbour_listen(listener->descriptors[DOOR_TCP]);
+    if (descriptor >= 0)
+        open_door(listener, descriptor);
 }
 
 static void on_handle_closed(uv_handle_t *handle)
@@ -199,7 +228,9 @@ void listener_close(struct listener *listener)
         continue;
     while (listener->members.count > 0)
         listener_forget(TAILQ_FIRST(&listener->members.links));
-    uv_close((uv_handle_t *)&listener->poll, on_handle_closed);
     uv_close((uv_handle_t *)&listener->retry, on_handle_closed);
-    close(listener->descriptor);
+    for (int door = 0; door < listener->door_count; door++) {
+        uv_close((uv_handle_t *)&listener->polls[door], on_handle_closed);
+        close(listener->descriptors[door]);
+    }
 }

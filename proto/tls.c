@@ -1,9 +1,11 @@
 #include "proto/tls.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <string.h>
+#include <unistd.h>
 
 #define KEY_IDENTITY "invgrid"
 
@@ -16,6 +18,7 @@ struct tls_context {
 struct tls {
     SSL *ssl;
     size_t records;
+    bool handshake_only;
 };
 
 static unsigned give_server_key(SSL *ssl, const char *identity, unsigned char *key, unsigned room)
@@ -72,7 +75,6 @@ struct tls_context *tls_context_create(const struct key *key)
     SSL_CTX_set_session_cache_mode(settings, SSL_SESS_CACHE_OFF);
     /* Frames carry their lengths, so a connection that is cut short deceives nobody. */
     SSL_CTX_set_options(settings, SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
-    SSL_CTX_set_read_ahead(settings, 1);
     return context;
 }
 
@@ -85,7 +87,7 @@ void tls_context_destroy(struct tls_context *context)
 }
 
 struct tls *tls_create(struct tls_context *context, int descriptor, codec_buffer *output,
-                       bool client)
+                       bool client, bool handshake_only)
 {
     struct tls *tls = memory_allocate(1, sizeof *tls);
     BIO *reader = BIO_new_socket(descriptor, BIO_NOCLOSE), *writer = BIO_new(context->appender);
@@ -94,6 +96,9 @@ struct tls *tls_create(struct tls_context *context, int descriptor, codec_buffer
     BIO_set_data(writer, output);
     BIO_set_init(writer, 1);
     SSL_set_bio(tls->ssl, reader, writer);
+    tls->handshake_only = handshake_only;
+    /* What follows a bare handshake must stay in the socket. */
+    SSL_set_read_ahead(tls->ssl, !handshake_only);
     /* The trust store is empty, so a server that offers a certificate instead of the key fails. */
     if (client)
         SSL_set_verify(tls->ssl, SSL_VERIFY_PEER, NULL);
@@ -137,8 +142,18 @@ bool tls_key_seen(const struct tls *tls)
     return tls != NULL && SSL_session_reused(tls->ssl);
 }
 
+static enum tls_result read_clear(int descriptor, char *bytes, size_t size, size_t *done)
+{
+    for (ssize_t count; *done < size; *done += (size_t)count)
+        if ((count = read(descriptor, bytes + *done, size - *done)) <= 0)
+            return count < 0 && (errno == EAGAIN || errno == EINTR) ? TLS_WAIT : TLS_CLOSED;
+    return TLS_DONE;
+}
+
 enum tls_result tls_read(struct tls *tls, void *bytes, size_t size, size_t *done)
 {
+    if (tls->handshake_only)
+        return read_clear(SSL_get_rfd(tls->ssl), bytes, size, done);
     for (size_t count; *done < size; *done += count)
         if (!SSL_read_ex(tls->ssl, (char *)bytes + *done, size - *done, &count))
             return explain(tls, 0);
@@ -149,6 +164,10 @@ bool tls_write(struct tls *tls, const void *bytes, size_t size)
 {
     if (size == 0)
         return true;
+    if (tls->handshake_only) {
+        codec_append(BIO_get_data(SSL_get_wbio(tls->ssl)), bytes, size);
+        return true;
+    }
     if (tls->records >= TLS_RECORDS_PER_KEY &&
         SSL_key_update(tls->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
         tls->records = 0;

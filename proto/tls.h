@@ -21,10 +21,11 @@ enum tls_result {
     TLS_GARBLED,
 };
 
-/* Reads from the borrowed descriptor, and appends what must be sent to `output`. */
+/* Reads from the borrowed descriptor, and appends what must be sent to `output`. With
+ * `handshake_only`, for a neighbour's socket, all that follows the handshake is in the clear. */
 struct tls;
 struct tls *tls_create(struct tls_context *context, int descriptor, codec_buffer *output,
-                       bool client);
+                       bool client, bool handshake_only);
 void tls_destroy(struct tls *tls);
 
 /* TLS_DONE means that the peer has the key. */

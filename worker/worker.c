@@ -122,9 +122,11 @@ static bool open_listener(struct worker *worker, struct address address, struct 
             ports = 1;
     }
     int descriptor = listener_bind(&address, ports, error);
-    if (descriptor >= 0)
+    if (descriptor >= 0) {
         worker->listener = listener_open(worker->network, descriptor, &worker->hello,
                                          &peers_listener_handler, worker);
+        listener_invite_neighbours(worker->listener);
+    }
     worker->registration.address = address;
     if (worker->listener != NULL && worker->settings.advertise != NULL &&
         !address_parse(worker->settings.advertise, address.port, &worker->registration.address,

@@ -43,3 +43,9 @@ def test_memory_that_holds_no_panel_is_refused(sandbox):
 
 def test_job_too_long_to_simulate_is_refused(sandbox):
     assert "years" in sandbox.refusal("plan", "invert", "--size", 1000, "--gflops", 1e-300)
+
+
+def test_sixteen_large_servers_stay_busy_at_order_200000(sandbox):
+    hardware = ("--workers", 16, "--threads", 32, "--gflops", 1600, "--memory", "256G")
+    report = sandbox.report("plan", "invert", "--size", 200000, *hardware)
+    assert 0.85 <= report["efficiency"] < 1

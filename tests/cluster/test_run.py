@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,15 @@ def test_death_of_the_daemons_is_reported(sandbox, victims):
     assert victims in client.log
     assert not any(map(is_running, [coordinator, *workers]))
     assert files(sandbox) == ["a.npy"]
+
+
+def test_death_of_the_workers_is_noticed_between_requests(sandbox):
+    """The kills fall at many moments of the start, some as the coordinator admits the job."""
+    for round_number in range(30):
+        client, _, workers = start(sandbox)
+        time.sleep(round_number % 10 / 1000)
+        send(workers, signal.SIGKILL)
+        assert client.wait() == 1
 
 
 def test_one_worker_of_two_may_die(sandbox):

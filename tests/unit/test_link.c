@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 struct end {
@@ -261,7 +262,68 @@ static void strangers_lock_nobody_out(void **state)
         close(idle[i]);
 }
 
+static int family_of(const struct link *link)
+{
+    int family = 0;
+    getsockopt(link->descriptor, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
+    return family;
+}
+
+static void neighbours_meet_on_a_unix_socket(void **state)
+{
+    struct fixture *fixture = *state;
+    struct link *link = connect_both(fixture);
+    assert_int_equal(family_of(link), AF_UNIX);
+    for (int i = 0; i < 8; i++)
+        send_numbered(link, i, LINK_PAYLOAD_LIMIT);
+    RUN_UNTIL(&fixture->loopback, fixture->host.frames == 8);
+    assert_int_equal(fixture->host.bytes, 8 * LINK_PAYLOAD_LIMIT);
+}
+
+enum {
+    OTHER_USER = 4711
+};
+
+static void another_users_socket_is_passed_over_for_tcp(void **state)
+{
+    struct fixture *fixture = *state;
+    uid_t own = geteuid();
+    if (own == OTHER_USER || seteuid(OTHER_USER) != 0)
+        skip();
+    listener_invite_neighbours(fixture->loopback.listener);
+    assert_int_equal(seteuid(own), 0);
+    assert_int_equal(family_of(connect_both(fixture)), AF_INET);
+}
+
+static void another_user_is_hung_up_on_at_the_unix_socket(void **state)
+{
+    struct fixture *fixture = *state;
+    struct sockaddr_un name = {AF_UNIX, {0}};
+    int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "invgrid/127.0.0.1:%u",
+                          fixture->loopback.address.port);
+    uid_t own = geteuid();
+    if (own == OTHER_USER || seteuid(OTHER_USER) != 0)
+        skip();
+    int stranger = socket(AF_UNIX, SOCK_STREAM, 0);
+    int result = connect(stranger, (struct sockaddr *)&name,
+                         offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    assert_int_equal(seteuid(own), 0);
+    assert_int_equal(result, 0);
+    /* The link behind it is accepted later, and long before a handshake would time out. */
+    connect_both(fixture);
+    assert_true(was_hung_up_on(stranger));
+    close(stranger);
+}
+
+static int set_up_neighbours(void **state)
+{
+    set_up(state);
+    listener_invite_neighbours(((struct fixture *)*state)->loopback.listener);
+    return 0;
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define NEIGHBOUR_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_neighbours, tear_down)
 
 int main(void)
 {
@@ -275,6 +337,14 @@ int main(void)
         TEST(oversized_frame_ends_the_link),
         TEST(silence_ends_a_link_but_pings_keep_it),
         TEST(strangers_lock_nobody_out),
+        TEST(another_users_socket_is_passed_over_for_tcp),
+        NEIGHBOUR_TEST(another_user_is_hung_up_on_at_the_unix_socket),
+        NEIGHBOUR_TEST(neighbours_meet_on_a_unix_socket),
+        NEIGHBOUR_TEST(frames_sent_before_the_link_opens_arrive_in_order),
+        NEIGHBOUR_TEST(paused_reader_holds_the_sender_back),
+        NEIGHBOUR_TEST(refusal_comes_after_all_that_was_sent),
+        NEIGHBOUR_TEST(wrong_key_is_told_apart_from_no_answer),
+        NEIGHBOUR_TEST(silence_ends_a_link_but_pings_keep_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,19 @@
+/* Unix sockets between one user's processes on one host. The kernel vouches for both ends, so once
+ * the TLS handshake has shown the key, bytes need no encryption. For proto/link alone.
+ *
+ * A socket is named after the TCP address that it stands in for. The name is abstract: it belongs
+ * to a network namespace as that address does, and goes with its process. Each function returns a
+ * descriptor that does not block, or -1, and then TCP serves as usual. */
+#pragma once
+
+#include "proto/address.h"
+
+/* Listens beside this listening TCP socket. */
+int neighbour_listen(int tcp_descriptor);
+
+/* Connects at once, if a process of this user listens beside `target`. */
+int neighbour_dial(const struct sockaddr *target, socklen_t size);
+
+/* Makes a connected socket ready for bulk, if its other end is this user's. Otherwise that end
+ * could be relaying a handshake, to speak in the clear afterwards without the key. */
+bool neighbour_accept(int descriptor);
