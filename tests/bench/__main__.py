@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peers", type=words, default=[], help="only these; 'none' measures Invgrid alone")
     add("--rounds", type=int, default=3)
     add("--python", default=sys.executable, help="the interpreter for NumPy, SciPy, Dask, pandas")
-    add("--tune-order", type=int, default=3000, help="the largest order at which peers are tuned")
+    add("--tune-order", type=int, default=5000, help="the largest order at which peers are tuned")
     add("--seed", type=int, default=random.randrange(10**6), help="for orders and matrices")
     add("--directory", default="build", help="where the matrices go for the time being")
     return parser.parse_args()

@@ -55,8 +55,9 @@ def time_python(
 
 
 def _fastest(session: Session, key: object, choices: list[Any], run: Callable[[Any], Any]) -> Any:
+    """Each choice gets two turns, so that one disturbed run does not decide."""
     if key not in session.tuned:
-        session.tuned[key] = min(choices, key=lambda choice: run(choice)["compute"])
+        session.tuned[key] = min(2 * choices, key=lambda choice: run(choice)["compute"])
     return session.tuned[key]
 
 
