@@ -1,6 +1,8 @@
 #include "invctl/inputs.h"
 
+#include "common/memory.h"
 #include "common/symmetry.h"
+#include "invctl/formats/entries.h"
 
 #include <errno.h>
 #include <string.h>
@@ -71,6 +73,19 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
     return inputs->looks != NULL;
 }
 
+static bool check_finite(const struct matrix_file *file, struct error *error)
+{
+    double values[8192];
+    int64_t total = file->layout.rows * file->layout.columns;
+    for (int64_t first = 0, count; first < total; first += count) {
+        count = smaller(COUNT_OF(values), total - first);
+        if (!entries_read(file, first, count, values, error) ||
+            !entries_check(file->layout, first, count, values, false, error))
+            return false;
+    }
+    return true;
+}
+
 bool inputs_find_symmetry(struct inputs *inputs, struct error *error)
 {
     struct job_request *request = &inputs->request;
@@ -81,6 +96,9 @@ bool inputs_find_symmetry(struct inputs *inputs, struct error *error)
     /* LU gives a diagonal's reciprocals correctly rounded; Cholesky's square roots would not. */
     if (read && request->symmetric && request->method == METHOD_AUTO)
         read = matrix_file_is_diagonal(file, &diagonal, error);
+    /* A NaN differs even from itself, and the job would be refused for that alone. */
+    if (read && !request->symmetric && request->method == METHOD_CHOLESKY)
+        read = check_finite(file, error);
     request->symmetric &= !diagonal;
     return read || error_wrap(error, "%s", inputs->paths[0]);
 }

@@ -103,3 +103,12 @@ def test_cluster_is_reached_before_the_input_is_read(cluster):
     (cluster / "other.key").chmod(0o600)
     assert "key" in cluster.refusal(*job, "--key-file", "other.key")
     assert not (cluster / "x.npy").exists()
+
+
+def test_nan_is_named_before_the_asymmetry_that_it_causes(sandbox):
+    a = np.eye(100)
+    a[90, 90] = np.nan
+    job = ("run", "invert", sandbox.save("a.npy", a), "-o", "x.npy", "--method", "cholesky")
+    message = sandbox.refusal(*job)
+    assert "NaN" in message
+    assert "row 91" in message
