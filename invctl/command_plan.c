@@ -192,10 +192,10 @@ static void print_text(const struct job_request *request, const struct study *st
                                                     : method_names[forecast->recipe.method],
            forecast->recipe.block_size, forecast->tasks);
     printf("Cluster      %" PRId64 " x %s%" PRId64
-           " threads, %.0f GFLOP/s, %s; links of %.3g Gb/s\n",
+           " thread%s, %.0f GFLOP/s, %s; links of %.3g Gb/s\n",
            study->cluster.workers, study->live ? "live workers, the first with " : "",
-           kind->threads, kind->speed * (double)kind->threads / 1e9, text_bytes(kind->memory).text,
-           study->cluster.bandwidth * 8 / 1e9);
+           kind->threads, kind->threads == 1 ? "" : "s", kind->speed * (double)kind->threads / 1e9,
+           text_bytes(kind->memory).text, study->cluster.bandwidth * 8 / 1e9);
     printf("Time         %s in all: %s for the input, %s computing\n",
            text_duration(forecast->total_seconds).text, text_duration(forecast->input_seconds).text,
            text_duration(forecast->compute_seconds).text);

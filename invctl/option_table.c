@@ -219,7 +219,7 @@ const struct command_option option_table[] = {
     {TEXT("input-format", "FORMAT", input_format), .scope = FOR_READERS,
      .help = "the format of a pipe (-), or of a file whose extension does not tell"},
     {TEXT("output-format", "FORMAT", output_format), .scope = FOR_WRITERS,
-     .help = "the same for the output"},
+     .help = "the format to write to a pipe (-), or to a file whose extension does not tell"},
     {VALUE("shape", "RxC[,RxC]", parse_shapes, shapes), .scope = FOR_READERS,
      .help = "the shape of raw binary input"},
 

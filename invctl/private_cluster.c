@@ -46,6 +46,13 @@ static struct short_text decimal(const char *prefix, int64_t number)
     return result;
 }
 
+/* What the worker with the most threads has left for blocks. */
+static int64_t block_memory(const struct launch *launch)
+{
+    return launch->memory / launch->workers -
+           worker_thread_reserve(divide_up(launch->threads, launch->workers));
+}
+
 static void lend_files(struct launch *launch, const struct inputs *inputs,
                        const struct outputs *outputs, struct submission *submission)
 {
@@ -63,7 +70,7 @@ static void lend_files(struct launch *launch, const struct inputs *inputs,
     submission->lent = true;
     submission->workers = launch->workers;
     submission->threads = larger(launch->threads / launch->workers, 1);
-    submission->memory = launch->memory / launch->workers;
+    submission->memory = block_memory(launch);
 }
 
 static bool make_key(struct launch *launch, struct error *error)
@@ -180,9 +187,13 @@ static bool share_machine(struct launch *launch, const struct options *options, 
     launch->threads = smaller(threads, launch->workers * WORKER_THREAD_LIMIT);
     launch->memory =
         options->memory ? options->memory : machine_memory() / 100 * WORKER_MEMORY_PERCENT;
-    return launch->memory / launch->workers >= WORKER_SMALLEST_MEMORY ||
-           error_set(error, STATUS_BAD_INPUT, "--memory leaves each worker %s; give a size like 8G",
-                     text_bytes(launch->memory / launch->workers).text);
+    return block_memory(launch) >= WORKER_SMALLEST_MEMORY ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "--memory leaves each worker %s for blocks; give a size like 8G%s",
+                     text_bytes(larger(block_memory(launch), 0)).text,
+                     block_memory(launch) < launch->memory / launch->workers
+                         ? ", or fewer --threads"
+                         : "");
 }
 
 bool private_cluster_start(struct private_cluster *cluster, const struct options *options,

@@ -29,6 +29,13 @@ enum {
     WORKER_SMALLEST_MEMORY = 64 << 10
 };
 
+/* Each compute thread packs operands in a buffer of its own. The first four fit the 64 MiB that a
+ * worker may use beyond its --memory; the others come out of it. */
+static inline int64_t worker_thread_reserve(int64_t threads)
+{
+    return larger(threads - 4, 0) * (8 << 20);
+}
+
 /* The descriptors that a daemon with --lent-files inherits. */
 enum {
     LENT_FIRST_INPUT = 3,

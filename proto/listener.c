@@ -85,7 +85,8 @@ static void on_stranger_closed(void *owner, struct link *link, enum link_end end
     struct error complaint = *error;
     if (end == LINK_WRONG_KEY)
         error_format(&complaint, error->status, "turned away %s, which has another key",
-                     address_format(&link->address).text);
+                     link->to_neighbour ? "a process on this host"
+                                        : address_format(&link->address).text);
     listener->handler->rejected(listener->owner, &complaint);
 }
 

@@ -1,5 +1,6 @@
 #include "proto/neighbour.h"
 
+#include <netinet/in.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
@@ -57,8 +58,40 @@ static int connect_and_accept(int descriptor, const struct sockaddr *name, sockl
     return connect(descriptor, name, size) == 0 && neighbour_accept(descriptor) ? 0 : -1;
 }
 
+/* No daemon here would hold the name of another host's address, so anyone could. */
+static bool is_local(const struct sockaddr *target, socklen_t size)
+{
+    struct sockaddr_storage any_port = {0};
+    memcpy(&any_port, target, size);
+    if (target->sa_family == AF_INET)
+        ((struct sockaddr_in *)&any_port)->sin_port = 0;
+    else
+        ((struct sockaddr_in6 *)&any_port)->sin6_port = 0;
+    int probe = socket(target->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return false;
+    bool local = bind(probe, (struct sockaddr *)&any_port, size) == 0;
+    close(probe);
+    return local;
+}
+
 int neighbour_dial(const struct sockaddr *target, socklen_t size)
 {
+    if (!is_local(target, size))
+        return -1;
     struct address address = address_of_name(target, size);
     return open_named(&address, connect_and_accept);
+}
+
+struct address_text neighbour_name(int descriptor, bool dialled)
+{
+    struct sockaddr_un name = {0};
+    socklen_t size = sizeof name - 1;
+    if (dialled)
+        getpeername(descriptor, (struct sockaddr *)&name, &size);
+    else
+        getsockname(descriptor, (struct sockaddr *)&name, &size);
+    struct address_text text;
+    snprintf(text.text, sizeof text.text, "%s", name.sun_path + 1);
+    return text;
 }

@@ -11,9 +11,12 @@
 /* Listens beside this listening TCP socket. */
 int neighbour_listen(int tcp_descriptor);
 
-/* Connects at once, if a process of this user listens beside `target`. */
+/* Connects at once, if `target` is on this host and a process of this user listens beside it. */
 int neighbour_dial(const struct sockaddr *target, socklen_t size);
 
-/* Makes a connected socket ready for bulk, if its other end is this user's. Otherwise that end
- * could be relaying a handshake, to speak in the clear afterwards without the key. */
+/* Makes a connected socket ready for bulk, if its other end is this user's. */
 bool neighbour_accept(int descriptor);
+
+/* The name that a connected socket was dialled at. The handshake states it, so whoever holds a
+ * name without the key cannot relay a handshake elsewhere, and then speak in the clear. */
+struct address_text neighbour_name(int descriptor, bool dialled);

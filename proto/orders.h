@@ -16,13 +16,14 @@ enum {
 
 enum {
     HEARTBEAT_MILLISECONDS = 100,
-    LEASE_MILLISECONDS = 10000
+    LEASE_MILLISECONDS = 10000,
+    LARGE_POOL = 8 /* threads */
 };
 
 /* Whether a worker's threads all join in on this task before they start a less urgent one. */
 static inline bool task_takes_whole_pool(const struct task *task, int64_t threads)
 {
-    return threads >= 8 && task->cost >= 1e9 * (double)threads;
+    return threads >= LARGE_POOL && task->cost >= 1e9 * (double)threads;
 }
 
 /* Whether they also wait for it between its rounds of pieces. A leaf has a round for each column,

@@ -1,5 +1,8 @@
 #include "proto/tls.h"
 
+#include "common/text.h"
+#include "proto/neighbour.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <openssl/err.h>
@@ -19,12 +22,14 @@ struct tls {
     SSL *ssl;
     size_t records;
     bool handshake_only;
+    struct address_text identity;
 };
 
 static unsigned give_server_key(SSL *ssl, const char *identity, unsigned char *key, unsigned room)
 {
     const struct tls_context *context = SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
-    if (strcmp(identity, KEY_IDENTITY) != 0 || room < KEY_SIZE)
+    const struct tls *tls = SSL_get_app_data(ssl);
+    if (strcmp(identity, tls->identity.text) != 0 || room < KEY_SIZE)
         return 0;
     memcpy(key, context->key.bytes, KEY_SIZE);
     return KEY_SIZE;
@@ -34,7 +39,7 @@ static unsigned give_client_key(SSL *ssl, const char *hint, char *identity, unsi
                                 unsigned char *key, unsigned room)
 {
     (void)hint;
-    snprintf(identity, identity_room, KEY_IDENTITY);
+    text_copy(identity, identity_room, ((const struct tls *)SSL_get_app_data(ssl))->identity.text);
     return give_server_key(ssl, identity, key, room);
 }
 
@@ -96,7 +101,10 @@ struct tls *tls_create(struct tls_context *context, int descriptor, codec_buffer
     BIO_set_data(writer, output);
     BIO_set_init(writer, 1);
     SSL_set_bio(tls->ssl, reader, writer);
+    SSL_set_app_data(tls->ssl, tls);
     tls->handshake_only = handshake_only;
+    tls->identity =
+        handshake_only ? neighbour_name(descriptor, client) : (struct address_text){KEY_IDENTITY};
     /* What follows a bare handshake must stay in the socket. */
     SSL_set_read_ahead(tls->ssl, !handshake_only);
     /* The trust store is empty, so a server that offers a certificate instead of the key fails. */

@@ -34,13 +34,12 @@ void lent_read(struct worker *worker, const struct order_message *message)
     worker_wake(worker);
 }
 
-/* A spilled block is checked whole first: damaged, it could name another block's columns. */
 static bool write_block(struct disk_request *request)
 {
     if (request->bytes != NULL)
         return result_writer_put(request->context, (const double *)request->bytes,
                                  request->size / (int64_t)sizeof(double), &request->error);
-    return scratch_load(request) && scratch_write_result(request);
+    return scratch_write_result(request);
 }
 
 static void write_next(struct worker *worker);

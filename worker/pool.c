@@ -258,13 +258,8 @@ struct pool *pool_create(uv_loop_t *loop, int threads, const struct pool_handler
                           .has_ended = PTHREAD_COND_INITIALIZER};
     uv_async_init(loop, &pool->async, deliver_news);
     pool->async.data = pool;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, KERNEL_STACK_SIZE);
     for (int i = 0; i < threads; i++)
-        if (pthread_create(&pool->threads[i], &attributes, run_thread, pool) != 0)
-            abort();
-    pthread_attr_destroy(&attributes);
+        pool->threads[i] = kernel_start_thread(run_thread, pool);
     return pool;
 }
 

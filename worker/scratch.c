@@ -61,7 +61,13 @@ bool scratch_load(struct disk_request *request)
 
 bool scratch_write_result(struct disk_request *request)
 {
-    return pass_chunks(request, write_chunk);
+    /* It is checked whole first: damaged, it could name another block's columns. */
+    if (!scratch_load(request))
+        return false;
+    bool written = pass_chunks(request, write_chunk);
+    if (!written)
+        request->checksum = request->block->checksum;
+    return written && matches(request);
 }
 
 /* On a descriptor of its own, as others may be reading the file. Not every file system can. */

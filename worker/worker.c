@@ -13,11 +13,7 @@
 #include <unistd.h>
 
 enum {
-    WORKER_PORTS = 1024,
-    /* The BLAS packs operands in a buffer for each thread. The first few fit the 64 MiB that the
-     * process may use beyond its budget; the others come out of the budget. */
-    THREAD_BYTES = 8 << 20,
-    THREADS_ON_THE_HOUSE = 4,
+    WORKER_PORTS = 1024
 };
 
 void worker_drop(struct worker *worker, struct stored_block *block)
@@ -195,7 +191,7 @@ static bool describe(struct worker *worker, struct error *error)
         text_make_printable(worker->hello.name);
     }
     worker->log = (struct log){worker->hello.name, settings->quiet};
-    int64_t reserve = THREAD_BYTES * larger(settings->threads - THREADS_ON_THE_HOUSE, 0);
+    int64_t reserve = worker_thread_reserve(settings->threads);
     registration->threads = settings->threads;
     registration->memory = settings->memory - reserve;
     registration->lent_files = settings->lent_files;
@@ -235,8 +231,9 @@ bool worker_run(const struct worker_settings *settings, struct error *error)
                                   .buffers.budget = worker.registration.memory};
     worker.pool = pool_create(&worker.loop, (int)settings->threads, &staging_handler, &worker);
     start_handles(&worker);
-    log_info(&worker.log, "%" PRId64 " threads on %s kernels, %s of memory", settings->threads,
-             kernel_blas_name(), text_bytes(settings->memory).text);
+    log_info(&worker.log, "%" PRId64 " thread%s on %s kernels, %s of memory", settings->threads,
+             settings->threads == 1 ? "" : "s", kernel_blas_name(),
+             text_bytes(settings->memory).text);
     if (settings->listen != NULL && !open_listener(&worker, (struct address){0}, &worker.fatal))
         worker_stop(&worker);
     uv_run(&worker.loop, UV_RUN_DEFAULT);

@@ -87,5 +87,6 @@ int64_t simulation_event_count(const struct simulation *simulation); /* given to
 int64_t simulation_block_count(const struct simulation *simulation); /* on the workers */
 struct machine_usage simulation_usage(const struct simulation *simulation, uint32_t number);
 
-/* How much longer a simulated pool takes over this task than if it were shared out perfectly. */
+/* How much longer a simulated pool takes over this task than if it were shared out perfectly,
+ * unless one thread would be sooner done. */
 double simulation_lost_seconds(const struct task *task, int64_t threads);

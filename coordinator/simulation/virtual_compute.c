@@ -2,6 +2,8 @@
  * as it splits into pieces. */
 #include "coordinator/simulation/world.h"
 
+#include "proto/kernel_call.h"
+
 /* The cost of one piece of a task that is split across the pool. */
 #define PIECE_FLOPS 3e8
 
@@ -11,8 +13,10 @@
 
 double simulation_lost_seconds(const struct task *task, int64_t threads)
 {
-    return task_reserves_pool(task, threads) ? LEAF_SECONDS_PER_COLUMN * (double)task->state.lines
-                                             : 0;
+    uint16_t kernel = task->call.kernel;
+    bool leaf =
+        kernel == KERNEL_LU_LEAF || kernel == KERNEL_CHOLESKY_LEAF || kernel == KERNEL_TILE_LEAF;
+    return leaf && threads >= LARGE_POOL ? LEAF_SECONDS_PER_COLUMN * (double)task->state.lines : 0;
 }
 
 static struct block_name state_name(const struct task *task, uint32_t position, uint64_t stamp)
@@ -69,15 +73,10 @@ static void start(struct simulation *world, uint32_t number, const struct task *
         virtual_store_use(world, number, operand);
         content = content_mix(content, operand->content);
     }
-    int64_t threads = machine->hardware.threads;
-    double lost =
-        simulation_lost_seconds(task, threads) * machine->hardware.speed * (double)threads;
-    machine->usage.busy_seconds -= simulation_lost_seconds(task, threads) * (double)threads;
-    *ARRAY_PUSH(&machine->running) =
-        (struct virtual_task){.task = *task,
-                              .content = content,
-                              .left = world_stretch(world, task->cost) + lost,
-                              .started_at = world->now};
+    *ARRAY_PUSH(&machine->running) = (struct virtual_task){.task = *task,
+                                                           .content = content,
+                                                           .left = world_stretch(world, task->cost),
+                                                           .started_at = world->now};
     report_step(world, number, task, (struct report){.kind = REPORT_STARTED});
 }
 
@@ -136,9 +135,11 @@ void virtual_compute_catch_up(struct simulation *world, uint32_t number)
     }
 }
 
-static double pieces_of(const struct task *task)
+static double useful_threads(const struct task *task, struct hardware hardware)
 {
-    return fmax(1, task->cost / PIECE_FLOPS);
+    double lost = simulation_lost_seconds(task, hardware.threads) * hardware.speed;
+    double shared = task->cost / (task->cost / (double)hardware.threads + lost);
+    return fmax(1, fmin(shared, task->cost / PIECE_FLOPS));
 }
 
 bool virtual_compute_is_full(const struct machine *machine)
@@ -204,7 +205,7 @@ void virtual_compute_update(struct simulation *world, uint32_t number)
     for (size_t i = 0; i < machine->running.count; i++) {
         struct virtual_task *task = &machine->running.items[i];
         task->threads = fmin((double)machine->hardware.threads / (double)machine->running.count,
-                             pieces_of(&task->task));
+                             useful_threads(&task->task, machine->hardware));
         soonest = fmin(soonest, task->left / (speed * task->threads));
     }
     machine->computation = ++world->last_token;

@@ -33,13 +33,13 @@ def time_leaf(n: int, place: float) -> Sample:
     found = json.loads(subprocess.check_output(command))
     leaf, update = found["leaf"], found["update"]
     # The simulator's speed is that of the update steps.
-    shared = leaf["cost"] / (update["cost"] / update["seconds"]) / THREADS
+    alone = leaf["cost"] / (update["cost"] / update["seconds"])
     return {
         "rows": found["rows"],
         "alone": leaf["seconds"],
         "serial": leaf["serial"],
         "pool": leaf["span"] + leaf["joins"] * JOIN_SECONDS,
-        "assumed": shared + leaf["allowed"],
+        "assumed": min(alone, alone / THREADS + leaf["allowed"]),
     }
 
 
@@ -47,7 +47,9 @@ def leaves(session: Session) -> None:
     columns = ("Rows", "One thread, s", "Serial, s", f"Booked to {THREADS} threads, s")
     table = Table("An LU leaf on the real kernels", *columns, "The simulator's time, s", "Met")
     for n in session.orders(200000):
-        contestants = {place: partial(time_leaf, n, place) for place in (0, 0.25, 0.5, 0.75, 0.85)}
+        contestants = {
+            place: partial(time_leaf, n, place) for place in (0, 0.25, 0.5, 0.75, 0.9, 0.98)
+        }
         for _, leaf in session.alternate(contestants):
             times = (leaf[name] for name in ("alone", "serial", "pool", "assumed"))
             table.row(leaf["rows"], *times, leaf["pool"] <= leaf["assumed"])

@@ -1,13 +1,16 @@
 """`invctl run` leaves no process and no file behind, however it ends."""
 
 import os
+import resource
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from harness import inverse_residual, random_matrix, wait_until
+from harness import SANITIZED, inverse_residual, random_matrix, wait_until
 
 LARGE = random_matrix(2000)
 
@@ -125,6 +128,19 @@ def test_lent_coordinator_needs_its_socket(sandbox):
 def test_memory_without_its_unit_is_refused(sandbox):
     a = sandbox.save("a.npy", LARGE[:2, :2])
     assert "--memory" in sandbox.refusal("run", "invert", a, "-o", "x.npy", "--memory", 512)
+
+
+def test_memory_that_the_threads_use_up_is_refused(sandbox):
+    job = ("run", "invert", sandbox.save("a.npy", LARGE[:9, :9]), "-o", "x.npy")
+    assert "--threads" in sandbox.refusal(*job, "--threads", 16, "--memory", "64M")
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer needs more stack")
+def test_small_stack_limit_does_not_matter(sandbox):
+    a = LARGE[:400, :400] + LARGE[:400, :400].T + 400 * np.eye(400)
+    limit = partial(resource.setrlimit, resource.RLIMIT_STACK, (320 << 10, 320 << 10))
+    sandbox.invctl("run", "invert", sandbox.save("a.npy", a), "-o", "x.npy", preexec_fn=limit)
+    assert inverse_residual(a, sandbox.load("x.npy")) < 1
 
 
 def test_pipes_in_and_out(sandbox):

@@ -295,18 +295,54 @@ static void another_users_socket_is_passed_over_for_tcp(void **state)
     assert_int_equal(family_of(connect_both(fixture)), AF_INET);
 }
 
+static socklen_t unix_name(const struct fixture *fixture, struct sockaddr_un *name)
+{
+    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "invgrid/127.0.0.1:%u",
+                          fixture->loopback.address.port);
+    return offsetof(struct sockaddr_un, sun_path) + 1 + length;
+}
+
+static void forward(int from, int to)
+{
+    char bytes[4096];
+    ssize_t count = recv(from, bytes, sizeof bytes, MSG_DONTWAIT);
+    if (count > 0)
+        send(to, bytes, count, MSG_NOSIGNAL);
+}
+
+static void a_handshake_relayed_from_the_unix_socket_to_tcp_fails(void **state)
+{
+    struct fixture *fixture = *state;
+    struct sockaddr_un name;
+    socklen_t size = unix_name(fixture, &name);
+    int door = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0), caller = -1;
+    assert_int_equal(bind(door, (struct sockaddr *)&name, size), 0);
+    assert_int_equal(listen(door, 1), 0);
+    struct link *link = dial(fixture, fixture->loopback.network);
+    RUN_UNTIL(&fixture->loopback, (caller = accept(door, NULL, NULL)) >= 0);
+    int host = connect_plainly(fixture);
+    while (!fixture->caller.closed) {
+        assert_true(link->stage <= STAGE_HANDSHAKE);
+        forward(caller, host);
+        forward(host, caller);
+        loopback_turn(&fixture->loopback);
+    }
+    close(host);
+    close(caller);
+    close(door);
+}
+
 static void another_user_is_hung_up_on_at_the_unix_socket(void **state)
 {
     struct fixture *fixture = *state;
-    struct sockaddr_un name = {AF_UNIX, {0}};
-    int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "invgrid/127.0.0.1:%u",
-                          fixture->loopback.address.port);
+    struct sockaddr_un name;
+    socklen_t size = unix_name(fixture, &name);
     uid_t own = geteuid();
     if (own == OTHER_USER || seteuid(OTHER_USER) != 0)
         skip();
     int stranger = socket(AF_UNIX, SOCK_STREAM, 0);
-    int result = connect(stranger, (struct sockaddr *)&name,
-                         offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    int result = connect(stranger, (struct sockaddr *)&name, size);
     assert_int_equal(seteuid(own), 0);
     assert_int_equal(result, 0);
     /* The link behind it is accepted later, and long before a handshake would time out. */
@@ -337,6 +373,7 @@ int main(void)
         TEST(oversized_frame_ends_the_link),
         TEST(silence_ends_a_link_but_pings_keep_it),
         TEST(strangers_lock_nobody_out),
+        TEST(a_handshake_relayed_from_the_unix_socket_to_tcp_fails),
         TEST(another_users_socket_is_passed_over_for_tcp),
         NEIGHBOUR_TEST(another_user_is_hung_up_on_at_the_unix_socket),
         NEIGHBOUR_TEST(neighbours_meet_on_a_unix_socket),

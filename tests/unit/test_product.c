@@ -82,7 +82,10 @@ static void a_triangle_of_a_product_leaves_the_other_alone(void **state)
         for (int64_t j = 0; j < n; j++)
             for (int64_t i = upper ? 0 : j; i < (upper ? j + 1 : n); i++)
                 *view_at(c.expected, i, j) -= dot(a.view, i, view_transpose(a.view), j);
-        product_add_triangle(CREW_ALONE, c.view, upper, -1, a.view);
+        if (round & 4)
+            product_add_triangle_by_halves(c.view, upper, -1, a.view, 32 + round);
+        else
+            product_add_triangle(CREW_ALONE, c.view, upper, -1, a.view);
         check_and_free(a);
         check_and_free(c);
     }

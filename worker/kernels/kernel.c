@@ -38,7 +38,8 @@ static const struct kernel {
 
 enum {
     TRIAL_ORDER = 120, /* past the size that OpenBLAS gives to its code for small matrices */
-    TRIAL_ROUNDS = 2
+    TRIAL_ROUNDS = 2,
+    STACK_SIZE = 8 << 20
 };
 
 static double thread_seconds(void)
@@ -75,6 +76,23 @@ static bool multiplies_exactly(double *speed)
     return exact;
 }
 
+pthread_t kernel_start_thread(void *(*run)(void *argument), void *argument)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    if (pthread_create(&thread, &attributes, run, argument) != 0)
+        abort();
+    pthread_attr_destroy(&attributes);
+    return thread;
+}
+
+static void *run_trial(void *speed)
+{
+    return multiplies_exactly(speed) ? speed : NULL;
+}
+
 bool kernel_start(double *speed, struct error *error)
 {
     if (openblas_get_parallel() == 0)
@@ -82,7 +100,9 @@ bool kernel_start(double *speed, struct error *error)
                          "this OpenBLAS is a serial build, which is not safe under threads; "
                          "install its pthread build");
     openblas_set_num_threads(1);
-    if (!multiplies_exactly(speed))
+    void *passed = NULL;
+    pthread_join(kernel_start_thread(run_trial, speed), &passed);
+    if (passed == NULL)
         return error_set(error, STATUS_FAILED,
                          "OpenBLAS's %s kernels got an exact product wrong; choose others with "
                          "OPENBLAS_CORETYPE, or have this machine checked",

@@ -4,9 +4,7 @@
 #include "common/error.h"
 #include "proto/task.h"
 
-enum {
-    KERNEL_STACK_SIZE = 8 << 20 /* for a thread that runs kernels or their pieces */
-};
+#include <pthread.h>
 
 /* Threads that a kernel may borrow. `run` calls body(context, piece) once for each piece below
  * `count`, on the caller's thread and any that are idle, and returns when all have ended. Pieces
@@ -30,9 +28,12 @@ struct kernel_blocks {
  */
 bool kernel_start(double *speed, struct error *error);
 
+/* Starts a thread with the stack that kernels and their pieces need, whatever `ulimit -s` says. */
+pthread_t kernel_start_thread(void *(*run)(void *argument), void *argument);
+
 const char *kernel_blas_name(void);
 
 /* Runs the task. It fails, touching nothing, if the call does not fit the shapes. Apart from the
- * BLAS's buffer it takes at most a few MiB of its own. Any thread may call it. */
+ * BLAS's buffer it takes at most a few MiB of its own. Its thread needs 8 MiB of stack. */
 bool kernel_run(const struct task *task, const struct kernel_blocks *blocks, struct team *team,
                 struct outcome *outcome, struct error *error);

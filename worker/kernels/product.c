@@ -74,21 +74,23 @@ void product_add(struct crew crew, struct view c, double sign, struct view a, st
     crew_run(crew, product.row_pieces * product.column_pieces, multiply_piece, &product);
 }
 
-static void multiply_triangle(struct view c, bool upper, double sign, struct view a)
+void product_add_triangle_by_halves(struct view c, bool upper, double sign, struct view a,
+                                    int64_t smallest)
 {
-    if (c.rows <= SMALL_TRIANGLE || !sliver_pays()) {
+    if (c.rows <= smallest) {
         cblas_dsyrk(CblasColMajor, upper ? CblasUpper : CblasLower, orientation(a), c.rows,
                     a.columns, sign, a.values, a.stride, 1, c.values, c.stride);
         return;
     }
     int64_t half = divide_up(c.rows, NARROWEST_PIECE) / 2 * NARROWEST_PIECE, rest = c.rows - half;
     struct view top = view_rows(a, 0, half), bottom = view_rows_from(a, half);
-    multiply_triangle(view_part(c, 0, 0, half, half), upper, sign, top);
+    product_add_triangle_by_halves(view_part(c, 0, 0, half, half), upper, sign, top, smallest);
     if (upper)
         multiply(view_part(c, 0, half, half, rest), sign, top, view_transpose(bottom));
     else
         multiply(view_part(c, half, 0, rest, half), sign, bottom, view_transpose(top));
-    multiply_triangle(view_part(c, half, half, rest, rest), upper, sign, bottom);
+    product_add_triangle_by_halves(view_part(c, half, half, rest, rest), upper, sign, bottom,
+                                   smallest);
 }
 
 /* One strip of columns, the longest first. */
@@ -102,8 +104,9 @@ static void multiply_strip(void *context, int64_t piece)
     struct range rest =
         product->upper ? (struct range){0, strip.first} : (struct range){end, c.rows - end};
     struct view own = view_rows(a, strip.first, strip.count);
-    multiply_triangle(view_part(c, strip.first, strip.first, strip.count, strip.count),
-                      product->upper, product->sign, own);
+    product_add_triangle_by_halves(view_part(c, strip.first, strip.first, strip.count, strip.count),
+                                   product->upper, product->sign, own,
+                                   sliver_pays() ? SMALL_TRIANGLE : strip.count);
     multiply(view_part(c, rest.first, strip.first, rest.count, strip.count), product->sign,
              view_rows(a, rest.first, rest.count), view_transpose(own));
 }
