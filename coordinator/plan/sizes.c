@@ -17,6 +17,8 @@ enum {
     PANELS_OF_SHARED = 12,
 
     PANELS_IN_MEMORY = 9,
+    /* Below dgemm's depth, width gains more than the factors' further trips from disk cost. */
+    SHALLOW_PANELS_IN_MEMORY = 6,
     PANELS_IN_TRANSIT = 3, /* a source or a leaf's outputs, and two factor panels */
     SMALL_PANEL_ENTRIES = 1 << 18,
     LARGEST_TILE = 3072,
@@ -69,7 +71,9 @@ int64_t sizes_block(const struct job_request *request, const struct recipe *reci
     }
     width = smaller(larger(width, NARROWEST_PANEL),
                     n > MANY_PANELS * GOOD_PANEL ? WIDEST_PANEL : GOOD_PANEL);
-    width = smaller(width, entries_in_memory(cluster) / PANELS_IN_MEMORY / (n + HEADER_SIZE));
+    int64_t columns = entries_in_memory(cluster) / (n + HEADER_SIZE);
+    width = smaller(width, larger(columns / PANELS_IN_MEMORY,
+                                  smaller(DEPTH, columns / SHALLOW_PANELS_IN_MEMORY)));
     /* A little more than dgemm's depth would be cut into two shallow halves. */
     if (width > DEPTH && width < DEPTH * 4 / 3)
         width = DEPTH;

@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--orders", type=words, default=[], help="like '1000,~3000'; ~ draws an odd one nearby")
     add("--peers", type=words, default=[], help="only these; 'none' measures Invgrid alone")
     add("--rounds", type=int, default=3)
+    add("--rounds-of-largest", type=int, default=1, help="in the speed table, from order 15,000")
     add("--python", default=sys.executable, help="the interpreter for NumPy, SciPy, Dask, pandas")
     add("--tune-order", type=int, default=5000, help="the largest order at which peers are tuned")
     add("--seed", type=int, default=random.randrange(10**6), help="for orders and matrices")

@@ -109,11 +109,12 @@ class Session:
             yield cluster
 
     def alternate(
-        self, contestants: Mapping[Key, Callable[[], Sample]]
+        self, contestants: Mapping[Key, Callable[[], Sample]], rounds: int = 0
     ) -> Iterator[tuple[Key, Sample | Skipped]]:
         """Runs each contestant once a round, and yields its medians as its last round ends."""
         samples: dict[Key, list[Sample]] = {key: [] for key in contestants}
-        for number in range(1, self.arguments.rounds + 1):
+        rounds = rounds or self.arguments.rounds
+        for number in range(1, rounds + 1):
             for key, taken in list(samples.items()):
                 try:
                     taken.append(contestants[key]())
@@ -121,5 +122,5 @@ class Session:
                     del samples[key]
                     yield key, reason
                     continue
-                if number == self.arguments.rounds:
+                if number == rounds:
                     yield key, {name: median(each[name] for each in taken) for name in taken[0]}

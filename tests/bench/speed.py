@@ -15,6 +15,7 @@ SMALL = ("100", "1000", "~3000")
 USUAL = (*SMALL, "~10000")
 ALL = (*USUAL, "~20000")
 LARGE = 8000  # the order from which most targets apply
+LARGEST = 15000  # from here, one round of the table takes twenty minutes on two cores
 
 # What is timed: our figure, the peer's, and the words for it.
 FILES = ("process", "files", "file to file")
@@ -201,7 +202,8 @@ def run(session: Session, rows: list[str]) -> None:
             names = [name for match in waiting for name in (match.ours, match.peer) if name]
             contestants = {name: contestant(session, task, name, n) for name in names}
             results: dict[str, Sample | Skipped] = {"": {}}
-            for name, result in session.alternate(contestants):
+            rounds = session.arguments.rounds_of_largest if n >= LARGEST else 0
+            for name, result in session.alternate(contestants, rounds):
                 results[name] = result
                 while waiting and {waiting[0].ours, waiting[0].peer} <= results.keys():
                     match = waiting.pop(0)
