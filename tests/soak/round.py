@@ -68,6 +68,11 @@ def play(cluster: Victim, allowed: list[str], patience: float, outcome: dict[str
     cluster.note("the faults are over")
     if not cluster.members():
         cluster.join()
+    # A command gives up at once if its very first connection fails, and its user runs it again.
+    if command[0] == "fetch" and client.popen.poll() == 5 and "trying again" not in client.log:
+        client.wait()
+        cluster.note("the coordinator was down before invctl reached it")
+        client = cluster.spawn("invctl", *command, "-o", job.output)
 
     try:
         code = client.wait(patience)
