@@ -35,8 +35,10 @@ def start(sandbox, *options):
     def daemons():
         assert client.alive, client.log
         pids = Path(f"/proc/{client.pid}/task/{client.pid}/children").read_text().split()
-        names = [Path(f"/proc/{pid}/comm").read_text() for pid in pids]
-        return len(pids) == 3 and "invctl\n" not in names and [int(pid) for pid in pids]
+        # Not `comm`, which changes during exec, before the arguments can be read.
+        commands = [Path(f"/proc/{pid}/cmdline").read_text() for pid in pids]
+        started = len(pids) == 3 and all(command.startswith("invgrid-") for command in commands)
+        return started and [int(pid) for pid in pids]
 
     coordinator, *workers = wait_until(daemons, "the daemons")
     send(workers, signal.SIGSTOP)
