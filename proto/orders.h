@@ -26,13 +26,6 @@ static inline bool task_takes_whole_pool(const struct task *task, int64_t thread
     return threads >= LARGE_POOL && task->cost >= 1e9 * (double)threads;
 }
 
-/* Whether they also wait for it between its rounds of pieces. A leaf has a round for each column,
- * others wait for its outputs, and a thread that left for a long piece would miss most rounds. */
-static inline bool task_reserves_pool(const struct task *task, int64_t threads)
-{
-    return task->output_count > 0 && task_takes_whole_pool(task, threads);
-}
-
 enum order_kind {
     /* Queue `task`. Its inputs may be absent, and their fetches not yet ordered. */
     ORDER_TASK,

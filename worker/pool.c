@@ -57,6 +57,14 @@ static bool goes_before(const struct task *task, double service, const struct wo
                                         : service < other->service;
 }
 
+/* Whether idle threads wait for this task between its rounds of pieces. A leaf has a round for each
+ * column, others wait for its outputs, and a thread that left for a long piece would miss most
+ * rounds. */
+static bool task_reserves_pool(const struct task *task, int64_t threads)
+{
+    return task->output_count > 0 && task_takes_whole_pool(task, threads);
+}
+
 /* Called with the mutex held, which it lets go meanwhile. */
 static void run_piece(struct crew_call *call, bool helping)
 {

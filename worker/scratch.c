@@ -18,7 +18,7 @@ static bool pass_chunks(struct disk_request *request, chunk_mover *move)
     for (int64_t offset = 0; done && offset < request->size; offset += CHUNK_SIZE) {
         int64_t size = smaller(CHUNK_SIZE, request->size - offset);
         char *chunk = spare != NULL ? spare : request->bytes + offset;
-        done = move == NULL || move(request, chunk, size, offset);
+        done = move(request, chunk, size, offset);
         checksum = done ? checksum_extend(checksum, chunk, size) : 0;
     }
     free(spare);
@@ -92,6 +92,8 @@ bool scratch_save_directly(struct disk_request *request)
 
 bool scratch_load_directly(struct disk_request *request)
 {
-    return move_directly(request, false) ? pass_chunks(request, NULL) && matches(request)
-                                         : scratch_load(request);
+    if (!move_directly(request, false))
+        return scratch_load(request);
+    request->checksum = checksum_extend(0, request->bytes, request->size);
+    return matches(request);
 }

@@ -156,7 +156,8 @@ bool scratch_save_directly(struct disk_request *request);
 /* Fails unless the file matches the block's checksum. Without `bytes`, it only checks. */
 bool scratch_load(struct disk_request *request);
 bool scratch_load_directly(struct disk_request *request);
-/* Passes the file to the result_writer in `context`. If that fails, `checksum` is the block's. */
+/* Passes the file to the result_writer in `context`. After a failure, `checksum` differs from the
+ * block's only if the file is to blame. */
 bool scratch_write_result(struct disk_request *request);
 
 /* peers.c */

@@ -1,6 +1,7 @@
 #include "worker/kernels/product.h"
 
 #include "worker/kernels/sliver.h"
+#include "worker/kernels/triangle.h"
 
 #include <cblas.h>
 
@@ -82,7 +83,7 @@ void product_add_triangle_by_halves(struct view c, bool upper, double sign, stru
                     a.columns, sign, a.values, a.stride, 1, c.values, c.stride);
         return;
     }
-    int64_t half = divide_up(c.rows, NARROWEST_PIECE) / 2 * NARROWEST_PIECE, rest = c.rows - half;
+    int64_t half = triangle_half(c.rows, NARROWEST_PIECE), rest = c.rows - half;
     struct view top = view_rows(a, 0, half), bottom = view_rows_from(a, half);
     product_add_triangle_by_halves(view_part(c, 0, 0, half, half), upper, sign, top, smallest);
     if (upper)
