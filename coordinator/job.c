@@ -18,6 +18,18 @@ static struct short_text round_kind(const struct job_record *record, const char 
     return name;
 }
 
+bool job_made_file(const struct job_record *record, const char *kind)
+{
+    for (int part = 0; part < UPLOAD_PARTS; part++)
+        if (strcmp(kind, part_kinds[part]) == 0)
+            return submission_part_size(&record->submission, part) > 0;
+    for (struct job_record past = *record; past.round.number > 0; past.round.number--)
+        if (strcmp(kind, round_kind(&past, "survey").text) == 0 ||
+            strcmp(kind, round_kind(&past, "results").text) == 0)
+            return true;
+    return false;
+}
+
 bool job_keeps_file(const struct job_record *record, const char *kind)
 {
     bool unfinished = !job_record_ended(record);

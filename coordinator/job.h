@@ -50,7 +50,8 @@ struct job {
 struct job *job_create(struct coordinator *coordinator, const struct job_record *record);
 void job_destroy(struct job *job);
 
-/* Whether a job with this record has a use for jobs/ID.KIND. */
+/* Whether a job with this record has made jobs/ID.KIND, and whether it still has a use for it. */
+bool job_made_file(const struct job_record *record, const char *kind);
 bool job_keeps_file(const struct job_record *record, const char *kind);
 
 /* Seconds since it was submitted. */

@@ -11,10 +11,10 @@ static bool is_wanted(void *context, uint64_t id, const char *kind)
     struct coordinator *coordinator = context;
     struct job_record record;
     struct error error;
-    /* The files of a damaged record are left for a person to look at. */
+    /* Only a job's own record can prove that a file is the coordinator's, and spent. */
     if (!job_store_load(coordinator->store, id, &record, &error))
-        return error.status != STATUS_BAD_INPUT || !database_commit(coordinator->store, &error);
-    bool kept = job_keeps_file(&record, kind);
+        return true;
+    bool kept = !job_made_file(&record, kind) || job_keeps_file(&record, kind);
     codec_release(&job_record_schema, &record);
     return kept;
 }
@@ -23,7 +23,7 @@ void retention_remove_orphans(struct coordinator *coordinator)
 {
     int count = state_directory_sweep(&coordinator->directory, is_wanted, coordinator);
     if (count > 0)
-        log_info(&coordinator->log, "deleted %d files that belong to no job", count);
+        log_info(&coordinator->log, "deleted %d files that their jobs no longer need", count);
 }
 
 /* NULL if a client is using it. */

@@ -3,7 +3,7 @@
 
 #include "coordinator/coordinator.h"
 
-/* Deletes the files that a crash left without a job. It blocks, so it is for the start only. */
+/* Deletes the spent files that a crash left behind. It blocks, so it is for the start only. */
 void retention_remove_orphans(struct coordinator *coordinator);
 
 /* Deletes results that were fetched long ago, and the oldest records of jobs without one. */

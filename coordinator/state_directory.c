@@ -80,8 +80,8 @@ int state_directory_sweep(const struct state_directory *directory,
     for (struct dirent *entry; (entry = readdir(listing)) != NULL;) {
         char *end;
         uint64_t job = strtoull(entry->d_name, &end, 10);
-        if (isdigit((unsigned char)entry->d_name[0]) && *end == '.' &&
-            !wanted(context, job, end + 1))
+        if (isdigit((unsigned char)entry->d_name[0]) && entry->d_name[0] != '0' &&
+            *end == '.' && !wanted(context, job, end + 1))
             removed += unlinkat(dirfd(listing), entry->d_name, 0) == 0;
     }
     closedir(listing);

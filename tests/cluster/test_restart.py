@@ -162,14 +162,14 @@ def test_damaged_result_is_not_delivered(shared_cluster, kind, damage):
     assert not (shared_cluster / "x.npy").exists()
 
 
-def test_files_without_a_job_are_removed_at_the_start(cluster):
+def test_files_of_other_people_stay(cluster):
     job = cluster.detach("invert", cluster.save("a.npy", SMALL))
-    kept = job_files(cluster)
     cluster.coordinator.kill()
-    for name in ("99.input-a", f"{job}.results-7", "notes.txt"):
-        (cluster.state_directory / "jobs" / name).write_text("left over")
+    for name in ("4711.out", "99.input-a", f"{job}.out", f"{job}.results-7", "notes.txt"):
+        (cluster.state_directory / "jobs" / name).write_text("somebody's")
+    before = job_files(cluster)
     cluster.start_coordinator()
-    assert job_files(cluster) == [*kept, cluster.state_directory / "jobs/notes.txt"]
+    assert job_files(cluster) == before
 
 
 def test_state_directory_takes_one_coordinator(cluster):
