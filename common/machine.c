@@ -5,14 +5,17 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 /* The first or second number in a control file. No file, "max" and -1 all mean no limit. */
 static int64_t read_limit(const char *directory, const char *name, bool second)
@@ -96,6 +99,18 @@ int64_t machine_free_disk(const char *directory)
 {
     struct statvfs disk;
     return statvfs(directory, &disk) == 0 ? (int64_t)(disk.f_bavail * disk.f_frsize) : 0;
+}
+
+uint64_t machine_disk_id(const char *directory)
+{
+    char boot[40] = "";
+    struct stat status;
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    bool known =
+        file != NULL && fgets(boot, sizeof boot, file) != NULL && stat(directory, &status) == 0;
+    if (file != NULL)
+        fclose(file);
+    return known ? XXH3_64bits_withSeed(boot, sizeof boot, status.st_dev) | 1 : machine_random_id();
 }
 
 double machine_seconds(void)

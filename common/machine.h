@@ -12,6 +12,9 @@ int64_t machine_memory(void);
 /* The bytes that an ordinary user may still write under `directory`; 0 if it cannot be examined. */
 int64_t machine_free_disk(const char *directory);
 
+/* A number, never 0, that directories on one file system of one running kernel have in common. */
+uint64_t machine_disk_id(const char *directory);
+
 /* Seconds on a monotonic clock. */
 double machine_seconds(void);
 

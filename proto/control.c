@@ -91,7 +91,8 @@ const struct schema registration_schema = SCHEMA(struct registration,
     FIELD_DOUBLE(struct registration, speed),
     FIELD_TEXT(struct registration, blas_kernel),
     FIELD_STRUCT(struct registration, address, &address_schema),
-    FIELD_BOOL(struct registration, lent_files));
+    FIELD_BOOL(struct registration, lent_files),
+    FIELD_UNSIGNED(struct registration, disk_id));
 
 const struct schema welcome_schema = SCHEMA(struct welcome,
     FIELD_UNSIGNED(struct welcome, number));
@@ -100,7 +101,10 @@ const struct schema heartbeat_schema = SCHEMA(struct heartbeat,
     FIELD_AT_MOST(struct heartbeat, memory_used, INT64_MAX),
     FIELD_AT_MOST(struct heartbeat, disk_used, INT64_MAX),
     FIELD_AT_MOST(struct heartbeat, bytes_sent, INT64_MAX),
-    FIELD_AT_MOST(struct heartbeat, bytes_received, INT64_MAX));
+    FIELD_AT_MOST(struct heartbeat, bytes_received, INT64_MAX),
+    FIELD_AT_MOST(struct heartbeat, disk_free, INT64_MAX),
+    FIELD_AT_MOST(struct heartbeat, memory_peak, INT64_MAX),
+    FIELD_AT_MOST(struct heartbeat, disk_peak, INT64_MAX));
 
 const struct schema traffic_schema = SCHEMA(struct traffic,
     FIELD_UNSIGNED(struct traffic, job),

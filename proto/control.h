@@ -52,6 +52,7 @@ struct registration {
     char blas_kernel[32];
     struct address address; /* at which other workers reach it */
     bool lent_files;
+    uint64_t disk_id; /* the same for workers that share the room of one disk; never 0 */
 };
 
 struct welcome {
@@ -74,6 +75,9 @@ struct order_message {
 struct heartbeat {
     int64_t memory_used, disk_used;
     int64_t bytes_sent, bytes_received; /* of blocks, since the worker started */
+    /* The bytes that it could still spill now. Workers with one `disk_id` each count the same. */
+    int64_t disk_free;
+    int64_t memory_peak, disk_peak; /* the most that was used at once, since the worker started */
 };
 
 /* The bytes that one fetch brought. It comes just before the fetch's report, if that has one. */

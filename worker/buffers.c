@@ -124,6 +124,7 @@ struct buffer buffers_take(struct buffers *buffers, int64_t size)
     if (bytes == NULL)
         return (struct buffer){0};
     buffers->used += capacity;
+    buffers->most_used = larger(buffers->most_used, buffers->used);
     return (struct buffer){bytes, capacity, mapped};
 }
 

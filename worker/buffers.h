@@ -19,7 +19,8 @@ struct buffer {
 
 struct buffers {
     int64_t budget, used, spare_bytes;
-    int64_t peak; /* of `used`, since the last trim; used + spare_bytes never passes it */
+    int64_t peak;      /* of `used`, since the last trim; used + spare_bytes never passes it */
+    int64_t most_used; /* ever */
     struct buffer spares[SPARE_BUFFER_LIMIT];
     int spare_count;
 };

@@ -144,6 +144,7 @@ static void on_opened(void *owner, struct link *link)
     }
     worker->registration.disk =
         machine_free_disk(worker->store.directory) + worker->store.disk_used;
+    worker->registration.disk_id = machine_disk_id(worker->store.directory);
     link_send(link, FRAME_REGISTER, &registration_schema, &worker->registration);
 }
 
@@ -171,6 +172,9 @@ void control_pulse(struct worker *worker)
     if (worker->welcome) {
         worker->totals.memory_used = worker->store.buffers.used;
         worker->totals.disk_used = worker->store.disk_used;
+        worker->totals.disk_free = machine_free_disk(worker->store.directory);
+        worker->totals.memory_peak = worker->store.buffers.most_used;
+        worker->totals.disk_peak = worker->store.disk_peak;
         link_send(worker->control, FRAME_HEARTBEAT, &heartbeat_schema, &worker->totals);
         peers_dial(worker, 0, &worker->coordinator);
     } else if (worker->control == NULL && machine_seconds() >= worker->dial_at) {

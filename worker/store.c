@@ -107,6 +107,7 @@ bool store_open_scratch(struct store *store, struct stored_block *block, struct 
     if (opened) {
         unlink(path);
         store->disk_used += block->size;
+        store->disk_peak = larger(store->disk_peak, store->disk_used);
     }
     free(path);
     return opened;

@@ -46,7 +46,7 @@ struct store {
     uv_loop_t *loop;
     const char *directory;
     struct buffers buffers;
-    int64_t disk_used;
+    int64_t disk_used, disk_peak;
     uint64_t clock;
     ARRAY(struct stored_block *) all;
     struct stored_block **buckets;
