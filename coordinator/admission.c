@@ -7,7 +7,7 @@
 #include "coordinator/roster.h"
 #include "coordinator/round.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 
 /* Workers tend to come together, and a plan made for the first would not suit them all. */
 #define GATHERING_SECONDS 0.1
@@ -59,19 +59,6 @@ static bool check_disk(struct coordinator *coordinator, const struct submission 
                      text_bytes(job_store_result_bytes(coordinator->store, RESULT_STORED)).text);
 }
 
-static bool check_fit(const struct job_request *request, const struct recipe *recipe,
-                      const struct capacity *capacity, struct error *error)
-{
-    int64_t need = planner_working_bytes(request, recipe);
-    if (need <= capacity->memory + capacity->disk)
-        return true;
-    return error_set(error, STATUS_FAILED,
-                     "the job needs %s on the workers, and the %" PRId64 " there are have %s of "
-                     "memory and %s of disk in all; add workers, or give them more of either",
-                     text_bytes(need).text, capacity->size.workers,
-                     text_bytes(capacity->memory).text, text_bytes(capacity->disk).text);
-}
-
 static struct cluster_size announced_size(const struct submission *submission)
 {
     return (struct cluster_size){submission->workers, submission->threads, submission->memory};
@@ -111,14 +98,12 @@ bool admission_check(struct coordinator *coordinator, const struct submission *s
         return check_lent(submission, error);
 
     /* Without workers, only what no cluster could do is refused. */
-    struct capacity capacity = roster_capacity(coordinator->roster);
-    bool staffed = capacity.size.workers > 0;
-    struct cluster_size size =
-        staffed ? capacity.size : (struct cluster_size){1, 1, INT64_C(1) << 50};
-    struct recipe recipe;
-    return planner_choose(request, size, 0, &recipe, error) &&
-           (!staffed || check_fit(request, &recipe, &capacity, error)) &&
-           check_disk(coordinator, submission, error);
+    worker_rooms rooms = roster_rooms(coordinator->roster);
+    struct sizing sizing;
+    bool fits = admission_size(request, &rooms, 0, &sizing, error) &&
+                !(rooms.count > 0 && admission_refuses(&sizing, &rooms, error));
+    free(rooms.items);
+    return fits && check_disk(coordinator, submission, error);
 }
 
 static const char *find_obstacle(struct job *job, struct recipe *recipe)
@@ -132,19 +117,18 @@ static const char *find_obstacle(struct job *job, struct recipe *recipe)
     if (job->obstacle != NULL && capacity.grew_at > job->record.submitted_at &&
         coordinator_time(job->coordinator) - capacity.grew_at < GATHERING_SECONDS)
         return job->obstacle;
-    if (!planner_choose(request, capacity.size, machine_random_id(), recipe, &ignored) ||
-        !check_fit(request, recipe, &capacity, &ignored))
-        return "workers with more memory or disk";
-    int64_t need = planner_working_bytes(request, recipe);
-    bool small = need <= SMALL_JOB_BYTES;
-    size_t peers = 0;
-    for (size_t i = 0; i < jobs->rounds.count; i++) {
-        need += jobs->rounds.items[i]->working_bytes;
-        peers += (jobs->rounds.items[i]->working_bytes <= SMALL_JOB_BYTES) == small;
-    }
-    if (peers >= RUNNING_JOB_LIMIT)
-        return "other jobs to end";
-    return small || need <= capacity.memory + capacity.disk ? NULL : "room on the workers";
+    worker_rooms rooms = roster_rooms(job->coordinator->roster);
+    reservations running = {0};
+    for (size_t i = 0; i < jobs->rounds.count; i++)
+        *ARRAY_PUSH(&running) = jobs->rounds.items[i]->reservation;
+    struct sizing sizing;
+    const char *obstacle = admission_size(request, &rooms, machine_random_id(), &sizing, &ignored)
+                               ? admission_obstacle(&sizing, &rooms, &running)
+                               : "workers with more memory or disk";
+    *recipe = sizing.recipe;
+    free(rooms.items);
+    free(running.items);
+    return obstacle;
 }
 
 void admission_try_start(struct job *job)

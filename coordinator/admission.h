@@ -5,9 +5,6 @@
 
 enum {
     UNFINISHED_JOB_LIMIT = 1000,
-    RUNNING_JOB_LIMIT = 64, /* of small jobs, and as many others */
-    /* A job that needs no more of the workers than this never waits for larger ones. */
-    SMALL_JOB_BYTES = 64 << 20,
     /* Left free on the coordinator's disk, for records and timelines. */
     DISK_RESERVE_BYTES = 8 << 20
 };

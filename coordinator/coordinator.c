@@ -2,7 +2,6 @@
 
 #include "common/machine.h"
 #include "common/paths.h"
-#include "coordinator/background.h"
 #include "coordinator/home.h"
 #include "coordinator/jobs.h"
 #include "coordinator/retention.h"
@@ -128,7 +127,7 @@ static void keep_house(struct coordinator *coordinator)
         return;
     coordinator->checkpointing = true;
     coordinator->unflushed_commits = 0;
-    background_run_long(&coordinator->loop, make_checkpoint, finish_checkpoint, coordinator);
+    background_run(coordinator->directory.lengthy, make_checkpoint, finish_checkpoint, coordinator);
 }
 
 static void on_tick(uv_timer_t *tick)
@@ -296,6 +295,7 @@ bool coordinator_run(const struct coordinator_settings *settings, struct error *
     if (coordinator->network != NULL)
         network_destroy(coordinator->network);
     state_directory_close(&coordinator->directory);
+    uv_run(&coordinator->loop, UV_RUN_DEFAULT);
     uv_loop_close(&coordinator->loop);
     free(coordinator);
     return started;

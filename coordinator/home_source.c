@@ -1,6 +1,5 @@
 /* A source block is read in windows of a few chunks: one that is being sent, and the next. When a
  * more urgent block takes over, its windows stay only while there is room. */
-#include "coordinator/background.h"
 #include "coordinator/groundwork.h"
 #include "coordinator/home_port.h"
 #include "coordinator/jobs.h"
@@ -136,7 +135,7 @@ static struct window *open_window(struct outflow *outflow, const struct origin *
     job_file_retain(origin->file);
     coordinator->directory.buffered += size;
     outflow->port->read_bytes += size;
-    background_run(&coordinator->loop, read_window, on_window_read, window);
+    background_run(coordinator->directory.brief, read_window, on_window_read, window);
     return window;
 }
 

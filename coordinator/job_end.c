@@ -2,7 +2,6 @@
 #include "coordinator/job.h"
 
 #include "common/text.h"
-#include "coordinator/background.h"
 #include "coordinator/round.h"
 
 #include <stdlib.h>
@@ -120,7 +119,7 @@ static void start_flush(struct job *job, enum durability goal)
         flush->files[UPLOAD_PARTS] = job_file_retain(job->results);
     job->flushing = true;
     job->references++;
-    background_run_long(&job->coordinator->loop, flush_files, finish_flush, flush);
+    background_run(job->coordinator->directory.lengthy, flush_files, finish_flush, flush);
 }
 
 /* A detached job is acknowledged when its input is durable, ends when its result is, and gives up

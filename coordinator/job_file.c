@@ -3,7 +3,6 @@
 #include "common/file.h"
 #include "common/memory.h"
 #include "common/shape.h"
-#include "coordinator/background.h"
 #include "proto/checksum.h"
 
 #include <errno.h>
@@ -93,9 +92,9 @@ void job_file_release(struct job_file **pointer)
         return;
     file->directory->deleting += file->discarded;
     if (file->discarded)
-        background_run_long(file->directory->loop, close_file, free_file, file);
+        background_run(file->directory->lengthy, close_file, free_file, file);
     else if (file->descriptor >= 0)
-        background_run(file->directory->loop, close_file, free_file, file);
+        background_run(file->directory->brief, close_file, free_file, file);
     else
         free_file(file);
 }
@@ -163,7 +162,7 @@ static void start_batch(struct job_file *file)
     write_batch empty = file->writing;
     file->writing = file->waiting;
     file->waiting = empty;
-    background_run(file->directory->loop, write_batch_out, finish_batch, job_file_retain(file));
+    background_run(file->directory->brief, write_batch_out, finish_batch, job_file_retain(file));
 }
 
 void job_file_write(struct job_file *file, int64_t offset, void *bytes, int64_t size,

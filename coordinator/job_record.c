@@ -2,18 +2,10 @@
  * JOB_STORE_FORMAT. */
 #include "coordinator/job_record.h"
 
+#include "coordinator/plan/schemas.h"
+
 const char *const job_state_names[] = {"queued", "running", "done", "failed", "cancelled"};
 const char *const result_state_names[] = {NULL, "stored", "fetched", "deleted"};
-
-static const struct schema cluster_size_schema =
-    SCHEMA(struct cluster_size, FIELD_SIGNED(struct cluster_size, workers),
-           FIELD_SIGNED(struct cluster_size, threads), FIELD_SIGNED(struct cluster_size, memory));
-
-static const struct schema recipe_schema =
-    SCHEMA(struct recipe, FIELD_AT_MOST(struct recipe, method, METHOD_BLOCK_RECURSIVE),
-           FIELD_AT_MOST(struct recipe, split, SPLIT_GRID), FIELD_SIGNED(struct recipe, block_size),
-           FIELD_SIGNED(struct recipe, scaling), FIELD_UNSIGNED(struct recipe, seed),
-           FIELD_STRUCT(struct recipe, cluster, &cluster_size_schema));
 
 static const struct schema round_schema =
     SCHEMA(struct round_record, FIELD_UNSIGNED(struct round_record, id),
@@ -24,17 +16,19 @@ static const struct schema round_schema =
            FIELD_UNSIGNED(struct round_record, survey_checksum),
            FIELD_UNSIGNED(struct round_record, workers));
 
-const struct schema job_record_schema =
-    SCHEMA(struct job_record, FIELD_STRUCT(struct job_record, submission, &submission_schema),
-           FIELD_AT_MOST(struct job_record, state, JOB_CANCELLED),
-           FIELD_AT_MOST(struct job_record, result, RESULT_DELETED),
-           FIELD_STRUCT(struct job_record, error, &answer_schema),
-           FIELD_DOUBLE(struct job_record, submitted_at), FIELD_DOUBLE(struct job_record, ended_at),
-           FIELD_DOUBLE(struct job_record, fetched_at), FIELD_BOOL(struct job_record, uploaded),
-           FIELD_UNSIGNED_ARRAY(struct job_record, checksums),
-           FIELD_STRUCT(struct job_record, round, &round_schema),
-           FIELD_UNSIGNED(struct job_record, edition),
-           FIELD_SIGNED(struct job_record, result_bytes), FIELD_DOUBLE(struct job_record, residual),
-           FIELD_DOUBLE(struct job_record, rcond), FIELD_DOUBLE(struct job_record, log_abs_det),
-           FIELD_DOUBLE(struct job_record, det_sign), FIELD_DOUBLE(struct job_record, digits),
-           FIELD_STRUCT(struct job_record, ledger, &ledger_schema));
+const struct schema job_record_schema = SCHEMA(
+    struct job_record, FIELD_STRUCT(struct job_record, submission, &submission_schema),
+    FIELD_AT_MOST(struct job_record, state, JOB_CANCELLED),
+    FIELD_AT_MOST(struct job_record, result, RESULT_DELETED),
+    FIELD_STRUCT(struct job_record, error, &answer_schema),
+    FIELD_DOUBLE(struct job_record, submitted_at), FIELD_DOUBLE(struct job_record, ended_at),
+    FIELD_DOUBLE(struct job_record, fetched_at), FIELD_BOOL(struct job_record, uploaded),
+    FIELD_UNSIGNED_ARRAY(struct job_record, checksums),
+    FIELD_STRUCT(struct job_record, round, &round_schema),
+    FIELD_UNSIGNED(struct job_record, edition), FIELD_SIGNED(struct job_record, result_bytes),
+    FIELD_DOUBLE(struct job_record, verdict.residual),
+    FIELD_DOUBLE(struct job_record, verdict.rcond),
+    FIELD_DOUBLE(struct job_record, verdict.log_abs_det),
+    FIELD_DOUBLE(struct job_record, verdict.det_sign),
+    FIELD_DOUBLE(struct job_record, verdict.digits),
+    FIELD_STRUCT(struct job_record, ledger, &ledger_schema));

@@ -45,7 +45,8 @@ struct job_record {
     struct round_record round;
     uint64_t edition; /* see struct result_position */
     int64_t result_bytes;
-    double residual, rcond, log_abs_det, det_sign, digits; /* NaN until there is a verdict */
+    bool judged;
+    struct verdict verdict;
     struct ledger ledger;
 };
 

@@ -108,6 +108,7 @@ bool job_store_load(struct database *store, uint64_t job, struct job_record *rec
                  error_set(error, STATUS_FAILED,
                            "the record of job %" PRIu64 " is damaged; submit the job again", job);
     record->id = job;
+    record->judged = record->verdict.digits != 0 || record->verdict.residual != 0;
     return loaded;
 }
 

@@ -67,7 +67,6 @@ struct job *jobs_add(struct jobs *jobs, const struct submission *submission, str
                                 .submitted_at = coordinator_time(coordinator),
                                 .uploaded = submission->lent,
                                 .edition = machine_random_id()};
-    record.residual = record.rcond = record.log_abs_det = record.det_sign = record.digits = NAN;
     job_store_save(coordinator->store, &record);
     if (!jobs_commit(jobs, error)) {
         error_format(error, STATUS_FAILED,

@@ -2,6 +2,8 @@
 
 #include "common/text.h"
 #include "common/version.h"
+#include "coordinator/clients/json.h"
+#include "coordinator/clients/report_answer.h"
 #include "coordinator/jobs.h"
 #include "coordinator/roster.h"
 
@@ -9,97 +11,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
-
-/* Names are bytes from users, and JSON takes only UTF-8. */
-static json_t *text_value(const char *text)
-{
-    if (text == NULL)
-        return json_null();
-    char *copy = memory_copy_text(text);
-    text_make_printable(copy);
-    json_t *value = json_string(copy);
-    for (char *byte = copy; value == NULL && *byte != '\0'; byte++)
-        if ((unsigned char)*byte >= 0x80)
-            *byte = '?';
-    if (value == NULL)
-        value = json_string(copy);
-    free(copy);
-    return value;
-}
-
-static void put_text(json_t *object, const char *key, const char *text)
-{
-    json_object_set_new(object, key, text_value(text));
-}
-
-static void put_real(json_t *object, const char *key, double value)
-{
-    json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
-}
-
-static void put_integer(json_t *object, const char *key, int64_t value)
-{
-    json_object_set_new(object, key, json_integer(value));
-}
-
-static void put_integer_if(json_t *object, const char *key, bool known, int64_t value)
-{
-    json_object_set_new(object, key, known ? json_integer(value) : json_null());
-}
-
-static void put_id(json_t *object, const char *key, uint64_t id)
-{
-    json_object_set_new(object, key, id != 0 ? json_sprintf("%" PRIu64, id) : json_null());
-}
-
-static void put_time(json_t *object, const char *key, double seconds)
-{
-    char text[32];
-    struct tm parts;
-    strftime(text, sizeof text, "%FT%TZ", gmtime_r(&(time_t){(time_t)seconds}, &parts));
-    put_text(object, key, text);
-}
-
-/* These two return the new value, which its parent owns. */
-static json_t *put_new(json_t *object, const char *key, json_t *value)
-{
-    json_object_set_new(object, key, value);
-    return value;
-}
-
-static json_t *append_object(json_t *array)
-{
-    json_t *object = json_object();
-    json_array_append_new(array, object);
-    return object;
-}
-
-static void put_request(json_t *report, const struct job_record *record)
-{
-    const struct job_request *request = &record->submission.request;
-    const struct recipe *recipe = &record->round.recipe;
-    bool chosen = record->round.number > 0, product = request->operation == OPERATION_MULTIPLY;
-    struct matrix_layout outputs[JOB_OUTPUTS];
-    job_outputs(request, outputs);
-    put_id(report, "job", record->id);
-    put_text(report, "name", record->submission.name);
-    put_text(report, "user", record->submission.user);
-    put_text(report, "operation", operation_names[request->operation]);
-    put_text(report, "method",
-             product ? NULL : method_names[chosen ? recipe->method : request->method]);
-    put_text(report, "split", product && chosen ? split_names[recipe->split] : NULL);
-    put_integer_if(report, "block_size", chosen, recipe->block_size);
-    put_integer(report, "rows", request->inputs[0].rows);
-    put_integer(report, "columns", request->inputs[0].columns);
-    put_integer(report, "result_rows", outputs[0].rows);
-    put_integer(report, "result_columns", outputs[0].columns);
-    put_real(report, "scale", request->scale);
-    put_real(report, "shift", request->shift);
-    put_new(report, "transpose_a", json_boolean(request->transpose_a));
-    put_new(report, "transpose_b", json_boolean(request->transpose_b));
-    put_new(report, "inverse_factors", json_boolean(request->inverse_factors));
-    put_new(report, "diagonal", json_boolean(request->diagonal));
-}
 
 static void put_progress(json_t *report, const struct job_record *record, double now)
 {
@@ -121,22 +32,16 @@ static void put_progress(json_t *report, const struct job_record *record, double
     put_integer(report, "rounds", record->round.number);
 }
 
-static void put_verdict(json_t *report, const struct job_record *record)
-{
-    put_real(report, "residual", record->residual);
-    put_real(report, "rcond", record->rcond);
-    put_real(report, "log_abs_det", record->log_abs_det);
-    put_integer_if(report, "det_sign", !isnan(record->det_sign),
-                   (record->det_sign > 0) - (record->det_sign < 0));
-    put_real(report, "digits", record->digits);
-}
-
 /* `job` is NULL if the job is not in memory. */
 static json_t *summarize(const struct job_record *record, struct job *job, double now)
 {
     const struct ledger *ledger = &record->ledger;
     json_t *report = json_object();
-    put_request(report, record);
+    put_id(report, "job", record->id);
+    put_text(report, "name", record->submission.name);
+    put_text(report, "user", record->submission.user);
+    report_request(report, &record->submission.request,
+                   record->round.number > 0 ? &record->round.recipe : NULL);
     put_text(report, "state", job_state_names[record->state]);
     put_text(report, "waiting_for", job != NULL ? job_observe(job) : NULL);
     put_text(report, "error", record->error.status != STATUS_OK ? record->error.message : NULL);
@@ -146,7 +51,7 @@ static json_t *summarize(const struct job_record *record, struct job *job, doubl
     put_time(report, "submitted_at", record->submitted_at);
     put_real(report, "uploaded", job != NULL ? job_uploaded_share(job) : record->uploaded);
     put_progress(report, record, now);
-    put_verdict(report, record);
+    report_verdict(report, record->judged ? &record->verdict : NULL);
     json_t *tasks = put_new(report, "tasks", json_object());
     put_integer(tasks, "total", ledger->tasks_before + ledger->tasks_planned);
     put_integer(tasks, "done", ledger->tasks_before + ledger->tasks_done);

@@ -91,6 +91,19 @@ struct capacity roster_capacity(const struct roster *roster)
     return all;
 }
 
+worker_rooms roster_rooms(const struct roster *roster)
+{
+    worker_rooms rooms = {0};
+    for (size_t i = 0; i < roster->members.count; i++) {
+        const struct member *member = roster->members.items[i];
+        if (member->ready && !member->draining && member->link != NULL)
+            *ARRAY_PUSH(&rooms) = (struct worker_room){member->offer.threads,
+                                                       smaller(member->offer.memory, ROOM_LIMIT),
+                                                       smaller(member->offer.disk, ROOM_LIMIT)};
+    }
+    return rooms;
+}
+
 static bool take_registration(struct member *member, struct bytes message, struct error *error)
 {
     struct registration *offer = &member->offer;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "coordinator/coordinator.h"
+#include "coordinator/jobs/admission.h"
 
 struct member {
     struct coordinator *coordinator;
@@ -44,3 +45,6 @@ struct member *roster_by_number(const struct roster *roster, uint32_t number);
 struct member *roster_by_name(const struct roster *roster, const char *name);
 
 struct capacity roster_capacity(const struct roster *roster);
+
+/* The caller frees the items. */
+worker_rooms roster_rooms(const struct roster *roster);

@@ -1,7 +1,6 @@
 #include "coordinator/round.h"
 
 #include "common/machine.h"
-#include "coordinator/background.h"
 #include "coordinator/groundwork.h"
 #include "coordinator/home.h"
 #include "coordinator/jobs.h"
@@ -73,6 +72,8 @@ static void adopt_plan(struct round *round, struct groundwork *work)
     round->plan = work->plan;
     work->plan = (struct plan){0};
     round->planned = true;
+    round->reservation =
+        admission_reserve(&job->record.submission.request, &job->record.round.recipe, &round->plan);
     round->slots = memory_allocate(round->plan.blocks.count, sizeof *round->slots);
     int64_t offset = 0;
     for (size_t i = 0; i < round->plan.blocks.count; i++) {
@@ -128,7 +129,7 @@ static void start_groundwork(struct round *round, background_step *work, backgro
 {
     round->groundwork = groundwork_create(round->job, round);
     round->groundwork->survey_layout = round->plan.survey_layout;
-    background_run_long(&round->job->coordinator->loop, work, done, round->groundwork);
+    background_run(round->job->coordinator->directory.lengthy, work, done, round->groundwork);
 }
 
 static void on_verified(void *context)
@@ -157,8 +158,6 @@ static void create(struct job *job, bool resumed)
     round->id = record->round.id;
     round->job = job;
     round->resumed = resumed;
-    round->working_bytes =
-        planner_working_bytes(&record->submission.request, &record->round.recipe);
     job->round = round;
     *ARRAY_PUSH(&job->coordinator->jobs->rounds) = round;
     start_groundwork(round, groundwork_plan, on_planned);

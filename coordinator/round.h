@@ -2,6 +2,7 @@
 #pragma once
 
 #include "coordinator/job.h"
+#include "coordinator/jobs/admission.h"
 
 enum {
     /* A job that needs more rounds than this for its verdict, or to mend damage, fails. */
@@ -17,7 +18,7 @@ struct result_slot {
 struct round {
     uint64_t id;
     struct job *job;
-    int64_t working_bytes;
+    struct reservation reservation;
     bool resumed, offered;
     bool planned;         /* from then on, the next two are there */
     struct error verdict; /* while round_reject checks the input */

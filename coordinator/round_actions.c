@@ -94,17 +94,11 @@ static void judge(struct round *round)
                   &record->round.survey,
                   scheduler_job_outcomes(job->coordinator->scheduler, round->id), &verdict);
     if (verdict.again) {
-        round_start_over(job, &verdict.next,
-                         verdict.next.method != record->round.recipe.method
-                             ? "the matrix is not positive definite, so it starts again by LU"
-                             : "it starts again with another scaling of the matrix");
+        round_start_over(job, &verdict.next, verdict.reason);
         return;
     }
-    record->residual = verdict.residual;
-    record->rcond = verdict.rcond;
-    record->log_abs_det = verdict.log_abs_det;
-    record->det_sign = verdict.det_sign;
-    record->digits = verdict.digits;
+    record->judged = true;
+    record->verdict = verdict;
     if (verdict.error.status != STATUS_OK) {
         round_reject(round, &verdict.error);
         return;

@@ -38,7 +38,8 @@ static bool lock(struct state_directory *directory, struct error *error)
 bool state_directory_open(struct state_directory *directory, uv_loop_t *loop, const char *path,
                           struct error *error)
 {
-    *directory = (struct state_directory){.loop = loop, .lock = -1};
+    *directory = (struct state_directory){background_create(loop, 4), background_create(loop, 16),
+                                          .lock = -1};
     if (path == NULL)
         return true;
     directory->path = memory_copy_text(path);
@@ -51,6 +52,8 @@ bool state_directory_open(struct state_directory *directory, uv_loop_t *loop, co
 
 void state_directory_close(struct state_directory *directory)
 {
+    background_close(directory->brief);
+    background_close(directory->lengthy);
     if (directory->lock >= 0)
         close(directory->lock);
     free(directory->path);
@@ -80,8 +83,8 @@ int state_directory_sweep(const struct state_directory *directory,
     for (struct dirent *entry; (entry = readdir(listing)) != NULL;) {
         char *end;
         uint64_t job = strtoull(entry->d_name, &end, 10);
-        if (isdigit((unsigned char)entry->d_name[0]) && entry->d_name[0] != '0' &&
-            *end == '.' && !wanted(context, job, end + 1))
+        if (isdigit((unsigned char)entry->d_name[0]) && entry->d_name[0] != '0' && *end == '.' &&
+            !wanted(context, job, end + 1))
             removed += unlinkat(dirfd(listing), entry->d_name, 0) == 0;
     }
     closedir(listing);

@@ -1,13 +1,14 @@
 /* The coordinator's place on disk: a lock, the database, and each job's files under jobs/. */
 #pragma once
 
+#include "common/background.h"
 #include "common/error.h"
 
 #include <stdint.h>
 #include <uv.h>
 
 struct state_directory {
-    uv_loop_t *loop;
+    struct background *brief, *lengthy; /* for a few chunks, and for what may take seconds */
     /* Both are NULL for a private coordinator, whose files are nameless and in memory. */
     char *path, *database;
     int lock;

@@ -1,6 +1,5 @@
 #include "coordinator/visit.h"
 
-#include "coordinator/background.h"
 #include "coordinator/jobs.h"
 #include "coordinator/visit_request.h"
 
@@ -135,7 +134,7 @@ void visit_read(struct visit *visit, struct job_file *file, int64_t offset, int6
                                       .offset = offset,
                                       .size = size};
     directory->buffered += size;
-    background_run(&visit->coordinator->loop, read_excerpt, on_excerpt_read, visit);
+    background_run(visit->coordinator->directory.brief, read_excerpt, on_excerpt_read, visit);
 }
 
 void visit_drop_excerpt(struct visit *visit)
@@ -212,6 +211,14 @@ static void advance(struct visit *visit)
         struct job *job = jobs_load(visit->coordinator->jobs, visit->message.request.job, &error);
         if (job == NULL) {
             visit_answer(visit, &error);
+            return;
+        }
+        uint64_t token = visit->message.request.token;
+        if (token != 0 && token != job->record.submission.token) {
+            visit_refuse(visit, STATUS_FAILED,
+                         "the coordinator has lost job %" PRIu64
+                         ", and another job now has its number; submit the job again",
+                         job->record.id);
             return;
         }
         visit_attach(visit, job);

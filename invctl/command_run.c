@@ -11,12 +11,12 @@ static bool run_job(struct private_cluster *cluster, const struct options *optio
     struct submission submission = upload_submission(options, inputs);
     if (!private_cluster_start(cluster, options, inputs, outputs, &submission, error))
         return false;
-    uint64_t job;
+    struct client_request job;
     bool done = upload_job(cluster->session, submission, inputs, &job, error) &&
-                follow_job(cluster->session, request_for_job(job, false), NULL, 0, error);
+                follow_job(cluster->session, job, NULL, 0, error);
     /* No late twin of a task may write to a file that has its name. */
     private_cluster_end_workers(cluster);
-    done = done && outputs_publish(outputs, cluster->session, job, error);
+    done = done && outputs_publish(outputs, cluster->session, job.job, error);
     summary_conclude(options, session_document(cluster->session, DOCUMENT_REPORT), done);
     return done;
 }

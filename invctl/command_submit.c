@@ -23,9 +23,10 @@ static bool check_usage(const struct options *options, struct error *error)
     return true;
 }
 
-static bool announce(struct session *session, const struct options *options, uint64_t job,
-                     struct error *error)
+static bool announce(struct session *session, const struct options *options,
+                     struct client_request request, struct error *error)
 {
+    uint64_t job = request.job;
     if (options->output)
         fprintf(stderr, "a detached job writes no file: use 'invctl fetch %" PRIu64 " -o OUTPUT'\n",
                 job);
@@ -33,7 +34,6 @@ static bool announce(struct session *session, const struct options *options, uin
         printf("%" PRIu64 "\n", job);
         return true;
     }
-    struct client_request request = request_for_job(job, false);
     struct exchange status = {
         .type = CLIENT_STATUS, .message = &request, .redial_seconds = SESSION_REDIAL_SECONDS};
     if (!session_perform(session, &status, error))
@@ -55,7 +55,7 @@ static bool submit(struct session *session, const struct options *options, struc
                    struct error *error)
 {
     struct inputs inputs;
-    uint64_t job = 0;
+    struct client_request job;
     bool sent = inputs_open(&inputs, options, error) &&
                 would_fit(session, options, &inputs, error) &&
                 inputs_find_symmetry(&inputs, error) &&
@@ -66,7 +66,7 @@ static bool submit(struct session *session, const struct options *options, struc
     if (!sent)
         return false;
     return options->detach ? announce(session, options, job, error)
-                           : follow_and_fetch(session, request_for_job(job, false), outputs, error);
+                           : follow_and_fetch(session, job, outputs, error);
 }
 
 bool command_submit(const struct options *options, struct error *error)

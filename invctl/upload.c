@@ -82,14 +82,14 @@ static bool on_frame(void *owner, enum client_frame type, const union client_mes
 }
 
 /* If this fails, the coordinator drops the half-sent job by itself in time. */
-static void withdraw(struct session *session, uint64_t job)
+static void withdraw(struct session *session, struct client_request request)
 {
-    struct client_request request = request_for_job(job, true);
+    request.force = true;
     request_send(session, CLIENT_FORGET, &request, &(struct error){0});
 }
 
 bool upload_job(struct session *session, struct submission submission, const struct inputs *inputs,
-                uint64_t *job, struct error *error)
+                struct client_request *job, struct error *error)
 {
     struct uploader *uploader = memory_allocate(1, sizeof *uploader);
     uploader->session = session;
@@ -109,11 +109,12 @@ bool upload_job(struct session *session, struct submission submission, const str
                                 .drained = send_chunks};
     bool done = session_perform(session, &exchange, error);
     progress_end(&uploader->progress);
-    *job = uploader->sent.job;
+    *job = request_for_job(uploader->sent.job, false);
+    job->token = submission.token;
     bool interrupted = !done && error->status == STATUS_INTERRUPTED;
     if (interrupted)
         error_format(error, error->status, "interrupted during the upload; submit the job again");
-    if (*job && (interrupted || uploader->gave_up))
+    if (job->job && (interrupted || uploader->gave_up))
         withdraw(session, *job);
     free(uploader->looks);
     free(uploader);

@@ -10,4 +10,4 @@ struct submission upload_submission(const struct options *options, const struct 
 /* Submits the job and, unless its files are lent, uploads them, resuming after a broken link. An
  * entry that is not finite, or Ctrl-C, withdraws the job. `*job` is its id once it has one. */
 bool upload_job(struct session *session, struct submission submission, const struct inputs *inputs,
-                uint64_t *job, struct error *error);
+                struct client_request *job, struct error *error);

@@ -1,19 +1,9 @@
 #include "proto/client.h"
 
 #include "proto/control.h"
+#include "proto/request.h"
 
 #include <assert.h>
-
-static const struct schema job_request_schema =
-    SCHEMA(struct job_request, FIELD_AT_MOST(struct job_request, operation, OPERATION_FACTOR),
-           FIELD_AT_MOST(struct job_request, method, METHOD_BLOCK_RECURSIVE),
-           FIELD_AT_MOST(struct job_request, split, SPLIT_GRID),
-           FIELD_STRUCT_ARRAY(struct job_request, inputs, &matrix_layout_schema),
-           FIELD_BOOL(struct job_request, same_input), FIELD_BOOL(struct job_request, symmetric),
-           FIELD_BOOL(struct job_request, transpose_a), FIELD_BOOL(struct job_request, transpose_b),
-           FIELD_BOOL(struct job_request, inverse_factors),
-           FIELD_BOOL(struct job_request, diagonal), FIELD_DOUBLE(struct job_request, scale),
-           FIELD_DOUBLE(struct job_request, shift), FIELD_SIGNED(struct job_request, block_size));
 
 const struct schema submission_schema = SCHEMA(
     struct submission, FIELD_UNSIGNED(struct submission, token),
@@ -52,7 +42,8 @@ static const struct schema request_schema =
     SCHEMA(struct client_request, FIELD_UNSIGNED(struct client_request, job),
            FIELD_TEXT(struct client_request, user), FIELD_BOOL(struct client_request, force),
            FIELD_TEXT(struct client_request, worker), FIELD_BOOL(struct client_request, results),
-           FIELD_STRUCT(struct client_request, resume, &position_schema));
+           FIELD_STRUCT(struct client_request, resume, &position_schema),
+           FIELD_UNSIGNED(struct client_request, token));
 
 static const struct schema document_piece_schema =
     SCHEMA(struct document_piece, FIELD_AT_MOST(struct document_piece, kind, DOCUMENT_TASKS),

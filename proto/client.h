@@ -145,6 +145,7 @@ struct client_request {
     bool results;           /* CLIENT_FOLLOW */
     /* With `results`: zero at first. To resume, result_position_after the last piece taken. */
     struct result_position resume;
+    uint64_t token; /* of the submission; with 0, whichever job has the number is meant */
 };
 
 /* Reports, the status and timelines are JSON in UTF-8, without a terminator. Their texts are free

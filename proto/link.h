@@ -13,7 +13,7 @@
 #include <uv.h>
 
 enum {
-    PROTOCOL_VERSION = 1,
+    PROTOCOL_VERSION = 2,
     NAME_SIZE = 64,
 
     LINK_MESSAGE_LIMIT = 16 << 20, /* bytes of a frame's message */

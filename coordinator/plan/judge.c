@@ -160,6 +160,7 @@ static bool call_singular(struct trial *trial)
     struct verdict *verdict = trial->verdict;
     verdict->digits = 0;
     verdict->next.scaling++;
+    verdict->reason = "it starts again with another scaling of the matrix";
     verdict->again =
         trial->found[FOUND_OTHER_SCALING] != 0 && verdict->next.scaling < SCALING_COUNT;
     return error_set(&verdict->error, STATUS_SINGULAR,
@@ -227,6 +228,7 @@ static void judge_cholesky(struct trial *trial)
         return;
     verdict->again = trial->request->method == METHOD_AUTO;
     verdict->next.method = METHOD_LU;
+    verdict->reason = "the matrix is not positive definite, so it starts again by LU";
 }
 
 static void judge_block_recursive(struct trial *trial)

@@ -34,6 +34,7 @@ struct verdict {
     struct error error; /* STATUS_OK, or why there is no result */
     bool again;         /* do not believe `error` yet: run another round with `next` */
     struct recipe next;
+    const char *reason; /* for that round: static text for the job's events */
     double residual, rcond, log_abs_det, det_sign; /* NaN where they do not apply */
     double digits;                                 /* about how many can be trusted */
 };

@@ -53,7 +53,7 @@ static void a_record_comes_back_as_it_was_saved(void **state)
                                .checksums = {1, 2, UINT64_MAX},
                                .round = {.recipe = {METHOD_LU, .seed = UINT64_MAX - 1},
                                          .survey.numbers = {[SURVEY_NUMBERS - 1] = 0x1p-1070}},
-                               .rcond = NAN},
+                               .verdict.rcond = NAN},
                       loaded;
     ledger_worker(&saved.ledger, "a", "Haswell");
     job_store_save(fixture->store, &saved);
@@ -62,7 +62,7 @@ static void a_record_comes_back_as_it_was_saved(void **state)
     assert_true(job_store_load(fixture->store, 7, &loaded, &fixture->error));
     assert_string_equal(loaded.submission.name, "name");
     assert_memory_equal(loaded.checksums, saved.checksums, sizeof saved.checksums);
-    assert_true(loaded.round.recipe.seed == UINT64_MAX - 1 && isnan(loaded.rcond));
+    assert_true(loaded.round.recipe.seed == UINT64_MAX - 1 && isnan(loaded.verdict.rcond));
     assert_true(loaded.round.survey.numbers[SURVEY_NUMBERS - 1] == 0x1p-1070);
     assert_string_equal(loaded.ledger.workers.items[0].blas_kernel, "Haswell");
     codec_release(&job_record_schema, &saved);

@@ -1,0 +1,72 @@
+#include "coordinator/clients/json.h"
+
+#include "common/memory.h"
+#include "common/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Names are bytes from users, and JSON takes only UTF-8. */
+static json_t *text_value(const char *text)
+{
+    if (text == NULL)
+        return json_null();
+    char *copy = memory_copy_text(text);
+    text_make_printable(copy);
+    json_t *value = json_string(copy);
+    for (char *byte = copy; value == NULL && *byte != '\0'; byte++)
+        if ((unsigned char)*byte >= 0x80)
+            *byte = '?';
+    if (value == NULL)
+        value = json_string(copy);
+    free(copy);
+    return value;
+}
+
+void put_text(json_t *object, const char *key, const char *text)
+{
+    json_object_set_new(object, key, text_value(text));
+}
+
+void put_real(json_t *object, const char *key, double value)
+{
+    json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
+}
+
+void put_integer(json_t *object, const char *key, int64_t value)
+{
+    json_object_set_new(object, key, json_integer(value));
+}
+
+void put_integer_if(json_t *object, const char *key, bool known, int64_t value)
+{
+    json_object_set_new(object, key, known ? json_integer(value) : json_null());
+}
+
+void put_id(json_t *object, const char *key, uint64_t id)
+{
+    json_object_set_new(object, key, id != 0 ? json_sprintf("%" PRIu64, id) : json_null());
+}
+
+void put_time(json_t *object, const char *key, double seconds)
+{
+    char text[32];
+    struct tm parts;
+    strftime(text, sizeof text, "%FT%TZ", gmtime_r(&(time_t){(time_t)seconds}, &parts));
+    put_text(object, key, text);
+}
+
+json_t *put_new(json_t *object, const char *key, json_t *value)
+{
+    json_object_set_new(object, key, value);
+    return value;
+}
+
+json_t *append_object(json_t *array)
+{
+    json_t *object = json_object();
+    json_array_append_new(array, object);
+    return object;
+}

@@ -1,0 +1,10 @@
+/* The keys of a job's report that say what was asked, and what is known of the answer. */
+#pragma once
+
+#include "coordinator/plan/planner.h"
+
+#include <jansson.h>
+
+/* `recipe` and `verdict` are NULL until the job has one. */
+void report_request(json_t *report, const struct job_request *request, const struct recipe *recipe);
+void report_verdict(json_t *report, const struct verdict *verdict);

@@ -1,0 +1,53 @@
+/* Whether the workers can hold a job, and when it may start. These are pure functions, which any
+ * thread may call. */
+#pragma once
+
+#include "coordinator/plan/planner.h"
+
+enum {
+    RUNNING_JOB_LIMIT = 64, /* of small jobs, and as many others */
+    /* A job that needs no more of the workers than this never waits for larger ones. */
+    SMALL_JOB_BYTES = 64 << 20
+};
+
+struct worker_room {
+    int64_t threads, memory;
+    int64_t disk; /* free at present, and what its blocks take */
+};
+
+/* The workers that are ready and mean to stay. */
+typedef ARRAY(struct worker_room) worker_rooms;
+
+/* What a running job has for its own. */
+struct reservation {
+    int64_t bytes; /* in memory and on disk, on all workers together */
+};
+
+typedef ARRAY(struct reservation) reservations;
+
+struct sizing {
+    struct recipe recipe;
+    struct reservation reservation;
+    int64_t steps; /* of the plan */
+    struct matrix_layout survey_layout;
+};
+
+/* Chooses a recipe for these workers, or for any cluster if there are none, and finds what it
+ * needs. It may take seconds. Fails if the request is at fault, whatever the workers. */
+bool admission_size(const struct job_request *request, const worker_rooms *workers, uint64_t seed,
+                    struct sizing *sizing, struct error *error);
+
+/* The reservation for a plan that is already built: of a later round, or after a restart. It may
+ * take seconds. */
+struct reservation admission_reserve(const struct job_request *request, const struct recipe *recipe,
+                                     const struct plan *plan);
+
+/* Whether the workers, of which there are some, could not hold the job even if they were idle; if
+ * so, `error` gives the numbers. Quick. */
+bool admission_refuses(const struct sizing *sizing, const worker_rooms *workers,
+                       struct error *error);
+
+/* NULL if the job may start beside the running ones, or else static words that follow "waiting
+ * for". There are workers. Quick. */
+const char *admission_obstacle(const struct sizing *sizing, const worker_rooms *workers,
+                               const reservations *running);

@@ -1,0 +1,8 @@
+/* What the state directory stores of a round. Add fields only at the ends, with a zero that means
+ * what records without the field meant. */
+#pragma once
+
+#include "proto/codec.h"
+
+/* Of a verdict, only what reports show of the answer is stored. */
+extern const struct schema recipe_schema, survey_schema, verdict_schema;

@@ -1,0 +1,15 @@
+#include "proto/request.h"
+
+#include "common/job.h"
+#include "proto/control.h"
+
+const struct schema job_request_schema =
+    SCHEMA(struct job_request, FIELD_AT_MOST(struct job_request, operation, OPERATION_FACTOR),
+           FIELD_AT_MOST(struct job_request, method, METHOD_BLOCK_RECURSIVE),
+           FIELD_AT_MOST(struct job_request, split, SPLIT_GRID),
+           FIELD_STRUCT_ARRAY(struct job_request, inputs, &matrix_layout_schema),
+           FIELD_BOOL(struct job_request, same_input), FIELD_BOOL(struct job_request, symmetric),
+           FIELD_BOOL(struct job_request, transpose_a), FIELD_BOOL(struct job_request, transpose_b),
+           FIELD_BOOL(struct job_request, inverse_factors),
+           FIELD_BOOL(struct job_request, diagonal), FIELD_DOUBLE(struct job_request, scale),
+           FIELD_DOUBLE(struct job_request, shift), FIELD_SIGNED(struct job_request, block_size));
