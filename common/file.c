@@ -1,8 +1,18 @@
 #include "common/file.h"
 
+#include "common/memory.h"
+#include "common/shape.h"
+
 #include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    ZEROS_BYTES = 1 << 20
+};
 
 bool file_read_at(int descriptor, void *bytes, int64_t size, int64_t offset, struct error *error)
 {
@@ -29,4 +39,25 @@ bool file_write_at(int descriptor, const void *bytes, int64_t size, int64_t offs
             return error_set(error, STATUS_FAILED, "cannot write: %s", strerror(errno));
     }
     return true;
+}
+
+static bool write_zeros(int descriptor, int64_t offset, int64_t end, struct error *error)
+{
+    void *zeros = memory_allocate(ZEROS_BYTES, 1);
+    bool written = true;
+    for (; offset < end && written; offset += ZEROS_BYTES)
+        written =
+            file_write_at(descriptor, zeros, smaller(end - offset, ZEROS_BYTES), offset, error);
+    free(zeros);
+    return written;
+}
+
+bool file_zero_from(int descriptor, int64_t offset, struct error *error)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return error_set(error, STATUS_FAILED, "cannot write: %s", strerror(errno));
+    /* tmpfs and NFS cannot zero a range, and a hole would give its room away. */
+    return fallocate(descriptor, FALLOC_FL_ZERO_RANGE, offset, status.st_size - offset) == 0 ||
+           write_zeros(descriptor, offset, status.st_size, error);
 }
