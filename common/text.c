@@ -1,9 +1,12 @@
 #include "common/text.h"
 
+#include "common/memory.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <openssl/asn1.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -85,19 +88,73 @@ struct short_text text_duration(double seconds)
     return format_short("%.0f h %.0f min", floor(minutes / 60), fmod(minutes, 60));
 }
 
+/* The bytes of the UTF-8 letter that `text` begins with; 0 if it begins with none. */
+static size_t letter_length(const char *text, unsigned long *code)
+{
+    int length = UTF8_getc((const unsigned char *)text, (int)strnlen(text, 4), code);
+    return length > 0 && *code <= 0x10ffff && (*code < 0xd800 || *code > 0xdfff) ? length : 0;
+}
+
+/* Likewise, but 0 for a control character too. */
+static size_t printable_length(const char *text)
+{
+    unsigned long code;
+    size_t length = letter_length(text, &code);
+    return length > 0 && code >= ' ' && (code < 0x7f || code >= 0xa0) ? length : 0;
+}
+
 void text_copy(char *target, size_t size, const char *text)
 {
-    size_t length = strnlen(text, size - 1);
+    size_t length = 0;
+    for (unsigned long code; text[length] != '\0';) {
+        size_t letter = letter_length(text + length, &code);
+        size_t next = length + (letter > 0 ? letter : 1);
+        if (next >= size)
+            break;
+        length = next;
+    }
     memmove(target, text, length);
     target[length] = '\0';
 }
 
+void text_escape(char *target, size_t size, const char *text)
+{
+    for (size_t used = 0;;) {
+        size_t letter = printable_length(text);
+        bool beyond_ascii = (unsigned char)*text >= 0x80;
+        size_t width = letter > 0 ? letter : beyond_ascii ? TEXT_ESCAPE_WIDTH : 1;
+        target[used] = '\0';
+        if (*text == '\0' || used + width >= size)
+            return;
+        if (letter > 0)
+            memcpy(target + used, text, letter);
+        else if (beyond_ascii)
+            snprintf(target + used, width + 1, "\\x%02x", (unsigned char)*text);
+        else
+            target[used] = '?';
+        used += width;
+        text += letter > 0 ? letter : 1;
+    }
+}
+
+json_t *text_json(const char *text)
+{
+    if (text == NULL)
+        return json_null();
+    size_t size = TEXT_ESCAPE_WIDTH * strlen(text) + 1;
+    char *escaped = memory_allocate(size, 1);
+    text_escape(escaped, size, text);
+    json_t *value = json_string(escaped);
+    free(escaped);
+    return value;
+}
+
 void text_make_printable(char *text)
 {
-    for (unsigned char *byte = (unsigned char *)text; *byte != '\0'; byte++) {
-        if (*byte < ' ' || *byte == 0x7f)
-            *byte = '?';
-        else if (*byte == 0xc2 && byte[1] >= 0x80 && byte[1] < 0xa0) /* UTF-8's second set */
-            byte[0] = byte[1] = '?';
+    while (*text != '\0') {
+        size_t letter = printable_length(text);
+        if (letter == 0)
+            *text++ = '?';
+        text += letter;
     }
 }

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 
+#include <jansson.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -24,8 +25,22 @@ bool text_parse_size(const char *text, int64_t *bytes, struct error *error);
 struct short_text text_bytes(int64_t bytes);     /* "512 B", "1.5 GiB" */
 struct short_text text_duration(double seconds); /* "12 ms", "7.6 s", "3 min 20 s", "5 h 42 min" */
 
-/* Copies as much of `text` as fits in `size` bytes with its terminator. */
+enum {
+    TEXT_ESCAPE_WIDTH = sizeof "\\xff" - 1
+};
+
+/* Copies as much of `text` as fits in `size` bytes with its terminator, and cuts no UTF-8 letter in
+ * two. */
 void text_copy(char *target, size_t size, const char *text);
 
-/* Replaces each control character with '?', in place. */
+/* Likewise for a name or other bytes from outside, to UTF-8 that is safe on a terminal. ASCII's
+ * control characters become '?'. Other controls, and bytes that are not UTF-8, become \xNN, so that
+ * names in another encoding stay distinct. Doing it twice changes nothing more. `target` must not
+ * overlap `text`. */
+void text_escape(char *target, size_t size, const char *text);
+
+/* The whole of `text`, escaped so, as a new JSON string; null for NULL. */
+json_t *text_json(const char *text);
+
+/* For a message: replaces each byte of a control character, or that is not UTF-8, with '?'. */
 void text_make_printable(char *text);
