@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdatomic.h>
 
 enum {
     PIECE_ENTRIES = 32 << 10
@@ -16,6 +17,8 @@ struct unpacking {
     struct reading *reading;
     struct binary_type type;
     int64_t entries;
+    double roundoff;     /* of a type narrower than float64; else 0 */
+    atomic_bool rounded; /* some entry is not an integer that the type holds exactly */
 };
 
 bool binary_type_supported(struct binary_type type)
@@ -101,15 +104,29 @@ static bool take_packed(void *context, struct piece *piece, struct error *error)
             wrong_size(unpacking, first * entry + (int64_t)piece->input.count, error));
 }
 
+static bool are_exact_integers(const double *values, int64_t count, double roundoff)
+{
+    const double limit = 1 / roundoff, shifter = 0x1.8p52; /* adding it rounds to an integer */
+    double misses = 0;
+#pragma omp simd reduction(+ : misses)
+    for (int64_t i = 0; i < count; i++)
+        misses +=
+            fabs(values[i] + shifter - shifter - values[i]) + (fabs(values[i]) > limit ? 1.0 : 0.0);
+    return misses == 0;
+}
+
 static bool unpack(void *context, struct piece *piece, struct error *error)
 {
-    const struct unpacking *unpacking = context;
+    struct unpacking *unpacking = context;
     int64_t first = piece->index * PIECE_ENTRIES;
     int64_t count = (int64_t)piece->input.count / unpacking->type.size;
     double *values = (double *)bytes_room(&piece->output, count * sizeof(double));
     if (unpacking->type.swapped)
         swap_bytes(&piece->input, unpacking->type.size);
     widen(unpacking->type, piece->input.items, count, values);
+    if (unpacking->roundoff > 0 && !unpacking->rounded &&
+        !are_exact_integers(values, count, unpacking->roundoff))
+        unpacking->rounded = true;
     return entries_check(unpacking->reading->input->file.layout, first, count, values, false,
                          error) &&
            reading_store(unpacking->reading, first, values, count, error);
@@ -118,13 +135,15 @@ static bool unpack(void *context, struct piece *piece, struct error *error)
 bool binary_read(struct reading *reading, struct binary_type type, struct error *error)
 {
     struct matrix_file *file = &reading->input->file;
-    struct unpacking unpacking = {reading, type, file->layout.rows * file->layout.columns};
+    struct unpacking unpacking = {
+        .reading = reading, .type = type, .entries = file->layout.rows * file->layout.columns};
     int64_t remaining = source_remaining(&reading->source);
     if (remaining >= 0 && remaining != unpacking.entries * type.size)
         return wrong_size(&unpacking, remaining, error);
     reading->input->single_precision = type.kind == 'f' && type.size < (int)sizeof(double);
-    if (type.kind == 'f')
-        reading->input->rounding.relative = type.size == 2 ? 0x1p-11 : type.size == 4 ? 0x1p-24 : 0;
+    if (reading->input->single_precision)
+        unpacking.roundoff = type.size == 2 ? 0x1p-11 : 0x1p-24;
+    unpacking.rounded = reading->options->measure_rounding;
     if (remaining >= 0 && type.kind == 'f' && type.size == sizeof(double) && !type.swapped &&
         reading->source.position % sizeof(double) == 0) {
         file->offset = reading->source.position;
@@ -136,7 +155,13 @@ bool binary_read(struct reading *reading, struct binary_type type, struct error 
                                 .pieces = divide_up(unpacking.entries, PIECE_ENTRIES),
                                 .take = take_packed,
                                 .work = unpack};
-    return reading_spool(reading, error) && pipeline_run(&pipeline, error);
+    if (!reading_spool(reading, error) || !pipeline_run(&pipeline, error))
+        return false;
+    /* The absolute bound is half the spacing of the subnormal numbers. */
+    if (unpacking.roundoff > 0 && unpacking.rounded)
+        reading->input->rounding =
+            (struct rounding){unpacking.roundoff, type.size == 2 ? 0x1p-25 : 0x1p-150};
+    return true;
 }
 
 static void pack(const struct encoder *encoder, int64_t first, int64_t count, const double *values,

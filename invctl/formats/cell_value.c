@@ -8,10 +8,7 @@
 enum {
     /* Any double can be written out exactly in fewer. */
     NUMBER_BYTE_LIMIT = 1500,
-    EXPONENT_LIMIT = 100000,
-    /* Numbers that are all shorter than this are more likely exact than rounded. */
-    LEAST_ROUNDED_DIGITS = 4,
-    FLOAT32_DIGITS = 9
+    EXPONENT_LIMIT = 100000
 };
 
 #define MINUS_SIGN "\xe2\x88\x92"
@@ -76,9 +73,23 @@ static bool copy_exponent(struct spelling *spelling, struct cell_value *value)
     int digits = copy_digits(spelling), exponent = 0;
     for (const char *digit = spelling->plain - digits; digit < spelling->plain; digit++)
         exponent = (int)smaller(exponent * 10 + (*digit - '0'), EXPONENT_LIMIT);
-    value->last_place += digits > 0 && *start == '-' ? -exponent : exponent;
+    value->decimals -= digits > 0 && *start == '-' ? -exponent : exponent;
     value->integer = value->doubtful = false;
     return letter ? digits > 0 : value->mark != 0 && sign && digits == 3;
+}
+
+static void count_digits(const char *digit, const char *end, struct cell_value *value)
+{
+    int run = 0, irregular = 0;
+    for (char last = 0; digit < end; digit++) {
+        if (*digit == '.' || (*digit == '0' && value->digits == 0))
+            continue;
+        run = *digit == last && (last == '0' || last == '9') ? run + 1 : 1;
+        last = *digit;
+        value->digits++;
+        irregular += run < 3 ? 1 : run == 3 ? -2 : 0;
+        value->irregular_digits = last != '0' ? irregular : value->irregular_digits;
+    }
 }
 
 static bool spell_number(struct cell cell, char decimal_mark, struct cell_value *value)
@@ -99,9 +110,8 @@ static bool spell_number(struct cell cell, char decimal_mark, struct cell_value 
     }
     if (whole + fraction == 0 || (value->mark == ',' && fraction == 0))
         return false;
-    for (const char *digit = mantissa; digit < spelling.plain; digit++)
-        value->digits += *digit != '.' && (*digit != '0' || value->digits > 0);
-    value->last_place = -fraction;
+    count_digits(mantissa, spelling.plain, value);
+    value->decimals = fraction;
     value->integer = value->mark == 0;
     value->doubtful = decimal_mark == 0 && may_lead_groups && fraction == 3;
     if ((spelling.next < spelling.end && !copy_exponent(&spelling, value)) ||
@@ -196,32 +206,6 @@ void cell_explain(struct cell cell, enum cell_kind kind, struct error *error)
     else
         error_format(error, STATUS_BAD_INPUT, "'%s'; every entry must be a %s number", shown.text,
                      kind == CELL_MISSING ? "finite" : "plain");
-}
-
-struct fineness fineness_of(struct cell_value value)
-{
-    return (struct fineness){value.integer ? 0 : value.digits, value.last_place};
-}
-
-void fineness_add(struct fineness *fineness, struct fineness more)
-{
-    if (more.digits == 0)
-        return;
-    if (fineness->digits == 0 || more.last_place < fineness->last_place)
-        fineness->last_place = more.last_place;
-    fineness->digits = (int)larger(fineness->digits, more.digits);
-}
-
-/* A writer keeps either so many digits or so many decimals; the bound covers both. Nine digits or
- * fewer may also have been a float32: rounded to that, then to any text that identifies it. */
-struct rounding fineness_rounding(struct fineness fineness)
-{
-    if (fineness.digits < LEAST_ROUNDED_DIGITS || fineness.digits > 16)
-        return (struct rounding){0, 0};
-    double relative = 5 * pow(10, -fineness.digits);
-    return (struct rounding){fineness.digits <= FLOAT32_DIGITS ? fmax(relative, 0x1p-24) + 0x1p-24
-                                                               : relative,
-                             0.5 * pow(10, fineness.last_place)};
 }
 
 bool label_needs_guard(const char *label, size_t length)

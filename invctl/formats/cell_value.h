@@ -15,12 +15,13 @@ enum cell_kind {
 struct cell_value {
     enum cell_kind kind;
     double number;
-    char mark;      /* '.' or ',', or 0 if it has none */
-    bool doubtful;  /* like 1,234: the mark may as well separate thousands */
-    bool integer;   /* written with neither mark nor exponent */
-    bool adorned;   /* text like 5%, $5 or (1.5) */
-    int digits;     /* significant ones */
-    int last_place; /* the power of ten of the last digit */
+    char mark;            /* '.' or ',', or 0 if it has none */
+    bool doubtful;        /* like 1,234: the mark may as well separate thousands */
+    bool integer;         /* written with neither mark nor exponent */
+    bool adorned;         /* text like 5%, $5 or (1.5) */
+    int digits;           /* significant ones */
+    int irregular_digits; /* those outside runs of 0 or 9, and before any zeros at the end */
+    int decimals;         /* of the same number without an exponent; may be negative */
 };
 
 /* If `decimal_mark` is 0, either mark is taken as decimal. If not, thousands may be separated by
@@ -29,15 +30,6 @@ struct cell_value cell_value_of(struct cell cell, char decimal_mark);
 
 /* What is wrong with a cell that is no number, to follow "row 1, column 2 is ". */
 void cell_explain(struct cell cell, enum cell_kind kind, struct error *error);
-
-/* The finest that any of a file's numbers is written. Zeroed, it has seen none. */
-struct fineness {
-    int digits, last_place;
-};
-
-void fineness_add(struct fineness *fineness, struct fineness more);
-struct fineness fineness_of(struct cell_value value);
-struct rounding fineness_rounding(struct fineness fineness);
 
 /* Whether a spreadsheet would run the label, or would but for apostrophes before it. Such a label
  * is written after one more apostrophe, which reading removes. */

@@ -16,11 +16,12 @@ struct input_options {
     const char *spool_directory;        /* NULL: the user's cache directory */
     int threads;
     char decimal_mark;     /* of a table; 0 if not given */
-    bool measure_rounding; /* of text, which slows reading */
+    bool measure_rounding; /* the entries were computed, so even 0.9999 or 2.0f is taken as rounded
+                            */
 };
 
 /* How far storing an entry x may have moved it: up to the larger of relative * |x| and absolute.
- * Both are 0 for float64. */
+ * Both are 0 for float64, integers, short decimals and text of full precision. */
 struct rounding {
     double relative, absolute;
 };

@@ -4,6 +4,7 @@
 #include "invctl/formats/look.h"
 #include "invctl/formats/market.h"
 #include "invctl/formats/pipeline.h"
+#include "invctl/formats/rounding.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -24,7 +25,7 @@ struct entry {
 struct findings {
     int64_t entries, lines;
     bool above, below; /* the diagonal */
-    struct fineness fineness;
+    struct precision precision;
     struct cell bad_value; /* of the next entry, on line `lines`, if `problem` says so */
     struct error problem;
 };
@@ -37,16 +38,18 @@ struct body {
     int64_t row, column; /* of an array's next entry */
 };
 
-static bool read_value(const struct body *body, struct record *record, double *number,
-                       struct findings *findings)
+static bool read_value(struct record *record, double *number, struct findings *findings)
 {
-    if (!body->reading->options->measure_rounding && record_next_number(record, number))
+    struct record before = *record;
+    if (record_next_number(record, number) &&
+        !precision_wants(&findings->precision, before.next, record->end - before.next))
         return true;
+    *record = before;
     struct cell cell;
     record_next_cell(record, &cell);
     struct cell_value value = cell_value_of(cell, 0);
     *number = value.number;
-    fineness_add(&findings->fineness, fineness_of(value));
+    precision_add(&findings->precision, cell, value);
     if (value.kind == CELL_NUMBER && value.mark != ',')
         return true;
     findings->bad_value = cell;
@@ -75,7 +78,7 @@ static bool read_coordinates(const struct body *body, struct record *record, str
         return name_entry(row, column, problem);
     }
     entry->value = 1;
-    if (!body->market.pattern && !read_value(body, record, &entry->value, findings))
+    if (!body->market.pattern && !read_value(record, &entry->value, findings))
         return name_entry(row, column, problem);
     findings->above |= row < column;
     findings->below |= row > column;
@@ -91,7 +94,7 @@ static bool read_line(const struct body *body, struct record record, struct piec
     struct findings *findings = piece->notes;
     void *room = bytes_room(&piece->output, sizeof(struct entry));
     if (!(body->market.coordinate ? read_coordinates(body, &record, room, findings)
-                                  : read_value(body, &record, room, findings)))
+                                  : read_value(&record, room, findings)))
         return false;
     if (!market_record_ends(record))
         return error_set(&findings->problem, STATUS_BAD_INPUT,
@@ -190,7 +193,7 @@ static bool commit_lines(void *context, struct piece *piece, struct error *error
     total->lines += findings->lines;
     total->above |= findings->above;
     total->below |= findings->below;
-    fineness_add(&total->fineness, findings->fineness);
+    precision_merge(&total->precision, &findings->precision);
     if (total->entries > body->market.entries)
         return error_set(error, STATUS_BAD_INPUT,
                          "the file holds more than the %" PRId64
@@ -278,7 +281,8 @@ bool market_read(struct reading *reading, struct error *error)
         return false;
     if (body.total.entries < body.market.entries)
         return refuse_shortfall(&body, "", body.total.entries, error);
-    reading->input->rounding = fineness_rounding(body.total.fineness);
+    reading->input->rounding =
+        precision_rounding(&body.total.precision, reading->options->measure_rounding);
     struct pipeline mirroring = {.context = &body,
                                  .threads = reading->options->threads,
                                  .pieces = divide_up(body.layout.rows, TILE),

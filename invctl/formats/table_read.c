@@ -2,6 +2,7 @@
  * from its own start. */
 #include "invctl/formats/look.h"
 #include "invctl/formats/pipeline.h"
+#include "invctl/formats/rounding.h"
 #include "invctl/formats/table.h"
 
 #include <inttypes.h>
@@ -29,7 +30,7 @@ struct findings {
     int64_t rows, lines;
     struct sighting marks[2];
     bool zero_padded; /* a second cell like that of 1,05 */
-    struct fineness fineness;
+    struct precision precision;
     int64_t bad_column; /* from 1, in the row after `rows` and on line `lines`; or 0 */
     struct error problem;
     struct record bad_record; /* in the piece's input */
@@ -45,7 +46,7 @@ struct body {
 static void note_number(struct findings *findings, struct cell cell, struct cell_value value,
                         int64_t line)
 {
-    fineness_add(&findings->fineness, fineness_of(value));
+    precision_add(&findings->precision, cell, value);
     if (value.mark == 0)
         return;
     struct sighting *sighting = &findings->marks[value.mark == ',' ? COMMA : POINT];
@@ -79,7 +80,9 @@ static bool read_plain_cell(struct record *record, double *number, const struct 
     if (!record_next_number(record, number))
         return false;
     const char *end = record->next ? record->next : record->end;
-    if (findings->marks[POINT].certain || !memchr(before.next, '.', end - before.next))
+    if (!precision_wants(&findings->precision, before.next,
+                         end - before.next - (record->next != NULL)) &&
+        (findings->marks[POINT].certain || !memchr(before.next, '.', end - before.next)))
         return true;
     *record = before;
     return false;
@@ -104,7 +107,7 @@ static int64_t read_row(const struct body *body, struct record record, struct pi
 {
     const struct table *table = &body->table;
     struct findings *findings = piece->notes;
-    bool plain = table->decimal_mark != ',' && !body->reading->options->measure_rounding;
+    bool plain = table->decimal_mark != ',';
     if (!cells_are_empty(&record, table->margin, findings))
         return 1;
     table_labels_take(&record, table->labels, &piece->extra);
@@ -202,7 +205,7 @@ static bool add_findings(struct findings *total, const struct findings *more, st
     total->rows += more->rows;
     total->lines += more->lines;
     total->zero_padded |= more->zero_padded;
-    fineness_add(&total->fineness, more->fineness);
+    precision_merge(&total->precision, &more->precision);
     const struct sighting *point = &total->marks[POINT], *comma = &total->marks[COMMA];
     if (point->line > 0 && comma->line > 0)
         return error_set(error, STATUS_BAD_INPUT,
@@ -261,7 +264,8 @@ static bool conclude(struct body *body, struct error *error)
     if (doubt != NULL)
         return error_set(error, STATUS_BAD_INPUT, "the table is %" PRId64 " x %" PRId64 ", and %s",
                          rows, columns, doubt);
-    input->rounding = fineness_rounding(body->total.fineness);
+    input->rounding =
+        precision_rounding(&body->total.precision, body->reading->options->measure_rounding);
     look_set_axis(input->look, LOOK_ROWS,
                   (struct axis){(int)table->labels, body->row_names.items, body->row_labels.items});
     look_set_flag(input->look, LOOK_DECIMAL_COMMA, body->total.marks[COMMA].line > 0);

@@ -1,0 +1,109 @@
+#include "invctl/formats/format.h"
+
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+static struct rounding rounding_of(const char *format, const void *content, size_t size)
+{
+    int descriptor = memfd_create("input", 0);
+    assert_int_equal(write(descriptor, content, size), size);
+    char *path = memory_format("/proc/self/fd/%d", descriptor);
+    struct input_options options = {.format = format, .header_rows = -1, .label_columns = -1};
+    if (strcmp(format, "raw32") == 0)
+        options.rows = options.columns = 2;
+    struct matrix_file spool = {.descriptor = memfd_create("spool", 0)};
+    struct matrix_input input;
+    struct error error;
+    if (!matrix_input_open_into(&input, path, &options, &spool, &error))
+        fail_msg("%s", error.message);
+    struct rounding rounding = input.rounding;
+    matrix_input_close(&input);
+    close(spool.descriptor);
+    close(descriptor);
+    free(path);
+    return rounding;
+}
+
+static void integers_short_decimals_and_full_precision_are_exact(void **state)
+{
+    (void)state;
+    static const char *const tables[] = {"1234567,2\n3,4\n",
+                                         ".7,.2\n.3,.4\n",
+                                         ".9999,.0001\n.0002,.9998\n",
+                                         "0.700000,1.000000e+00\n0.250000,0.000000\n",
+                                         "0.999999999997,1e-12\n2e-12,1.000000000005\n",
+                                         "0.015625,1250.25\n0.00390625,1\n",
+                                         "0.3333333333333333,0.1\n0.123456,1\n"};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        struct rounding rounding = rounding_of("csv", tables[i], strlen(tables[i]));
+        if (rounding.relative != 0 || rounding.absolute != 0)
+            fail_msg("%s", tables[i]);
+    }
+}
+
+static void float32_is_rounded_unless_it_holds_integers(void **state)
+{
+    (void)state;
+    float fractions[] = {1, 0, 0.7F, 2}, integers[] = {1, 0, -7, 2}, huge[] = {1, 0, 1e9F, 2};
+    assert_true(rounding_of("raw32", fractions, sizeof fractions).relative == 0x1p-24);
+    assert_true(rounding_of("raw32", huge, sizeof huge).relative == 0x1p-24);
+    assert_true(rounding_of("raw32", integers, sizeof integers).relative == 0);
+}
+
+enum {
+    ENTRIES = 40000
+};
+
+/* From 0.001 to 10, after so many that are exact. */
+static double entry_at(int place, int exact)
+{
+    return place < exact ? place % 3 * 0.5 : sin(place + 1) * pow(10, place % 4 - 2);
+}
+
+static void check_bound(const char *head, bool fixed, int digits, int exact)
+{
+    struct bytes text = {0};
+    bytes_append_text(&text, head);
+    for (int i = 0; i < ENTRIES; i++)
+        text.count +=
+            sprintf(bytes_room(&text, 32), fixed ? "%.*f\n" : "%.*g\n", digits, entry_at(i, exact));
+    struct rounding rounding = rounding_of("csv", text.items, text.count);
+    char *next = text.items + strlen(head);
+    double closest = 0;
+    for (int i = 0; i < ENTRIES; i++) {
+        double written = strtod(next, &next), miss = fabs(written - entry_at(i, exact));
+        double bound = fmax(rounding.relative * fabs(written), rounding.absolute);
+        assert_true(miss <= bound * 1.001);
+        closest = fmax(closest, miss > 0 ? miss / bound : 0);
+    }
+    assert_true(closest > 0.1);
+    free(text.items);
+}
+
+static void rounded_text_gets_a_bound_that_holds_and_is_close(void **state)
+{
+    (void)state;
+    for (int fixed = 0; fixed <= 1; fixed++) {
+        check_bound("", fixed, 4, 0);
+        check_bound("", fixed, 12, 0);
+        check_bound("", fixed, 6, ENTRIES - 20);
+        check_bound("%%MatrixMarket matrix array real general\n200 200\n", fixed, 6, ENTRIES - 20);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(integers_short_decimals_and_full_precision_are_exact),
+        cmocka_unit_test(float32_is_rounded_unless_it_holds_integers),
+        cmocka_unit_test(rounded_text_gets_a_bound_that_holds_and_is_close),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
