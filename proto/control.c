@@ -82,7 +82,8 @@ const struct schema report_schema = SCHEMA(struct report,
     FIELD_DOUBLE(struct report, thread_seconds),
     FIELD_STRUCT(struct report, outcome, &outcome_schema),
     FIELD_AT_MOST(struct report, failure, FETCH_CORRUPT),
-    FIELD_TEXT(struct report, message));
+    FIELD_TEXT(struct report, message),
+    FIELD_BOOL(struct report, passing));
 
 const struct schema registration_schema = SCHEMA(struct registration,
     FIELD_AT_MOST(struct registration, threads, INT32_MAX),

@@ -20,6 +20,21 @@ enum {
     LARGE_POOL = 8 /* threads */
 };
 
+enum {
+    SMALLEST_MAPPED = 128 << 10,
+    HUGE_PAGE = 2 << 20,
+    /* From here on, rounding up to whole huge pages wastes under a quarter. */
+    SMALLEST_ROUNDED = 4 * HUGE_PAGE,
+};
+
+/* What a block of `size` bytes takes of a worker's memory. */
+static inline int64_t block_charge(int64_t size)
+{
+    int64_t unit = size < SMALLEST_MAPPED ? 64 : size < SMALLEST_ROUNDED ? 4096 : HUGE_PAGE;
+    /* Capped far above any budget, so that a task's charges add up without overflow. */
+    return divide_up(larger(smaller(size, INT64_MAX / 16), 1), unit) * unit;
+}
+
 /* Whether a worker's threads all join in on this task before they start a less urgent one. */
 static inline bool task_takes_whole_pool(const struct task *task, int64_t threads)
 {
@@ -102,4 +117,5 @@ struct report {
     struct outcome outcome;
     enum fetch_failure failure;
     char message[ERROR_MESSAGE_SIZE / 2];
+    bool passing; /* REPORT_FAILED: the cause may go away, as a full disk may */
 };

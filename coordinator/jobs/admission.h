@@ -12,7 +12,9 @@ enum {
 
 struct worker_room {
     int64_t threads, memory;
-    int64_t disk; /* free at present, and what its blocks take */
+    int64_t disk;      /* free at present, and what its blocks take */
+    int64_t disk_used; /* the latter */
+    uint64_t disk_id;  /* workers that share one report the same free bytes; 0 if unknown */
 };
 
 /* The workers that are ready and mean to stay. */

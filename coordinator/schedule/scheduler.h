@@ -5,6 +5,7 @@
 #pragma once
 
 #include "coordinator/plan/plan.h"
+#include "proto/codec.h"
 #include "proto/orders.h"
 
 enum {
@@ -23,6 +24,21 @@ struct acceptance {
     uint64_t version; /* 0 withdraws it, along with any result blocks stored from it */
     struct outcome outcome;
 };
+
+/* The evidence that a job kills its workers. The driver stores it as it is, so that it outlasts the
+ * coordinator. Zero at first. */
+struct death_record {
+    /* Of workers that died in the same way while the job got no further: */
+    int64_t deaths;
+    int64_t waves;   /* how many times a newcomer followed its predecessors */
+    int64_t bytes;   /* of the job, that the last one held */
+    double progress; /* the share of the job that was done before the first */
+    /* 1 + the index of the step under which the most workers died, and how many: */
+    int64_t fatal_step, fatalities;
+    int64_t most_workers; /* that were there at a death */
+};
+
+extern const struct schema death_record_schema;
 
 enum event_kind {
     EVENT_TICK,
@@ -56,6 +72,7 @@ struct job_offer {
     const uint32_t *stored;
     size_t stored_count;
     uint32_t expected_workers;
+    struct death_record deaths; /* as last reported for this plan */
 };
 
 struct event {
@@ -77,7 +94,11 @@ enum action_kind {
     ACTION_TRACE,      /* a step ended on `worker` */
     ACTION_NOTE,       /* `text` is news for users; `job` may be 0 */
     ACTION_JOB_ENDED,  /* every result is at HOME or a chain halted: judge the outcomes */
-    ACTION_JOB_FAILED, /* `text` says why */
+    ACTION_JOB_FAILED, /* for a cause that cannot pass, which `text` names */
+    /* The workers that are there cannot run this plan, as `text` says: remove it, and queue the job
+     * to be sized afresh. Never for a lent job. */
+    ACTION_JOB_UNFIT,
+    ACTION_DEATHS, /* store `deaths` with the job */
 };
 
 enum attempt_kind {
@@ -101,6 +122,7 @@ struct action {
         struct order order;
         struct acceptance acceptance;
         struct trace trace;
+        struct death_record deaths;
         char text[ERROR_MESSAGE_SIZE];
     };
 };

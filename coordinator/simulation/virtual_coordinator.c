@@ -108,6 +108,8 @@ static void act(struct simulation *world, const struct action *action)
         record_trace(world, world_job(world, action->job)->public, &action->trace);
         break;
     case ACTION_NOTE:
+    case ACTION_JOB_UNFIT:
+    case ACTION_DEATHS:
         break;
     case ACTION_JOB_ENDED:
     case ACTION_JOB_FAILED:
@@ -138,7 +140,7 @@ void virtual_coordinator_add(struct simulation *world, struct world_job *job)
             *ARRAY_PUSH(&stored) = block;
     struct job_offer offer = {
         plan,         job->public->lent, job->accepted,          plan->chains.count,
-        stored.items, stored.count,      world->workers_at_death};
+        stored.items, stored.count,      world->workers_at_death, {0}};
     step(world, (struct event){.kind = EVENT_JOB_ADDED, .job = job->id, .job_offer = offer});
     free(stored.items);
     world_schedule(world, fmax(world->now, job->public->submitted_at + job->public->input_seconds),
