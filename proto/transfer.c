@@ -24,6 +24,8 @@ static void end_transfer(struct transfer *transfer, const char *cause)
     transfer_end_servings(transfer);
     transfer_fail_fetches(transfer, cause);
     transfer->handler->closed(transfer->owner, transfer);
+    free(transfer->outgoing_by_id.buckets);
+    free(transfer->incoming_by_id.buckets);
     free(transfer);
 }
 

@@ -12,7 +12,9 @@
 
 enum {
     TRANSFER_PATIENCE_MILLISECONDS = 3000,
-    TRANSFER_REQUEST_LIMIT = 1 << 16 /* open requests of one peer; more are turned down */
+    /* Open requests of one peer; more are turned down. A worker may ask for all the inputs of a
+     * plan at once, so this is beyond the size of any plan. */
+    TRANSFER_REQUEST_LIMIT = 1 << 26
 };
 
 /* One data link. */

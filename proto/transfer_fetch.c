@@ -10,6 +10,7 @@ struct fetching *transfer_fetch(struct transfer *transfer, struct block_name nam
                                   .transfer = transfer,
                                   .id = ++transfer->last_id};
     TAILQ_INSERT_TAIL(&transfer->incoming, incoming, siblings);
+    hash_table_add(&transfer->incoming_by_id, &incoming->by_id, incoming->id, incoming);
     link_send(transfer->link, FRAME_REQUEST, &block_request_schema,
               &(struct block_request){incoming->id, name, size, priority});
     return &incoming->fetching;
@@ -23,10 +24,13 @@ bool transfer_is_fetching(const struct transfer *transfer)
 /* NULL for a fetch that was cancelled while its chunks were under way. */
 static struct incoming *find(const struct transfer *transfer, uint64_t id)
 {
-    struct incoming *incoming = TAILQ_FIRST(&transfer->incoming);
-    while (incoming != NULL && incoming->id != id)
-        incoming = TAILQ_NEXT(incoming, siblings);
-    return incoming;
+    return hash_table_find(&transfer->incoming_by_id, id);
+}
+
+static void forget(struct transfer *transfer, struct incoming *incoming)
+{
+    TAILQ_REMOVE(&transfer->incoming, incoming, siblings);
+    hash_table_remove(&transfer->incoming_by_id, &incoming->by_id);
 }
 
 static void withdraw(struct transfer *transfer, struct incoming *incoming)
@@ -35,7 +39,7 @@ static void withdraw(struct transfer *transfer, struct incoming *incoming)
         link_drop_payload(transfer->link);
         transfer->landing = NULL;
     }
-    TAILQ_REMOVE(&transfer->incoming, incoming, siblings);
+    forget(transfer, incoming);
     link_send(transfer->link, FRAME_WITHDRAW, &block_chunk_schema,
               &(struct block_chunk){.id = incoming->id});
 }
@@ -90,7 +94,7 @@ void transfer_take_chunk(struct transfer *transfer, const struct block_chunk *ch
     }
     fetching->received += size;
     if (last)
-        TAILQ_REMOVE(&transfer->incoming, incoming, siblings);
+        forget(transfer, incoming);
     transfer->handler->received(transfer->owner, fetching, size);
     if (last)
         free(incoming);

@@ -1,6 +1,8 @@
 /* The inside of a data link, shared by proto/transfer*.c. */
 #pragma once
 
+#include "common/hash_table.h"
+#include "common/heap.h"
 #include "proto/transfer.h"
 
 #include <sys/queue.h>
@@ -31,13 +33,23 @@ struct outgoing {
     struct transfer *transfer;
     uint64_t id;
     enum supply supply; /* the last answer; SUPPLY_READY again once woken */
+    bool queued;
+    struct hash_entry by_id;
     TAILQ_ENTRY(outgoing) siblings;
+};
+
+/* The requests of one job that may have a chunk to send: their priorities and ids. Those that have
+ * ended or must wait are taken out when they come to the top. */
+struct send_queue {
+    uint64_t job;
+    struct heap requests;
 };
 
 struct incoming {
     struct fetching fetching;
     struct transfer *transfer;
     uint64_t id;
+    struct hash_entry by_id;
     TAILQ_ENTRY(incoming) siblings;
 };
 
@@ -47,11 +59,13 @@ struct transfer {
     void *owner;
     uint64_t instance; /* that a dialled peer must have */
 
-    TAILQ_HEAD(outgoing_list, outgoing) outgoing; /* by priority */
-    size_t outgoing_count;
+    TAILQ_HEAD(, outgoing) outgoing;
+    struct hash_table outgoing_by_id;
+    ARRAY(struct send_queue) queues;
     uint64_t last_job; /* that was served */
 
     TAILQ_HEAD(, incoming) incoming;
+    struct hash_table incoming_by_id;
     struct incoming *landing; /* whose memory the link is writing to */
     uint64_t last_id;
 };

@@ -5,7 +5,7 @@
 static void end_serving(struct transfer *transfer, struct outgoing *outgoing)
 {
     TAILQ_REMOVE(&transfer->outgoing, outgoing, siblings);
-    transfer->outgoing_count--;
+    hash_table_remove(&transfer->outgoing_by_id, &outgoing->by_id);
     transfer->handler->served(transfer->owner, &outgoing->serving);
     free(outgoing);
 }
@@ -15,9 +15,21 @@ static void give_up(struct transfer *transfer, uint64_t id)
     link_send(transfer->link, FRAME_GIVE_UP, &block_chunk_schema, &(struct block_chunk){.id = id});
 }
 
+static void enqueue(struct transfer *transfer, struct outgoing *outgoing)
+{
+    size_t i = 0;
+    while (i < transfer->queues.count &&
+           transfer->queues.items[i].job != outgoing->serving.name.job)
+        i++;
+    if (i == transfer->queues.count)
+        *ARRAY_PUSH(&transfer->queues) = (struct send_queue){.job = outgoing->serving.name.job};
+    heap_push(&transfer->queues.items[i].requests, outgoing->serving.priority, outgoing->id);
+    outgoing->queued = true;
+}
+
 void transfer_take_request(struct transfer *transfer, const struct block_request *request)
 {
-    if (transfer->outgoing_count >= TRANSFER_REQUEST_LIMIT) {
+    if (transfer->outgoing_by_id.count >= TRANSFER_REQUEST_LIMIT) {
         give_up(transfer, request->id);
         return;
     }
@@ -26,40 +38,50 @@ void transfer_take_request(struct transfer *transfer, const struct block_request
         .serving = {.name = request->name, .size = request->size, .priority = request->priority},
         .transfer = transfer,
         .id = request->id};
-    struct outgoing *before = TAILQ_LAST(&transfer->outgoing, outgoing_list);
-    while (before != NULL && before->serving.priority > request->priority)
-        before = TAILQ_PREV(before, outgoing_list, siblings);
-    if (before != NULL)
-        TAILQ_INSERT_AFTER(&transfer->outgoing, before, outgoing, siblings);
-    else
-        TAILQ_INSERT_HEAD(&transfer->outgoing, outgoing, siblings);
-    transfer->outgoing_count++;
-    link_request_drained(transfer->link);
+    TAILQ_INSERT_TAIL(&transfer->outgoing, outgoing, siblings);
+    hash_table_add(&transfer->outgoing_by_id, &outgoing->by_id, outgoing->id, outgoing);
+    serving_wake(&outgoing->serving);
     transfer->handler->requested(transfer->owner, &outgoing->serving);
 }
 
 void transfer_take_withdrawal(struct transfer *transfer, uint64_t id)
 {
-    struct outgoing *outgoing = TAILQ_FIRST(&transfer->outgoing);
-    while (outgoing != NULL && outgoing->id != id)
-        outgoing = TAILQ_NEXT(outgoing, siblings);
+    struct outgoing *outgoing = hash_table_find(&transfer->outgoing_by_id, id);
     if (outgoing != NULL) {
         end_serving(transfer, outgoing);
         link_request_drained(transfer->link); /* others may have waited behind it */
     }
 }
 
+static struct outgoing *most_urgent(const struct transfer *transfer, struct heap *requests)
+{
+    for (; requests->count > 0; heap_pop(requests)) {
+        struct outgoing *outgoing =
+            hash_table_find(&transfer->outgoing_by_id, requests->items[0].value);
+        if (outgoing == NULL)
+            continue;
+        if (outgoing->supply != SUPPLY_LATER)
+            return outgoing;
+        outgoing->queued = false;
+    }
+    return NULL;
+}
+
 /* The most urgent block of the job whose id follows, cyclically, the one served last. */
-static struct outgoing *choose(const struct transfer *transfer)
+static struct outgoing *choose(struct transfer *transfer)
 {
     struct outgoing *best = NULL;
     uint64_t first_job = transfer->last_job + 1;
-    for (struct outgoing *next = TAILQ_FIRST(&transfer->outgoing); next != NULL;
-         next = TAILQ_NEXT(next, siblings))
-        if (next->supply != SUPPLY_LATER &&
-            (best == NULL ||
-             next->serving.name.job - first_job < best->serving.name.job - first_job))
+    for (size_t i = transfer->queues.count; i-- > 0;) {
+        struct send_queue *queue = &transfer->queues.items[i];
+        struct outgoing *next = most_urgent(transfer, &queue->requests);
+        if (next == NULL) {
+            free(queue->requests.items);
+            *queue = transfer->queues.items[--transfer->queues.count];
+        } else if (best == NULL || queue->job - first_job < best->serving.name.job - first_job) {
             best = next;
+        }
+    }
     return best;
 }
 
@@ -100,11 +122,16 @@ void serving_wake(struct serving *serving)
 {
     struct outgoing *outgoing = (struct outgoing *)serving;
     outgoing->supply = SUPPLY_READY;
+    if (!outgoing->queued)
+        enqueue(outgoing->transfer, outgoing);
     link_request_drained(outgoing->transfer->link);
 }
 
 void transfer_end_servings(struct transfer *transfer)
 {
-    while (transfer->outgoing_count > 0)
+    while (!TAILQ_EMPTY(&transfer->outgoing))
         end_serving(transfer, TAILQ_FIRST(&transfer->outgoing));
+    for (size_t i = 0; i < transfer->queues.count; i++)
+        free(transfer->queues.items[i].requests.items);
+    free(transfer->queues.items);
 }

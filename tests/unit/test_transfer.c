@@ -96,6 +96,21 @@ static void urgent_blocks_go_first_and_jobs_take_turns(void **state)
     assert_true(other_job->arrival == 1 && urgent->arrival == 2 && later->arrival == 3);
 }
 
+/* Half of them wait for a block that never comes, and are in nobody's way. */
+static void hundreds_of_thousands_of_requests_may_be_open(void **state)
+{
+    struct fixture *fixture = *state;
+    const int count = 100000;
+    block_peer_offer(&fixture->source, 0, fixture->original, SIZE);
+    for (int i = 0; i < count; i++) {
+        fetch(fixture, 1, 1, 8, 0);
+        fetch(fixture, 1, 0, 8, count - i);
+    }
+    const struct peer_block *blocks = fixture->reader.blocks;
+    RUN_UNTIL(&fixture->loopback, fixture->reader.arrivals == count || blocks[0].failed);
+    assert_false(blocks[0].failed || blocks[1].failed);
+}
+
 static void cancelled_fetch_ends_at_the_source_and_spares_the_link(void **state)
 {
     struct fixture *fixture = *state;
@@ -148,6 +163,7 @@ int main(void)
         TEST(blocks_of_any_size_arrive_with_their_checksum),
         TEST(block_is_served_as_far_as_the_source_has_it),
         TEST(urgent_blocks_go_first_and_jobs_take_turns),
+        TEST(hundreds_of_thousands_of_requests_may_be_open),
         TEST(cancelled_fetch_ends_at_the_source_and_spares_the_link),
         TEST(each_failure_has_its_own_kind),
         TEST(another_process_at_the_address_is_not_waited_for),
