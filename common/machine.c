@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <time.h>
@@ -127,6 +126,13 @@ uint64_t machine_random_id(void)
         if (getentropy(&id, sizeof id) != 0)
             abort();
     return id;
+}
+
+int64_t machine_limit(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur < INT64_MAX ? (int64_t)limit.rlim_cur
+                                                                          : INT64_MAX;
 }
 
 void machine_allow_descriptors(void)

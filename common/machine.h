@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/resource.h>
 
 /* The cores that the affinity mask and the cgroup's quota allow: at least 1. */
 int machine_cores(void);
@@ -20,6 +21,9 @@ double machine_seconds(void);
 
 /* 64 unpredictable bits, never 0. */
 uint64_t machine_random_id(void);
+
+/* The present soft limit on a resource, like RLIMIT_NOFILE. INT64_MAX means none. */
+int64_t machine_limit(int resource);
 
 /* Lifts the soft limit on open descriptors to the hard one. */
 void machine_allow_descriptors(void);

@@ -29,14 +29,19 @@ const struct schema refusal_schema = SCHEMA(struct refusal,
 struct network *network_create(uv_loop_t *loop, const struct key *key)
 {
     struct network *network = memory_allocate(1, sizeof *network);
-    *network = (struct network){loop, tls_context_create(key)};
+    *network = (struct network){.loop = loop, .tls = tls_context_create(key)};
     return network;
 }
 
 void network_destroy(struct network *network)
 {
-    if (network != NULL)
-        tls_context_destroy(network->tls);
+    if (network == NULL)
+        return;
+    if (network->lookups != NULL) {
+        background_close(network->lookups);
+        uv_run(network->loop, UV_RUN_NOWAIT);
+    }
+    tls_context_destroy(network->tls);
     free(network);
 }
 
@@ -142,7 +147,11 @@ static void on_tick(uv_timer_t *timer)
             link_close(link);
     } else if (link->stage != STAGE_OPEN) {
         if (link->age >= LINK_AUTHENTICATE_MILLISECONDS || link->age >= patience)
-            link_fail(link, LINK_NO_ANSWER, "timed out");
+            link_fail(link, LINK_NO_ANSWER, "%s",
+                      link->lacks_descriptor ? "no socket to be had here; see `ulimit -n`"
+                                             : "timed out");
+        else if (link->lacks_descriptor)
+            link_schedule(link);
     } else if (link->patience > 0 && !link->input.paused &&
                (link->silent_for += LINK_TICK_MILLISECONDS) > patience) {
         link_fail(link, LINK_BROKEN, "silent for %s", text_duration(patience / 1e3).text);
@@ -174,6 +183,7 @@ void link_attach(struct link *link, int descriptor)
 {
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     link->descriptor = descriptor;
+    link->network->sockets++;
     link->events = 0;
     link->poll = memory_allocate(1, sizeof *link->poll);
     uv_poll_init(link->network->loop, link->poll, descriptor);
@@ -191,6 +201,7 @@ void link_detach(struct link *link)
         return;
     uv_close((uv_handle_t *)link->poll, free_handle);
     close(link->descriptor);
+    link->network->sockets--;
     link->descriptor = -1;
 }
 
@@ -281,6 +292,11 @@ void link_fail_tls(struct link *link, enum tls_result result)
         link_fail(link, LINK_BROKEN, "closed by the peer");
     else
         link_fail(link, LINK_BROKEN, "what it sends is not Invgrid's protocol");
+}
+
+bool link_is_shortage(int cause)
+{
+    return cause == EMFILE || cause == ENFILE || cause == ENOBUFS || cause == ENOMEM;
 }
 
 void link_adopt(struct link *link, const struct link_handler *handler, void *owner)

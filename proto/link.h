@@ -23,6 +23,9 @@ enum {
     LINK_STRANGER_LIMIT = 256,
     /* Authenticated connections. One more is refused. */
     LINK_CONNECTION_LIMIT = 4096,
+    /* Both limits shrink with `ulimit -n`, so as to leave this many descriptors, or half of all,
+     * for the program's files. */
+    LINK_SPARED_DESCRIPTORS = 80,
 };
 
 /* Frame types are below 128. Each protocol numbers its own from its base. */

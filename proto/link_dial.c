@@ -11,6 +11,10 @@ enum {
     CONTROL_UNACKNOWLEDGED_MILLISECONDS = 15000
 };
 
+enum {
+    LOOKUP_THREADS = 4
+};
+
 struct link *link_connect(struct network *network, const struct address *address,
                           const struct hello *hello, const struct link_handler *handler,
                           void *owner)
@@ -26,8 +30,9 @@ struct link *link_connect(struct network *network, const struct address *address
 
 static void try_next_address(struct link *link, int cause)
 {
-    for (const struct addrinfo *target; (target = link->next_candidate) != NULL;) {
+    for (struct addrinfo *target; (target = link->next_candidate) != NULL;) {
         link->next_candidate = target->ai_next;
+        link->lacks_descriptor = false;
         link_detach(link);
         /* A control link carries little, and tells a worker its own address. */
         int descriptor = link->peer.role == LINK_CONTROL
@@ -40,6 +45,11 @@ static void try_next_address(struct link *link, int cause)
             return;
         }
         descriptor = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (descriptor < 0 && link_is_shortage(errno)) {
+            link->next_candidate = target;
+            link->lacks_descriptor = true;
+            return;
+        }
         if (descriptor >= 0) {
             link_attach(link, descriptor);
             if (link->peer.role == LINK_CONTROL)
@@ -56,36 +66,45 @@ static void try_next_address(struct link *link, int cause)
     link_fail(link, LINK_NO_ANSWER, "%s", uv_strerror(uv_translate_sys_error(cause)));
 }
 
-static void on_looked_up(uv_getaddrinfo_t *lookup, int status, struct addrinfo *candidates)
+static int resolve(struct link *link, int flags)
 {
-    struct link *link = lookup->data;
-    link->candidates = link->next_candidate = candidates;
-    if (link->stage == STAGE_DIALLING && status < 0)
-        link_fail(link, LINK_NO_ANSWER, "cannot look the host up (%s)", uv_strerror(status));
+    char port[8];
+    snprintf(port, sizeof port, "%u", link->address.port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags};
+    return getaddrinfo(link->address.host, port, &hints, &link->candidates);
+}
+
+static void resolve_name(void *context)
+{
+    struct link *link = context;
+    link->lookup_status = resolve(link, 0);
+}
+
+static void on_looked_up(void *context)
+{
+    struct link *link = context;
+    link->next_candidate = link->candidates;
+    if (link->stage == STAGE_DIALLING && link->lookup_status != 0)
+        link_fail(link, LINK_NO_ANSWER, "cannot look the host up (%s)",
+                  gai_strerror(link->lookup_status));
     else if (link->stage == STAGE_DIALLING)
         try_next_address(link, 0);
     link_release(link);
 }
 
+/* Not with uv_getaddrinfo, which aborts the process if it cannot start its threads. */
 static void look_up(struct link *link)
 {
-    char port[8];
-    snprintf(port, sizeof port, "%u", link->address.port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
-    struct addrinfo *numeric = NULL;
+    struct network *network = link->network;
     link->looked_up = true;
-    link->lookup.data = link;
     link->references++;
-    /* A numeric address needs no thread. */
-    if (getaddrinfo(link->address.host, port, &hints, &numeric) == 0) {
-        on_looked_up(&link->lookup, 0, numeric);
+    if (resolve(link, AI_NUMERICHOST) == 0) {
+        on_looked_up(link);
         return;
     }
-    hints.ai_flags = 0;
-    int status = uv_getaddrinfo(link->network->loop, &link->lookup, on_looked_up,
-                                link->address.host, port, &hints);
-    if (status < 0)
-        on_looked_up(&link->lookup, status, NULL);
+    if (network->lookups == NULL)
+        network->lookups = background_create(network->loop, LOOKUP_THREADS);
+    background_run(network->lookups, resolve_name, on_looked_up, link);
 }
 
 void link_dial(struct link *link)
@@ -94,8 +113,11 @@ void link_dial(struct link *link)
         look_up(link);
         return;
     }
-    if (link->descriptor < 0)
+    if (link->descriptor < 0) {
+        if (link->lacks_descriptor)
+            try_next_address(link, 0);
         return;
+    }
     int cause = 0;
     struct sockaddr_storage peer;
     getsockopt(link->descriptor, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});

@@ -5,6 +5,7 @@
  * of the loop. */
 #pragma once
 
+#include "common/background.h"
 #include "proto/link.h"
 #include "proto/tls.h"
 
@@ -46,6 +47,8 @@ enum link_stage {
 struct network {
     uv_loop_t *loop;
     struct tls_context *tls;
+    struct background *lookups; /* NULL until the first of a host name */
+    int64_t sockets;            /* that links hold */
 };
 
 struct link_input {
@@ -79,10 +82,12 @@ struct link {
 
     struct listener *listener; /* that it came through, while both last */
     TAILQ_ENTRY(link) siblings;
+    uint64_t accepted_at;
 
-    uv_getaddrinfo_t lookup;
     struct addrinfo *candidates, *next_candidate;
+    int lookup_status;
     bool looked_up;
+    bool lacks_descriptor; /* each tick tries again */
 
     int descriptor, events;
     uv_poll_t *poll;
@@ -109,6 +114,9 @@ void link_watch(struct link *link, int events);
 __attribute__((format(printf, 3, 4))) void link_fail(struct link *link, enum link_end end,
                                                      const char *format, ...);
 void link_fail_tls(struct link *link, enum tls_result result);
+
+/* Whether a socket could not be had for want of something that may be free again soon. */
+bool link_is_shortage(int cause);
 
 /* link_dial.c: takes the next step towards a connected socket. */
 void link_dial(struct link *link);

@@ -2,8 +2,11 @@
  * and a bounded handshake buffer, for a bounded time, and gives way to the next. */
 #include "proto/link_private.h"
 
+#include "common/machine.h"
+#include "common/shape.h"
 #include "proto/neighbour.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +15,11 @@ enum {
     ACCEPTS_PER_TURN = 16,
     RETRY_MILLISECONDS = 100,
     COMPLAINT_MILLISECONDS = 1000,
+    /* For how long a stranger keeps its place: at all, and once it has shown the key. */
+    GRACE_MILLISECONDS = 100,
+    KEYED_GRACE_MILLISECONDS = 1000,
+    /* So many may always be shaking hands, if only to hear that there is no room. */
+    FEWEST_STRANGERS = 4,
 };
 
 struct link_list {
@@ -34,6 +42,7 @@ struct listener {
     uv_poll_t polls[DOORS];
     uv_timer_t retry;
     struct link_list strangers, members;
+    int clients; /* among the members */
     uint64_t next_complaint;
 };
 
@@ -42,11 +51,17 @@ static struct link_list *list_of(struct listener *listener, const struct link *l
     return link->stage == STAGE_OPEN ? &listener->members : &listener->strangers;
 }
 
+static bool is_client(const struct link *link)
+{
+    return link->stage == STAGE_OPEN && link->peer.role == LINK_CLIENT;
+}
+
 static void remember(struct listener *listener, struct link *link)
 {
     struct link_list *list = list_of(listener, link);
     TAILQ_INSERT_TAIL(&list->links, link, siblings);
     list->count++;
+    listener->clients += is_client(link);
     link->listener = listener;
 }
 
@@ -57,7 +72,29 @@ void listener_forget(struct link *link)
     struct link_list *list = list_of(link->listener, link);
     TAILQ_REMOVE(&list->links, link, siblings);
     list->count--;
+    link->listener->clients -= is_client(link);
     link->listener = NULL;
+}
+
+static int64_t socket_budget(void)
+{
+    int64_t limit = machine_limit(RLIMIT_NOFILE);
+    return limit - smaller(LINK_SPARED_DESCRIPTORS, limit / 2);
+}
+
+/* Clients leave a quarter of the places to workers, without which their jobs would never end. */
+static bool has_room_for_member(const struct listener *listener, enum link_role role)
+{
+    int64_t limit = smaller(socket_budget() - FEWEST_STRANGERS, LINK_CONNECTION_LIMIT);
+    return listener->members.count < limit &&
+           (role != LINK_CLIENT || listener->clients < limit - limit / 4);
+}
+
+static bool has_room_for_stranger(const struct listener *listener)
+{
+    return listener->strangers.count < FEWEST_STRANGERS ||
+           (listener->strangers.count < LINK_STRANGER_LIMIT &&
+            listener->network->sockets < socket_budget());
 }
 
 void listener_admit(struct link *link)
@@ -65,7 +102,7 @@ void listener_admit(struct link *link)
     struct listener *listener = link->listener;
     listener_forget(link);
     link->stage = STAGE_OPEN;
-    if (listener->members.count >= LINK_CONNECTION_LIMIT) {
+    if (!has_room_for_member(listener, link->peer.role)) {
         link_refuse(link, "it has as many connections as it can take; try again later");
         return;
     }
@@ -92,16 +129,19 @@ static void on_stranger_closed(void *owner, struct link *link, enum link_end end
 
 static const struct link_handler stranger_handler = {.closed = on_stranger_closed};
 
-/* One that is half-way through a good handshake goes last. */
+/* Newcomers are spared, or a crowd of real clients would push each other out. */
 static bool displace_stranger(struct listener *listener)
 {
+    uint64_t now = uv_now(listener->network->loop);
     struct link *oldest = TAILQ_FIRST(&listener->strangers.links), *victim = oldest;
-    if (oldest == NULL)
-        return false;
     while (victim != NULL && tls_key_seen(victim->tls))
         victim = TAILQ_NEXT(victim, siblings);
-    link_close(victim != NULL ? victim : oldest);
-    return true;
+    if (victim == NULL || now - victim->accepted_at < GRACE_MILLISECONDS)
+        victim =
+            oldest != NULL && now - oldest->accepted_at >= KEYED_GRACE_MILLISECONDS ? oldest : NULL;
+    if (victim != NULL)
+        link_close(victim);
+    return victim != NULL;
 }
 
 static void on_connection(uv_poll_t *poll, int status, int events);
@@ -113,31 +153,45 @@ static void on_retry(uv_timer_t *timer)
         uv_poll_start(&listener->polls[door], UV_READABLE, on_connection);
 }
 
+static bool has_caller(int descriptor)
+{
+    return poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, 0) > 0;
+}
+
+/* Whether the next caller at this door can be let in. If it has to wait, the door rests. */
+static bool make_way(struct listener *listener, ptrdiff_t door)
+{
+    if (!has_caller(listener->descriptors[door]))
+        return false;
+    if (displace_stranger(listener))
+        return true;
+    uv_poll_stop(&listener->polls[door]);
+    uv_timer_start(&listener->retry, on_retry, RETRY_MILLISECONDS, 0);
+    return false;
+}
+
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
     struct listener *listener = poll->data;
     ptrdiff_t door = poll - listener->polls;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        if (!has_room_for_stranger(listener) && !make_way(listener, door))
+            return;
         int descriptor =
             accept4(listener->descriptors[door], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (descriptor < 0) {
-            /* With no descriptor free, accept fails whether or not anyone waits. Only the first
-             * try is sure to have a caller. */
-            if ((errno == EMFILE || errno == ENFILE) && i == 0 && !displace_stranger(listener)) {
-                uv_poll_stop(poll);
-                uv_timer_start(&listener->retry, on_retry, RETRY_MILLISECONDS, 0);
-            }
+            if (link_is_shortage(errno) && make_way(listener, door))
+                continue;
             return;
         }
         if (door == DOOR_NEIGHBOURS && !neighbour_accept(descriptor)) {
             close(descriptor);
             continue;
         }
-        if (listener->strangers.count >= LINK_STRANGER_LIMIT)
-            displace_stranger(listener);
         struct link *link = link_create(listener->network, &listener->hello);
         link->stage = STAGE_HANDSHAKE;
+        link->accepted_at = uv_now(listener->network->loop);
         link->to_neighbour = door == DOOR_NEIGHBOURS;
         link->address = link->to_neighbour ? (struct address){"localhost", 0}
                                            : address_of_socket(descriptor, true);
@@ -225,8 +279,8 @@ static void on_handle_closed(uv_handle_t *handle)
 
 void listener_close(struct listener *listener)
 {
-    while (displace_stranger(listener))
-        continue;
+    while (listener->strangers.count > 0)
+        link_close(TAILQ_FIRST(&listener->strangers.links));
     while (listener->members.count > 0)
         listener_forget(TAILQ_FIRST(&listener->members.links));
     uv_close((uv_handle_t *)&listener->retry, on_handle_closed);
