@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,6 +14,20 @@
 enum {
     ZEROS_BYTES = 1 << 20
 };
+
+struct descriptor_path file_path_of(int descriptor)
+{
+    struct descriptor_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
+bool file_is_same(int first, int second)
+{
+    struct stat one, other;
+    return fstat(first, &one) == 0 && fstat(second, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
 
 bool file_read_at(int descriptor, void *bytes, int64_t size, int64_t offset, struct error *error)
 {

@@ -5,6 +5,16 @@
 
 #include <stdint.h>
 
+struct descriptor_path {
+    char text[sizeof "/proc/self/fd/-2147483648"];
+};
+
+/* A path that leads to an open file, whether or not that has a name. */
+struct descriptor_path file_path_of(int descriptor);
+
+/* Whether two descriptors lead to one file. */
+bool file_is_same(int first, int second);
+
 /* Reaching the end of the file first is an error. */
 bool file_read_at(int descriptor, void *bytes, int64_t size, int64_t offset, struct error *error);
 bool file_write_at(int descriptor, const void *bytes, int64_t size, int64_t offset,

@@ -1,9 +1,15 @@
 #include "invctl/commands.h"
+#include "invctl/commit.h"
 
 bool command_convert(const struct options *options, struct error *error)
 {
     struct input_options reading = options_for_input(options, 0);
     struct output_options writing = options_for_output(options);
-    return options_protect_inputs(options, options->output, error) &&
-           formats_convert(options->operands[0], &reading, options->output, &writing, error);
+    if (!options_protect_inputs(options, options->output, error))
+        return false;
+    struct matrix_output *output =
+        formats_convert(options->operands[0], &reading, options->output, &writing, error);
+    bool done = output && commit_file(matrix_output_draft(output), options->output, error);
+    matrix_output_close(output);
+    return done;
 }

@@ -2,6 +2,7 @@
  * a symmetric matrix is exactly so. */
 #include "common/random.h"
 #include "invctl/commands.h"
+#include "invctl/commit.h"
 #include "invctl/formats/entries.h"
 #include "invctl/formats/pipeline.h"
 
@@ -131,7 +132,7 @@ bool command_generate(const struct options *options, struct error *error)
                                 .pieces = divide_up(layout.rows * layout.columns, PIECE_ENTRIES),
                                 .work = make_piece};
     bool done = pipeline_run(&pipeline, error) && matrix_output_finish(output, error) &&
-                matrix_output_publish(output, error);
+                commit_file(matrix_output_draft(output), options->output, error);
     matrix_output_close(output);
     return done;
 }

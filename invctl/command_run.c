@@ -2,7 +2,6 @@
 #include "invctl/follow.h"
 #include "invctl/private_cluster.h"
 #include "invctl/request.h"
-#include "invctl/summary.h"
 #include "invctl/upload.h"
 
 static bool run_job(struct private_cluster *cluster, const struct options *options,
@@ -16,8 +15,11 @@ static bool run_job(struct private_cluster *cluster, const struct options *optio
                 follow_job(cluster->session, job, NULL, 0, error);
     /* No late twin of a task may write to a file that has its name. */
     private_cluster_end_workers(cluster);
+    /* Whatever the report says of such a job, it is not true of the input. */
+    if (!inputs_unchanged(inputs, true, error))
+        return false;
     done = done && outputs_publish(outputs, cluster->session, job.job, error);
-    summary_conclude(options, session_document(cluster->session, DOCUMENT_REPORT), done);
+    outputs_conclude(outputs, session_document(cluster->session, DOCUMENT_REPORT), done);
     return done;
 }
 

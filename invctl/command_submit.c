@@ -1,10 +1,12 @@
 #include "invctl/commands.h"
 #include "invctl/document.h"
 #include "invctl/follow.h"
-#include "invctl/request.h"
+#include "invctl/interrupt.h"
 #include "invctl/upload.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 static bool check_usage(const struct options *options, struct error *error)
 {
@@ -16,10 +18,12 @@ static bool check_usage(const struct options *options, struct error *error)
     if (options->timeline)
         return error_set(error, STATUS_BAD_INPUT,
                          "--timeline does not apply with --detach; use 'invctl timeline' later");
-    if (options->dtype != DTYPE_UNSTATED || options->output_format)
+    if (options->dtype != DTYPE_UNSTATED || options->output_format || options->no_sync)
         return error_set(error, STATUS_BAD_INPUT,
                          "--%s does not apply with --detach; give it to 'invctl fetch'",
-                         options->output_format ? "output-format" : "dtype");
+                         options->no_sync         ? "no-sync"
+                         : options->output_format ? "output-format"
+                                                  : "dtype");
     return true;
 }
 
@@ -27,19 +31,26 @@ static bool announce(struct session *session, const struct options *options,
                      struct client_request request, struct error *error)
 {
     uint64_t job = request.job;
+    interrupt_says("interrupted, but job %" PRIu64 " goes on: stop it with 'invctl cancel %" PRIu64
+                   "'",
+                   job, job);
     if (options->output)
         fprintf(stderr, "a detached job writes no file: use 'invctl fetch %" PRIu64 " -o OUTPUT'\n",
                 job);
-    if (!options->json) {
-        printf("%" PRIu64 "\n", job);
-        return true;
-    }
     struct exchange status = {
         .type = CLIENT_STATUS, .message = &request, .redial_seconds = SESSION_REDIAL_SECONDS};
-    if (!session_perform(session, &status, error))
+    if (options->json && !session_perform(session, &status, error))
         return error_wrap(error, "job %" PRIu64 " is stored, but its report is missing", job);
-    document_print(session_document(session, DOCUMENT_REPORT));
-    return true;
+    if (options->json)
+        document_print(session_document(session, DOCUMENT_REPORT));
+    else
+        printf("%" PRIu64 "\n", job);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    /* Nobody would fetch a job whose id went nowhere. */
+    const char *cause = strerror(errno);
+    return error_set(error, STATUS_FAILED, "cannot write to stdout: %s; job %" PRIu64 " %s", cause,
+                     job, upload_withdraw(session, request) ? "was withdrawn" : "goes on");
 }
 
 static bool would_fit(struct session *session, const struct options *options,

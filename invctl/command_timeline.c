@@ -1,5 +1,4 @@
 #include "invctl/commands.h"
-#include "invctl/interrupt.h"
 #include "invctl/request.h"
 #include "invctl/timeline.h"
 
@@ -11,9 +10,8 @@ bool command_timeline(const struct options *options, struct error *error)
     bool done = request_from_options(options, &request, error) &&
                 (page = timeline_page_open(options->output, error)) &&
                 (session = session_open(options, error)) &&
-                timeline_page_draw(page, session, request.job, error);
-    interrupt_ignore();
-    done = done && timeline_page_publish(page, error);
+                timeline_page_draw(page, session, request.job, error) &&
+                timeline_page_publish(page, error);
     session_close(session);
     timeline_page_close(page);
     return done;

@@ -3,7 +3,6 @@
 #include "invctl/document.h"
 #include "invctl/interrupt.h"
 #include "invctl/progress.h"
-#include "invctl/summary.h"
 
 #include <inttypes.h>
 
@@ -111,15 +110,15 @@ bool follow_and_fetch(struct session *session, struct client_request request,
     bool done = follow_job(session, request, outputs, 0, error);
     const json_t *report = session_document(session, DOCUMENT_REPORT);
     done = done && outputs_publish(outputs, session, job, error);
-    if (done) {
+    if (done && outputs->safe) {
         /* If this is lost, the coordinator only keeps the result for longer. */
         struct exchange fetched = {
             .type = CLIENT_FETCHED, .message = &request, .redial_seconds = FETCHED_REDIAL_SECONDS};
         session_perform(session, &fetched, &(struct error){0});
-    } else if (document_has(report, "result") && error->status == STATUS_FAILED) {
+    } else if (!done && document_has(report, "result") && error->status == STATUS_FAILED) {
         error_format(error, error->status, "%s (job %" PRIu64 " is done and can be fetched again)",
                      error->message, job);
     }
-    summary_conclude(outputs->options, report, done);
+    outputs_conclude(outputs, report, done);
     return done;
 }

@@ -100,7 +100,19 @@ bool inputs_find_symmetry(struct inputs *inputs, struct error *error)
     if (read && !request->symmetric && request->method == METHOD_CHOLESKY)
         read = check_finite(file, error);
     request->symmetric &= !diagonal;
-    return read || error_wrap(error, "%s", inputs->paths[0]);
+    if (read)
+        return true;
+    error_prefix(error, "%s", inputs->paths[0]);
+    inputs_unchanged(inputs, true, error);
+    return false;
+}
+
+bool inputs_unchanged(const struct inputs *inputs, bool thorough, struct error *error)
+{
+    for (int i = 0; i < inputs->count; i++)
+        if (!matrix_input_unchanged(&inputs->matrices[i], inputs->paths[i], thorough, error))
+            return false;
+    return true;
 }
 
 void inputs_close(struct inputs *inputs)

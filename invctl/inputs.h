@@ -19,5 +19,8 @@ bool inputs_check(const struct options *options, struct error *error);
 bool inputs_open(struct inputs *inputs, const struct options *options, struct error *error);
 void inputs_close(struct inputs *inputs);
 
+/* matrix_input_unchanged, of each. */
+bool inputs_unchanged(const struct inputs *inputs, bool thorough, struct error *error);
+
 /* Completes the request. If A is symmetric, this reads all of it. */
 bool inputs_find_symmetry(struct inputs *inputs, struct error *error);

@@ -1,6 +1,7 @@
 #include "invctl/interrupt.h"
 
 #include "common/error.h"
+#include "common/memory.h"
 
 #include <signal.h>
 #include <stdarg.h>
@@ -39,5 +40,8 @@ void interrupt_says(const char *format, ...)
 
 void interrupt_ignore(void)
 {
-    signal(SIGINT, SIG_IGN);
+    static const int requests[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
+                                   SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        signal(requests[i], SIG_IGN);
 }

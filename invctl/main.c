@@ -5,9 +5,11 @@
 #include "invctl/interrupt.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     OPERANDS_BY_OPERATION = -1
@@ -186,9 +188,21 @@ static bool dispatch(int argc, char **argv, struct error *error)
     return command && (help || run_command(command, &options, &line, error));
 }
 
+/* The next file to be opened would take a closed stream's number, and receive what is printed. Its
+ * stand-in is open the wrong way round, so that using it still fails. */
+static void occupy_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 int main(int argc, char **argv)
 {
+    occupy_closed_streams();
+    /* A closed pipe or a file at its size limit is an error like any other. */
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     interrupt_says("interrupted; no output was written");
     struct error error = {0};
     bool done = dispatch(argc, argv, &error);

@@ -223,6 +223,8 @@ const struct command_option option_table[] = {
     {VALUE("shape", "RxC[,RxC]", parse_shapes, shapes), .scope = FOR_READERS,
      .help = "the shape of raw binary input"},
 
+    {FLAG("no-sync", no_sync), .scope = FOR_WRITERS,
+     .help = "do not wait for the disk; a power cut may then lose the old output and the new"},
     {FLAG("force", force), .scope = FOR_JOBS | FOR_CONVERT,
      .help = "let the output replace an input"},
     {FLAG("force", force), .scope = FOR_CANCEL, .help = "cancel another user's job"},

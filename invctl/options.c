@@ -67,6 +67,8 @@ struct output_options options_for_output(const struct options *options)
         .float32 = options->dtype == DTYPE_FLOAT32,
         .float64 = options->dtype == DTYPE_FLOAT64,
         .threads = options_threads(options),
+        .spool_directory = options->scratch_directory,
+        .no_sync = options->no_sync,
     };
 }
 

@@ -53,7 +53,7 @@ struct options {
     const char *coordinator, *key_file;
     const char *output; /* never NULL for a command whose row says `needs_output` */
     const char *name, *timeline;
-    bool json, force, detach, watch;
+    bool json, force, detach, watch, no_sync;
     double timeout; /* -1 if not given */
     enum status_format format;
 

@@ -1,19 +1,22 @@
 #include "invctl/outputs.h"
 
-#include "common/machine.h"
-#include "invctl/formats/temporary.h"
-#include "invctl/interrupt.h"
+#include "invctl/commit.h"
+#include "invctl/summary.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char *working_path(const struct outputs *outputs, int index)
+_Static_assert((int)JOB_OUTPUTS <= (int)PUBLICATION_DRAFT_LIMIT, "a job's results appear together");
+
+static struct output_options writing_options(const struct outputs *outputs)
 {
-    return outputs->stand_ins[index] ? outputs->stand_ins[index] : outputs->paths[index];
+    struct output_options how = options_for_output(outputs->options);
+    how.in_new_directory = outputs->new_directory != NULL;
+    return how;
 }
 
 static bool check_directory(const char *directory, bool *exists, struct error *error)
@@ -45,15 +48,13 @@ static bool name_factors(struct outputs *outputs, bool inverses, struct error *e
         directory[end - 1] = '\0';
     bool exists;
     bool usable = check_directory(directory, &exists, error);
-    for (outputs->count = 0; outputs->count < JOB_OUTPUTS; outputs->count++) {
-        const char *name = names[outputs->count];
-        outputs->paths[outputs->count] = memory_format("%s/%s.%s", directory, name, extension);
-        if (!exists)
-            outputs->stand_ins[outputs->count] =
-                memory_format("%s.%08" PRIx32 ".%s.%s", directory, (uint32_t)machine_random_id(),
-                              name, extension);
-    }
-    free(directory);
+    for (outputs->count = 0; outputs->count < JOB_OUTPUTS; outputs->count++)
+        outputs->paths[outputs->count] =
+            memory_format("%s/%s.%s", directory, names[outputs->count], extension);
+    if (exists)
+        free(directory);
+    else
+        outputs->new_directory = directory;
     return usable;
 }
 
@@ -78,91 +79,107 @@ bool outputs_prepare(struct outputs *outputs, const struct options *options,
     if (options->json && strcmp(options->output, "-") == 0)
         return error_set(error, STATUS_BAD_INPUT,
                          "--json and '-o -' both need stdout; write the result to a file");
+    if (options->json && (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        return error_set(error, STATUS_FAILED, "cannot write to stdout: it is closed");
     if (request->operation != OPERATION_FACTOR)
         outputs->paths[outputs->count++] = memory_copy_text(options->output);
     else if (!name_factors(outputs, request->inverse_factors, error))
         return false;
-    struct output_options how = options_for_output(options);
+    struct output_options how = writing_options(outputs);
     for (int i = 0; i < outputs->count; i++)
         if (!options_protect_inputs(options, outputs->paths[i], error) ||
-            !matrix_output_check(working_path(outputs, i), &how, error))
+            !matrix_output_check(outputs->paths[i], &how, error))
             return false;
     return !options->timeline || prepare_page(outputs, error);
 }
 
-static void close_matrices(struct outputs *outputs)
+bool outputs_open(struct outputs *outputs, const struct job_request *request, json_t *looks,
+                  struct error *error)
 {
+    struct matrix_layout layouts[JOB_OUTPUTS];
+    job_outputs(request, layouts);
+    outputs->looks = json_incref(looks);
+    struct output_options how = writing_options(outputs);
     for (int i = 0; i < outputs->count; i++) {
-        matrix_output_close(outputs->matrices[i]);
-        outputs->matrices[i] = NULL;
-    }
-}
-
-bool outputs_reopen(struct outputs *outputs, struct error *error)
-{
-    close_matrices(outputs);
-    struct output_options how = options_for_output(outputs->options);
-    for (int i = 0; i < outputs->count; i++) {
-        outputs->matrices[i] =
-            matrix_output_open(working_path(outputs, i), &how, outputs->layouts[i],
-                               json_array_get(outputs->looks, i), error);
+        outputs->matrices[i] = matrix_output_open(outputs->paths[i], &how, layouts[i],
+                                                  json_array_get(looks, i), error);
         if (!outputs->matrices[i])
             return false;
     }
     return true;
 }
 
-bool outputs_open(struct outputs *outputs, const struct job_request *request, json_t *looks,
-                  struct error *error)
+bool outputs_reopen(struct outputs *outputs, struct error *error)
 {
-    job_outputs(request, outputs->layouts);
-    outputs->looks = json_incref(looks);
-    return outputs_reopen(outputs, error);
+    for (int i = 0; i < outputs->count; i++)
+        if (!matrix_output_clear(outputs->matrices[i], error))
+            return false;
+    return true;
 }
 
-static bool move_into_directory(const struct outputs *outputs, struct error *error)
+static bool print(const char *text, struct error *error)
 {
-    bool moved = mkdir(outputs->options->output, ACCESSPERMS) == 0 || errno == EEXIST;
-    for (int i = 0; i < outputs->count && moved; i++)
-        moved = rename(outputs->stand_ins[i], outputs->paths[i]) == 0;
-    return moved || error_set(error, STATUS_FAILED, "cannot write to %s: %s",
-                              outputs->options->output, strerror(errno));
+    return dprintf(STDOUT_FILENO, "%s", text) >= 0 ||
+           error_set(error, STATUS_FAILED, "cannot write to stdout: %s", strerror(errno));
 }
 
-/* Writing to a pipe can take any time, and cannot be undone anyway. */
-static bool is_stream(const char *path)
+/* All but the closing brace. A stdout that fails thus changes no file, and a reader who has the
+ * whole report finds the files in place. */
+static bool begin_report(struct outputs *outputs, const json_t *report, struct error *error)
 {
-    struct stat status;
-    return strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+    char *text = json_dumps(report, JSON_ENSURE_ASCII);
+    text[strlen(text) - 1] = '\0';
+    outputs->reported = true;
+    bool printed = print(text, error);
+    free(text);
+    return printed;
+}
+
+static bool commit_results(struct outputs *outputs, struct error *error)
+{
+    struct publication publication = {.new_directory = outputs->new_directory};
+    for (int i = 0; i < outputs->count; i++) {
+        struct draft *draft = matrix_output_draft(outputs->matrices[i]);
+        if (draft)
+            publication.drafts[publication.count++] = draft;
+    }
+    return commit_files(&publication, outputs->options->output, &outputs->safe, error);
 }
 
 bool outputs_publish(struct outputs *outputs, struct session *session, uint64_t job,
                      struct error *error)
 {
+    const struct options *options = outputs->options;
+    if (outputs->page && !timeline_page_draw(outputs->page, session, job, error))
+        return false;
     for (int i = 0; i < outputs->count; i++)
         if (!matrix_output_finish(outputs->matrices[i], error))
             return false;
-    if (outputs->page && !timeline_page_draw(outputs->page, session, job, error))
+    if (options->json && !begin_report(outputs, session_document(session, DOCUMENT_REPORT), error))
         return false;
-    if (!is_stream(outputs->paths[0]))
-        interrupt_ignore();
-    for (int i = 0; i < outputs->count; i++)
-        if (!matrix_output_publish(outputs->matrices[i], error))
-            return false;
-    interrupt_ignore();
-    return (!outputs->stand_ins[0] || move_into_directory(outputs, error)) &&
-           (!outputs->page || timeline_page_publish(outputs->page, error));
+    bool done = commit_results(outputs, error);
+    struct error trouble;
+    if (done && outputs->page && !timeline_page_publish(outputs->page, &trouble))
+        commit_warn(options->output, &trouble);
+    if (options->json && !print("}\n", &trouble) && done)
+        commit_warn(options->output, &trouble);
+    return done;
+}
+
+void outputs_conclude(const struct outputs *outputs, const json_t *report, bool done)
+{
+    struct options rest = *outputs->options;
+    rest.json &= !outputs->reported;
+    summary_conclude(&rest, report, done);
 }
 
 void outputs_close(struct outputs *outputs)
 {
-    close_matrices(outputs);
     for (int i = 0; i < outputs->count; i++) {
-        if (outputs->stand_ins[i])
-            unlink(outputs->stand_ins[i]);
-        free(outputs->stand_ins[i]);
+        matrix_output_close(outputs->matrices[i]);
         free(outputs->paths[i]);
     }
+    free(outputs->new_directory);
     json_decref(outputs->looks);
     timeline_page_close(outputs->page);
 }

@@ -10,12 +10,12 @@ struct outputs {
     const struct options *options;
     int count;
     char *paths[JOB_OUTPUTS];
-    /* If `factor` has yet to make its directory, the files wait beside it under these names. */
-    char *stand_ins[JOB_OUTPUTS];
-    struct matrix_layout layouts[JOB_OUTPUTS];
+    char *new_directory; /* if `factor` has yet to make it */
     json_t *looks;
     struct matrix_output *matrices[JOB_OUTPUTS];
     struct timeline_page *page;
+    bool reported; /* the report of --json has gone to stdout */
+    bool safe;     /* the results are published, and a power cut cannot undo that */
 };
 
 /* Names the files and checks that they can be written. It needs no shapes in `request`. */
@@ -26,11 +26,15 @@ bool outputs_prepare(struct outputs *outputs, const struct options *options,
 bool outputs_open(struct outputs *outputs, const struct job_request *request, json_t *looks,
                   struct error *error);
 
-/* Starts the results afresh. */
+/* Makes the results zero again, in the same files. */
 bool outputs_reopen(struct outputs *outputs, struct error *error);
 
-/* Converts the results, draws the page, and then gives all their names. */
+/* Converts the results, draws the page, prints the report of --json, and gives the files their
+ * names (see commit.h). */
 bool outputs_publish(struct outputs *outputs, struct session *session, uint64_t job,
                      struct error *error);
+
+/* summary_conclude, for a command that has outputs. */
+void outputs_conclude(const struct outputs *outputs, const json_t *report, bool done);
 
 void outputs_close(struct outputs *outputs);

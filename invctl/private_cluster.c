@@ -1,5 +1,6 @@
 #include "invctl/private_cluster.h"
 
+#include "common/file.h"
 #include "common/machine.h"
 #include "common/text.h"
 #include "invctl/child.h"
@@ -18,6 +19,10 @@
 enum {
     KEY_DESCRIPTOR = LENT_DESCRIPTOR_END,
     LIFELINE_DESCRIPTOR
+};
+
+enum {
+    INSPECTION_MILLISECONDS = 250
 };
 
 #define KEY_PATH "/proc/self/fd/8"
@@ -79,7 +84,7 @@ static bool make_key(struct launch *launch, struct error *error)
     if (descriptor < 0)
         return system_failure("make a key", error);
     return key_write_new(descriptor, error) &&
-           key_load(decimal("/proc/self/fd/", descriptor).text, &launch->key, error);
+           key_load(file_path_of(descriptor).text, &launch->key, error);
 }
 
 /* Its socket is made here, so that the workers can start before it is ready. */
@@ -153,6 +158,14 @@ static void on_workers_gone(uv_poll_t *handle, int status, int events)
     session_abort(cluster->session, &error);
 }
 
+static void on_inspection(uv_timer_t *timer)
+{
+    struct private_cluster *cluster = timer->data;
+    struct error error;
+    if (!inputs_unchanged(cluster->inputs, false, &error))
+        session_abort(cluster->session, &error);
+}
+
 static bool start_workers(struct private_cluster *cluster, struct launch *launch,
                           struct error *error)
 {
@@ -177,6 +190,10 @@ static bool start_workers(struct private_cluster *cluster, struct launch *launch
     }
     cluster->lifeline.data = cluster;
     uv_poll_start(&cluster->lifeline, UV_READABLE, on_workers_gone);
+    uv_timer_init(session_loop(cluster->session), &cluster->inspection);
+    cluster->inspection.data = cluster;
+    uv_timer_start(&cluster->inspection, on_inspection, INSPECTION_MILLISECONDS,
+                   INSPECTION_MILLISECONDS);
     return true;
 }
 
@@ -203,6 +220,7 @@ bool private_cluster_start(struct private_cluster *cluster, const struct options
     struct launch launch = {.options = options, .address = {"127.0.0.1"}, .coordinator_output = -1};
     if (!share_machine(&launch, options, error))
         return false;
+    cluster->inputs = inputs;
     lend_files(&launch, inputs, outputs, submission);
     bool started = make_key(&launch, error) && start_coordinator(cluster, &launch, error) &&
                    start_workers(cluster, &launch, error);
@@ -220,6 +238,8 @@ void private_cluster_end_workers(struct private_cluster *cluster)
         uv_close((uv_handle_t *)&cluster->lifeline, NULL);
         close(descriptor);
     }
+    if (cluster->watching)
+        uv_close((uv_handle_t *)&cluster->inspection, NULL);
     cluster->watching = false;
     for (size_t i = 0; i < cluster->workers.count; i++)
         kill(cluster->workers.items[i], SIGKILL);

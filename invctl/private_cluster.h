@@ -14,11 +14,14 @@ struct private_cluster {
     ARRAY(pid_t) workers;
     /* A pipe that only the workers hold open, so its end means that all are dead. */
     uv_poll_t lifeline;
+    /* Ends a long job early if its input changes. */
+    uv_timer_t inspection;
+    const struct inputs *inputs;
     bool watching;
 };
 
-/* Starts the daemons, opens the session and describes the loan in `submission`. If the daemons die,
- * the session's request fails. Only the main thread may call it. */
+/* Starts the daemons, opens the session and describes the loan in `submission`. If the daemons die
+ * or an input changes, the session's request fails. Only the main thread may call it. */
 bool private_cluster_start(struct private_cluster *cluster, const struct options *options,
                            const struct inputs *inputs, const struct outputs *outputs,
                            struct submission *submission, struct error *error);

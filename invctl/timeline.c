@@ -1,6 +1,6 @@
 #include "invctl/timeline.h"
 
-#include "invctl/formats/temporary.h"
+#include "invctl/commit.h"
 #include "invctl/request.h"
 #include "invctl/timeline_html.h"
 
@@ -82,12 +82,13 @@ static bool on_tasks(void *owner, enum client_frame type, const union client_mes
 static bool write_page(struct timeline_page *page, json_t *overview,
                        const struct timeline_spans *spans, struct error *error)
 {
-    FILE *stream = fdopen(dup(is_stdout(page->path) ? STDOUT_FILENO : page->draft.descriptor), "w");
+    int descriptor = is_stdout(page->path) ? STDOUT_FILENO : page->draft.descriptor;
+    FILE *stream = fdopen(dup(descriptor), "w");
     if (stream) {
         timeline_html_write(stream, overview, spans);
         bool written = !ferror(stream);
         if (fclose(stream) == 0 && written)
-            return true;
+            return temporary_flush(descriptor, error) || cannot_write(page->path, error);
     }
     error_format(error, STATUS_FAILED, "%s", strerror(errno));
     return cannot_write(page->path, error);
@@ -113,8 +114,7 @@ bool timeline_page_draw(struct timeline_page *page, struct session *session, uin
 
 bool timeline_page_publish(struct timeline_page *page, struct error *error)
 {
-    return is_stdout(page->path) || draft_publish(&page->draft, error) ||
-           cannot_write(page->path, error);
+    return commit_file(is_stdout(page->path) ? NULL : &page->draft, page->path, error);
 }
 
 void timeline_page_close(struct timeline_page *page)

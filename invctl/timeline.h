@@ -13,5 +13,6 @@ struct timeline_page *timeline_page_open(const char *path, struct error *error);
 bool timeline_page_draw(struct timeline_page *page, struct session *session, uint64_t job,
                         struct error *error);
 
+/* See commit_file. */
 bool timeline_page_publish(struct timeline_page *page, struct error *error);
 void timeline_page_close(struct timeline_page *page);

@@ -15,6 +15,7 @@ struct uploader {
     const struct inputs *inputs;
     char *looks;
     struct admission sent;
+    bool checked; /* the inputs were unchanged after the latest read */
     bool gave_up;
     struct progress progress;
     double chunk[CHUNK_SIZE / sizeof(double)];
@@ -32,10 +33,13 @@ struct submission upload_submission(const struct options *options, const struct 
 static bool read_chunk(struct uploader *uploader, int part, int64_t offset, int64_t size,
                        struct error *error)
 {
+    /* The looks come last, and without them the coordinator has no job to acknowledge. */
     if (part == UPLOAD_LOOKS) {
         memcpy(uploader->chunk, uploader->looks + offset, size);
-        return true;
+        uploader->checked = uploader->checked || inputs_unchanged(uploader->inputs, true, error);
+        return uploader->checked;
     }
+    uploader->checked = false;
     const struct matrix_file *file = &uploader->inputs->matrices[part].file;
     int64_t first = offset / (int64_t)sizeof(double), count = size / (int64_t)sizeof(double);
     return (entries_read(file, first, count, uploader->chunk, error) &&
@@ -49,6 +53,9 @@ static bool send_chunks(void *owner, struct error *error)
     struct link *link = session_link(uploader->session);
     if (uploader->submission.lent)
         return true;
+    uploader->gave_up = !inputs_unchanged(uploader->inputs, false, error);
+    if (uploader->gave_up)
+        return false;
     int64_t done = 0, total = 0;
     for (int part = 0; part < UPLOAD_PARTS; part++) {
         int64_t size = submission_part_size(&uploader->submission, part);
@@ -57,6 +64,7 @@ static bool send_chunks(void *owner, struct error *error)
             struct bytes chunk = {uploader->chunk, smaller(size - *offset, CHUNK_SIZE)};
             if (!read_chunk(uploader, part, *offset, (int64_t)chunk.size, error)) {
                 uploader->gave_up = true;
+                inputs_unchanged(uploader->inputs, true, error);
                 return false;
             }
             struct upload header = {part, *offset, checksum_chunk(chunk.data, (int64_t)chunk.size)};
@@ -81,11 +89,10 @@ static bool on_frame(void *owner, enum client_frame type, const union client_mes
     return send_chunks(uploader, error);
 }
 
-/* If this fails, the coordinator drops the half-sent job by itself in time. */
-static void withdraw(struct session *session, struct client_request request)
+bool upload_withdraw(struct session *session, struct client_request job)
 {
-    request.force = true;
-    request_send(session, CLIENT_FORGET, &request, &(struct error){0});
+    job.force = true;
+    return request_send(session, CLIENT_FORGET, &job, &(struct error){0});
 }
 
 bool upload_job(struct session *session, struct submission submission, const struct inputs *inputs,
@@ -114,8 +121,9 @@ bool upload_job(struct session *session, struct submission submission, const str
     bool interrupted = !done && error->status == STATUS_INTERRUPTED;
     if (interrupted)
         error_format(error, error->status, "interrupted during the upload; submit the job again");
+    /* If this fails, the coordinator drops the half-sent job by itself in time. */
     if (job->job && (interrupted || uploader->gave_up))
-        withdraw(session, *job);
+        upload_withdraw(session, *job);
     free(uploader->looks);
     free(uploader);
     return done;

@@ -33,6 +33,7 @@ struct matrix_input {
      * NULL, and opaque outside formats/. It travels with a job as JSON text. */
     json_t *look;
     struct rounding rounding;
+    struct watch *watch; /* on a file that is used where it lies; else NULL */
 };
 
 /* `path` may be "-". A spooled input has been checked for NaN and Inf; one used in place has not.
@@ -40,6 +41,12 @@ struct matrix_input {
 bool matrix_input_open(struct matrix_input *input, const char *path,
                        const struct input_options *options, struct error *error);
 void matrix_input_close(struct matrix_input *input);
+
+/* Fails if the file has been written to since it was opened. Call it after the last read, and after
+ * any failure, whose true cause this may be. Unless `thorough`, it is quick and may miss a change.
+ */
+bool matrix_input_unchanged(const struct matrix_input *input, const char *path, bool thorough,
+                            struct error *error);
 
 struct job_request;
 
@@ -53,6 +60,9 @@ struct output_options {
     const char *format;    /* NULL: by the extension */
     bool float32, float64; /* neither, if no type is asked for */
     int threads;
+    const char *spool_directory; /* for a stream; NULL: the user's cache directory */
+    bool no_sync;                /* the file need not outlast a power cut */
+    bool in_new_directory;       /* which publishing it will make */
 };
 
 struct matrix_output;
@@ -69,15 +79,19 @@ struct matrix_output *matrix_output_open(const char *path, const struct output_o
 /* Where the entries go, in any order and from any process. Those never written are zero. */
 const struct matrix_file *matrix_output_file(const struct matrix_output *output);
 
-/* Converts to the output's format, still without a name. A format that drops labels says so on
- * stderr. */
+/* Makes every entry zero again. */
+bool matrix_output_clear(struct matrix_output *output, struct error *error);
+
+/* Converts to the output's format: into a file that has no name yet, or onto a stream. A format
+ * that drops labels says so on stderr. */
 bool matrix_output_finish(struct matrix_output *output, struct error *error);
 
-/* Gives a finished output its name, by rename. */
-bool matrix_output_publish(struct matrix_output *output, struct error *error);
+/* What is left to publish (see publish.h); NULL for a stream. */
+struct draft *matrix_output_draft(struct matrix_output *output);
 
 void matrix_output_close(struct matrix_output *output);
 
-/* Writes the matrix in the file `from` to the file `to`, with its labels. */
-bool formats_convert(const char *from, const struct input_options *reading, const char *to,
-                     const struct output_options *writing, struct error *error);
+/* The matrix in the file `from`, with its labels, as a finished output for `to`; or NULL. */
+struct matrix_output *formats_convert(const char *from, const struct input_options *reading,
+                                      const char *to, const struct output_options *writing,
+                                      struct error *error);

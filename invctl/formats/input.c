@@ -3,6 +3,7 @@
 #include "invctl/formats/format.h"
 #include "invctl/formats/look.h"
 #include "invctl/formats/temporary.h"
+#include "invctl/formats/watch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -110,6 +111,7 @@ static bool open_source(struct reading *reading, const char *path, struct error 
     bool raw = reading->format != NULL && reading->format->family == FAMILY_RAW;
     if (!source_open(&reading->source, path, !raw || choice.gzip, error))
         return false;
+    reading->input->watch = watch_begin(reading->source.descriptor);
     struct bytes start = {0};
     bool done = source_read(&reading->source, &start, RECOGNITION_BYTES, error) &&
                 ((raw && !npy_recognize(&start)) || recognize(reading, &start, error));
@@ -144,6 +146,32 @@ static bool check_stated_shape(const struct reading *reading, struct error *erro
                      layout.rows, layout.columns);
 }
 
+static const char *name_of(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+bool matrix_input_unchanged(const struct matrix_input *input, const char *path, bool thorough,
+                            struct error *error)
+{
+    return !(thorough ? watch_finds_change(input->watch) : watch_glimpses_change(input->watch)) ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "%s changed while it was read; try again when nothing writes to it",
+                     name_of(path));
+}
+
+/* A spool is a copy, which no later change can reach. */
+static bool conclude_watch(struct matrix_input *input, const char *path, bool read,
+                           struct error *error)
+{
+    if (read && watch_covers(input->watch, input->file.descriptor))
+        return true;
+    bool unchanged = matrix_input_unchanged(input, path, true, error);
+    watch_end(input->watch);
+    input->watch = NULL;
+    return unchanged && read;
+}
+
 bool matrix_input_open_into(struct matrix_input *input, const char *path,
                             const struct input_options *options, const struct matrix_file *spool,
                             struct error *error)
@@ -151,17 +179,18 @@ bool matrix_input_open_into(struct matrix_input *input, const char *path,
     *input = (struct matrix_input){.file.descriptor = -1, .look = json_object()};
     struct reading reading = {
         .source.descriptor = -1, .options = options, .spool = spool, .input = input};
-    bool done = open_source(&reading, path, error) &&
-                readers[reading.format->family](&reading, error) &&
-                check_stated_shape(&reading, error);
+    bool read =
+        (open_source(&reading, path, error) && readers[reading.format->family](&reading, error) &&
+         check_stated_shape(&reading, error)) ||
+        error_wrap(error, "%s", name_of(path));
     source_close(&reading.source);
-    if (done) {
+    if (conclude_watch(input, path, read, error)) {
         note_totals(input, LOOK_ROWS, "row");
         note_totals(input, LOOK_COLUMNS, "column");
         return true;
     }
     matrix_input_close(input);
-    return error_wrap(error, "%s", strcmp(path, "-") == 0 ? "standard input" : path);
+    return false;
 }
 
 bool matrix_input_open(struct matrix_input *input, const char *path,
@@ -175,5 +204,6 @@ void matrix_input_close(struct matrix_input *input)
     if (input->look != NULL && input->file.descriptor >= 0)
         close(input->file.descriptor);
     json_decref(input->look);
+    watch_end(input->watch);
     *input = (struct matrix_input){.file.descriptor = -1};
 }

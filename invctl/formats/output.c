@@ -5,6 +5,7 @@
 #include "invctl/formats/format.h"
 #include "invctl/formats/look.h"
 #include "invctl/formats/temporary.h"
+#include "invctl/formats/write_back.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,8 +16,9 @@
 
 struct matrix_output {
     char *path;
-    bool stream;
+    bool stream, no_sync;
     struct draft draft;
+    struct write_back *write_back;
     int spool;
     struct matrix_file file;
     struct writing writing;
@@ -70,7 +72,7 @@ static bool check_type(const struct matrix_output *output, const struct output_o
                      "its format holds float32; use .f64, or leave out --dtype float64");
 }
 
-static bool locate(struct matrix_output *output, struct error *error)
+static bool locate(struct matrix_output *output, bool in_new_directory, struct error *error)
 {
     const char *path = output->path;
     struct stat status;
@@ -78,7 +80,10 @@ static bool locate(struct matrix_output *output, struct error *error)
     output->stream = is_stdout(path) || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
                      (exists && !S_ISREG(status.st_mode));
     if (is_stdout(path))
-        return true;
+        return (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) != O_RDONLY ||
+               error_set(error, STATUS_FAILED, "it is closed");
+    if (in_new_directory)
+        return draft_locate_in_new_directory(&output->draft, path, error);
     if (exists ? S_ISDIR(status.st_mode) : *path == '\0' || path[strlen(path) - 1] == '/')
         return error_set(error, STATUS_BAD_INPUT, "it is a directory; name a file");
     if (output->stream ? access(path, W_OK) == 0 : draft_locate(&output->draft, path, error))
@@ -93,13 +98,15 @@ static struct matrix_output *start(const char *path, const struct output_options
     struct matrix_output *output = memory_allocate(1, sizeof *output);
     output->path = memory_copy_text(path);
     output->draft.descriptor = output->spool = -1;
-    if (!locate(output, error) || !choose_format(output, options->format, error) ||
-        !check_type(output, options, error) ||
+    if (!locate(output, options->in_new_directory, error) ||
+        !choose_format(output, options->format, error) || !check_type(output, options, error) ||
         (!output->stream && !draft_create(&output->draft, error))) {
         failed(output, error);
         matrix_output_close(output);
         return NULL;
     }
+    output->no_sync = options->no_sync;
+    output->draft.durable = !output->stream && !options->no_sync;
     output->writing.file = &output->file;
     output->writing.float32 = options->float32 || output->writing.choice.format->float32;
     output->writing.threads = options->threads;
@@ -107,6 +114,18 @@ static struct matrix_output *start(const char *path, const struct output_options
     output->file.offset =
         output->writing.choice.format->family == FAMILY_NPY ? NPY_HEADER_BYTES : 0;
     return output;
+}
+
+static void start_write_back(struct matrix_output *output)
+{
+    if (output->draft.durable)
+        output->write_back = write_back_start(output->draft.descriptor);
+}
+
+static void stop_write_back(struct matrix_output *output)
+{
+    write_back_stop(output->write_back);
+    output->write_back = NULL;
 }
 
 /* Whether the draft can hold native doubles in the given order as they are. */
@@ -127,7 +146,8 @@ static int64_t usual_entry_bytes(const struct writing *writing)
     return writing->choice.gzip ? digits / 2 : digits;
 }
 
-static bool make_room(struct matrix_output *output, struct error *error)
+static bool make_room(struct matrix_output *output, const char *spool_directory,
+                      struct error *error)
 {
     struct matrix_file *file = &output->file;
     int64_t entries = file->layout.rows * file->layout.columns;
@@ -137,7 +157,8 @@ static bool make_room(struct matrix_output *output, struct error *error)
                                error))
             return false;
         file->offset = 0;
-        file->descriptor = output->spool = temporary_spool(output->draft.directory, error);
+        file->descriptor = output->spool =
+            temporary_spool(output->stream ? spool_directory : output->draft.directory, error);
     }
     return file->descriptor >= 0 &&
            temporary_reserve(file->descriptor, file->offset + entries * (int64_t)sizeof(double),
@@ -165,9 +186,11 @@ struct matrix_output *matrix_output_open(const char *path, const struct output_o
     output->writing.integers =
         look_flag(look, LOOK_INTEGERS) && output->writing.choice.format->family != FAMILY_RAW;
     output->writing.float32 = output->writing.float32 && !output->writing.integers;
-    if (make_room(output, error))
+    if (make_room(output, options->spool_directory, error)) {
+        start_write_back(output);
         return output;
-    error_format(error, error->status, "%s; free some room or write elsewhere", error->message);
+    }
+    error_format(error, error->status, "%s; make room or write elsewhere", error->message);
     failed(output, error);
     matrix_output_close(output);
     return NULL;
@@ -176,6 +199,12 @@ struct matrix_output *matrix_output_open(const char *path, const struct output_o
 const struct matrix_file *matrix_output_file(const struct matrix_output *output)
 {
     return &output->file;
+}
+
+bool matrix_output_clear(struct matrix_output *output, struct error *error)
+{
+    return file_zero_from(output->file.descriptor, output->file.offset, error) ||
+           failed(output, error);
 }
 
 static bool write_to(struct matrix_output *output, int descriptor, struct error *error)
@@ -197,9 +226,32 @@ static bool complete_draft(struct matrix_output *output, struct error *error)
             error_set(error, STATUS_FAILED, "%s", strerror(errno)));
 }
 
+/* The shell may have put a file behind the stream. */
+static bool write_and_flush(struct matrix_output *output, int descriptor, struct error *error)
+{
+    struct write_back *write_back = output->no_sync ? NULL : write_back_start(descriptor);
+    bool written = write_to(output, descriptor, error);
+    write_back_stop(write_back);
+    return written && (output->no_sync || temporary_flush(descriptor, error));
+}
+
+static bool write_stream(struct matrix_output *output, struct error *error)
+{
+    if (is_stdout(output->path))
+        return write_and_flush(output, STDOUT_FILENO, error);
+    int descriptor = open(output->path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+    if (descriptor < 0)
+        return error_set(error, STATUS_FAILED, "%s", strerror(errno));
+    bool done = write_and_flush(output, descriptor, error);
+    close(descriptor);
+    return done;
+}
+
 bool matrix_output_finish(struct matrix_output *output, struct error *error)
 {
-    if (!output->stream && !complete_draft(output, error))
+    bool written = output->stream ? write_stream(output, error) : complete_draft(output, error);
+    stop_write_back(output);
+    if (!written || (!output->stream && !draft_finish(&output->draft, error)))
         return failed(output, error);
     const struct format *format = output->writing.choice.format;
     if (format->family != FAMILY_TABLE && look_has_labels(output->writing.look))
@@ -208,28 +260,16 @@ bool matrix_output_finish(struct matrix_output *output, struct error *error)
     return true;
 }
 
-static bool write_stream(struct matrix_output *output, struct error *error)
+struct draft *matrix_output_draft(struct matrix_output *output)
 {
-    if (is_stdout(output->path))
-        return write_to(output, STDOUT_FILENO, error);
-    int descriptor = open(output->path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
-    if (descriptor < 0)
-        return error_set(error, STATUS_FAILED, "%s", strerror(errno));
-    bool done = write_to(output, descriptor, error);
-    close(descriptor);
-    return done;
-}
-
-bool matrix_output_publish(struct matrix_output *output, struct error *error)
-{
-    return (output->stream ? write_stream(output, error) : draft_publish(&output->draft, error)) ||
-           failed(output, error);
+    return output->stream ? NULL : &output->draft;
 }
 
 void matrix_output_close(struct matrix_output *output)
 {
     if (output == NULL)
         return;
+    stop_write_back(output);
     if (output->spool >= 0)
         close(output->spool);
     draft_close(&output->draft);
@@ -237,31 +277,29 @@ void matrix_output_close(struct matrix_output *output)
     free(output);
 }
 
-static bool same_file(int first, int second)
-{
-    struct stat one, other;
-    return fstat(first, &one) == 0 && fstat(second, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
-}
-
 /* A .npy output is the input's spool, so the entries are written once. */
-bool formats_convert(const char *from, const struct input_options *reading, const char *to,
-                     const struct output_options *writing, struct error *error)
+struct matrix_output *formats_convert(const char *from, const struct input_options *reading,
+                                      const char *to, const struct output_options *writing,
+                                      struct error *error)
 {
     struct matrix_output *output = start(to, writing, error);
     if (output == NULL)
-        return false;
+        return NULL;
+    start_write_back(output);
     struct matrix_input input;
     const struct matrix_file *spool = takes_entries_directly(output, false) ? &output->file : NULL;
     bool done = matrix_input_open_into(&input, from, reading, spool, error);
     if (done) {
         output->file = input.file;
-        if (same_file(input.file.descriptor, output->draft.descriptor))
+        if (file_is_same(input.file.descriptor, output->draft.descriptor))
             output->file.descriptor = output->draft.descriptor;
         output->writing.look = input.look;
-        done = matrix_output_finish(output, error) && matrix_output_publish(output, error);
+        done = matrix_output_finish(output, error);
+        done = matrix_input_unchanged(&input, from, true, error) && done;
         matrix_input_close(&input);
     }
+    if (done)
+        return output;
     matrix_output_close(output);
-    return done;
+    return NULL;
 }

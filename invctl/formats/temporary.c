@@ -10,29 +10,31 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
-#include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    LINK_DEPTH_LIMIT = 40
+    LINK_DEPTH_LIMIT = 40,
+    MODEL_BYTE_LIMIT = 64
 };
 
-static char *fresh_name(const char *directory)
+char *temporary_name(const char *directory, const char *model)
 {
-    return memory_format("%s/.invgrid-%016" PRIx64, directory, machine_random_id());
+    const char *slash = model ? strrchr(model, '/') : NULL, *ending = slash ? slash + 1 : model;
+    bool fits = ending != NULL && strlen(ending) <= MODEL_BYTE_LIMIT;
+    return memory_format("%s/.invgrid-%016" PRIx64 "%s%s", directory, machine_random_id(),
+                         fits ? "-" : "", fits ? ending : "");
 }
 
 static int open_spool(const char *directory, struct error *error)
 {
     int descriptor = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (descriptor < 0 && errno == EOPNOTSUPP) {
-        char *name = fresh_name(directory);
+        char *name = temporary_name(directory, NULL);
         descriptor = open(name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
         if (descriptor >= 0)
             unlink(name);
@@ -54,6 +56,10 @@ int temporary_spool(const char *directory, struct error *error)
 
 bool temporary_check_room(int descriptor, int64_t bytes, struct error *error)
 {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)bytes > limit.rlim_cur)
+        return error_set(error, STATUS_FAILED, "it needs a file of %s, but 'ulimit -f' allows %s",
+                         text_bytes(bytes).text, text_bytes((int64_t)limit.rlim_cur).text);
     struct statvfs disk;
     /* Some file systems state no size at all. */
     if (fstatvfs(descriptor, &disk) != 0 || disk.f_blocks == 0 ||
@@ -73,6 +79,12 @@ bool temporary_reserve(int descriptor, int64_t bytes, struct error *error)
         return true;
     return error_set(error, STATUS_FAILED, "cannot reserve %s: %s", text_bytes(bytes).text,
                      strerror(errno));
+}
+
+bool temporary_flush(int descriptor, struct error *error)
+{
+    return fsync(descriptor) == 0 || errno == EINVAL ||
+           error_set(error, STATUS_FAILED, "cannot flush it to disk: %s", strerror(errno));
 }
 
 static char *directory_of(const char *path)
@@ -100,18 +112,51 @@ static void follow_links(struct draft *draft)
     }
 }
 
+/* Why a rename would fail although the file and its directory may be written; or NULL. */
+static const char *rename_obstacle(const struct draft *draft)
+{
+    struct statx directory, file;
+    if (statx(AT_FDCWD, draft->directory, 0, STATX_MODE | STATX_UID, &directory) != 0)
+        return NULL;
+    if (directory.stx_attributes & STATX_ATTR_APPEND)
+        return "its directory is append-only";
+    if (statx(AT_FDCWD, draft->target, 0, STATX_UID, &file) != 0)
+        return NULL;
+    if (file.stx_attributes & STATX_ATTR_APPEND)
+        return "it is append-only";
+    if (file.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return "it is a mount point, which cannot be replaced";
+    uid_t user = geteuid();
+    if ((directory.stx_mode & S_ISVTX) && user != 0 && user != file.stx_uid &&
+        user != directory.stx_uid)
+        return "it is another user's, in a directory where only its owner may replace it";
+    return NULL;
+}
+
 bool draft_locate(struct draft *draft, const char *path, struct error *error)
 {
-    *draft = (struct draft){
-        .descriptor = -1, .target = memory_copy_text(path), .directory = directory_of(path)};
+    *draft = (struct draft){.descriptor = -1,
+                            .target = memory_copy_text(path),
+                            .directory = directory_of(path),
+                            .durable = true};
     follow_links(draft);
-    draft->name = fresh_name(draft->directory);
     if (access(draft->target, W_OK) != 0 && errno != ENOENT)
         return error_set(error, STATUS_BAD_INPUT, "%s", strerror(errno));
     if (access(draft->directory, W_OK | X_OK) != 0)
         return error_set(error, STATUS_BAD_INPUT, "directory %s: %s", draft->directory,
                          strerror(errno));
-    return true;
+    const char *obstacle = rename_obstacle(draft);
+    return obstacle == NULL || error_set(error, STATUS_BAD_INPUT, "%s", obstacle);
+}
+
+bool draft_locate_in_new_directory(struct draft *draft, const char *path, struct error *error)
+{
+    char *directory = directory_of(path);
+    bool possible = draft_locate(draft, directory, error);
+    free(directory);
+    free(draft->target);
+    draft->target = memory_copy_text(path);
+    return possible;
 }
 
 static bool creation_failed(const struct draft *draft, struct error *error)
@@ -128,83 +173,41 @@ bool draft_create(struct draft *draft, struct error *error)
     return draft->descriptor >= 0 || creation_failed(draft, error);
 }
 
-/* The child of a threaded process: only async-signal-safe calls. It keeps no other descriptor, so
- * that it holds nobody's pipe or socket open, and it outlives signals sent to the whole group. */
-static _Noreturn void sweep_after_parent(const char *name, int pipe_end)
+static void remove_name(const void *name)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    dup2(pipe_end, STDIN_FILENO);
-    closefrom(STDIN_FILENO + 1);
-    char byte;
-    while (read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR)
-        continue;
     unlink(name);
-    _exit(0);
 }
 
 bool draft_create_named(struct draft *draft, struct error *error)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    draft->name = temporary_name(draft->directory, NULL);
+    if (!janitor_start(&draft->janitor, remove_name, draft->name))
         return creation_failed(draft, error);
-    pid_t janitor = fork();
-    if (janitor == 0)
-        sweep_after_parent(draft->name, ends[0]);
-    close(ends[0]);
-    if (janitor < 0) {
-        close(ends[1]);
-        return creation_failed(draft, error);
-    }
-    setpgid(janitor, janitor);
-    draft->janitor = janitor;
-    draft->janitor_pipe = ends[1];
     struct stat old;
     mode_t mode = stat(draft->target, &old) == 0 ? 0600 : 0666;
     draft->descriptor = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
     return draft->descriptor >= 0 || creation_failed(draft, error);
 }
 
-static void inherit_permissions(const struct draft *draft)
+bool draft_finish(const struct draft *draft, struct error *error)
 {
-    struct stat old;
-    if (stat(draft->target, &old) != 0)
-        return;
-    bool same_group = fchown(draft->descriptor, old.st_uid, old.st_gid) == 0 ||
-                      fchown(draft->descriptor, (uid_t)-1, old.st_gid) == 0;
-    /* What one group was allowed must not pass to another. */
-    mode_t mode = old.st_mode & ACCESSPERMS;
-    fchmod(draft->descriptor, same_group ? mode : (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3);
-}
-
-static bool link_in(const struct draft *draft)
-{
-    char path[sizeof "/proc/self/fd/-2147483648"];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", draft->descriptor);
-    return linkat(AT_FDCWD, path, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW) == 0;
-}
-
-bool draft_publish(struct draft *draft, struct error *error)
-{
-    inherit_permissions(draft);
     /* NFS reports a full disk only when the data is flushed, which closing would do anyway. */
-    bool named = draft->janitor != 0 ? fdatasync(draft->descriptor) == 0 : link_in(draft);
-    if (named && rename(draft->name, draft->target) == 0)
-        return true;
-    error_format(error, STATUS_FAILED, "%s", strerror(errno));
-    unlink(draft->name);
-    return false;
+    if (draft->name != NULL)
+        return temporary_flush(draft->descriptor, error);
+    unsigned wholly =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    return !draft->durable || sync_file_range(draft->descriptor, 0, 0, wholly) == 0 ||
+           errno == ENOSYS ||
+           error_set(error, STATUS_FAILED, "cannot flush it to disk: %s", strerror(errno));
 }
 
 void draft_close(struct draft *draft)
 {
     if (draft->descriptor >= 0)
         close(draft->descriptor);
-    if (draft->janitor != 0) {
-        close(draft->janitor_pipe);
-        TEMP_FAILURE_RETRY(waitpid(draft->janitor, NULL, 0));
-    }
+    if (draft->name != NULL)
+        unlink(draft->name);
+    janitor_dismiss(&draft->janitor);
     free(draft->target);
     free(draft->directory);
     free(draft->name);

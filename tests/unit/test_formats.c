@@ -3,7 +3,7 @@
 #include "invctl/formats/entries.h"
 #include "invctl/formats/look.h"
 #include "invctl/formats/pipeline.h"
-#include "invctl/formats/temporary.h"
+#include "invctl/formats/publish.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -85,6 +85,12 @@ static json_t *result_looks(struct job_request request, const char *a, const cha
     return looks;
 }
 
+static bool publish(struct draft *draft)
+{
+    return publication_name(&(struct publication){.drafts = {draft}, .count = 1},
+                            &(struct error){0});
+}
+
 static void assert_written(const char *format, struct matrix_layout layout, const json_t *look,
                            const char *expected)
 {
@@ -92,7 +98,7 @@ static void assert_written(const char *format, struct matrix_layout layout, cons
     struct output_options options = {.format = format};
     struct matrix_output *output = matrix_output_open("out", &options, layout, look, &error);
     assert_true(output && matrix_output_finish(output, &error) &&
-                matrix_output_publish(output, &error));
+                publish(matrix_output_draft(output)));
     matrix_output_close(output);
     char text[256] = "";
     int descriptor = open("out", O_RDONLY);
@@ -223,7 +229,7 @@ static void a_npy_result_is_written_in_place_and_has_no_name_until_published(voi
     assert_int_equal(file->offset, 128);
     assert_true(matrix_output_finish(output, &error));
     assert_int_equal(access("x.npy", F_OK), -1);
-    assert_true(matrix_output_publish(output, &error));
+    assert_true(publish(matrix_output_draft(output)));
     matrix_output_close(output);
     assert_int_equal(rename("x.npy", "in"), 0);
     struct matrix_input input = open_input();
@@ -235,14 +241,14 @@ static void a_npy_result_is_written_in_place_and_has_no_name_until_published(voi
 static void a_named_draft_is_published_or_removed(void **state)
 {
     (void)state;
-    for (int publish = 0; publish <= 1; publish++) {
+    for (int published = 0; published <= 1; published++) {
         struct draft draft;
         struct error error;
         assert_true(draft_locate(&draft, "out", &error) && draft_create_named(&draft, &error));
         assert_int_equal(count_files(), 1);
-        assert_true(!publish || draft_publish(&draft, &error));
+        assert_true(!published || publish(&draft));
         draft_close(&draft);
-        assert_int_equal(count_files(), publish);
+        assert_int_equal(count_files(), published);
     }
     assert_int_equal(access("out", F_OK), 0);
 }
