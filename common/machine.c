@@ -3,6 +3,8 @@
 #include "common/memory.h"
 #include "common/shape.h"
 
+#include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -97,7 +99,12 @@ int64_t machine_memory(void)
 int64_t machine_free_disk(const char *directory)
 {
     struct statvfs disk;
-    return statvfs(directory, &disk) == 0 ? (int64_t)(disk.f_bavail * disk.f_frsize) : 0;
+    char *copy = memory_copy_text(directory), *path = copy;
+    int failed;
+    while ((failed = statvfs(path, &disk)) && errno == ENOENT && strcmp(path, ".") != 0)
+        path = dirname(path);
+    free(copy);
+    return failed ? 0 : (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
 uint64_t machine_disk_id(const char *directory)

@@ -10,7 +10,8 @@ int machine_cores(void);
 /* The bytes of physical memory, or the cgroup's limit if that is less. */
 int64_t machine_memory(void);
 
-/* The bytes that an ordinary user may still write under `directory`; 0 if it cannot be examined. */
+/* The bytes that an ordinary user may still write under `directory`, or could if it were made; 0 if
+ * it cannot be examined. */
 int64_t machine_free_disk(const char *directory);
 
 /* A number, never 0, that directories on one file system of one running kernel have in common. */

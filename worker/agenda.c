@@ -24,9 +24,9 @@ static struct worker_job *find_job(const struct worker *worker, uint64_t id)
 static int64_t memory_needed(const struct task *task)
 {
     int64_t bytes = staging_new_bytes(task);
-    bytes += task->position > 0 ? buffers_charge(shape_bytes(task->state)) : 0;
+    bytes += task->position > 0 ? block_charge(shape_bytes(task->state)) : 0;
     for (uint32_t i = 0; i < task->operand_count; i++)
-        bytes += buffers_charge(shape_bytes(task->operands[i].shape));
+        bytes += block_charge(shape_bytes(task->operands[i].shape));
     return bytes;
 }
 
@@ -76,11 +76,8 @@ void agenda_cancel(struct worker *worker, uint64_t job, uint32_t chain)
     struct staged_task *running = take_back(worker, job, chain);
     if (running != NULL)
         running->discarded = true;
-    for (size_t i = worker->store.all.count; i-- > 0;) {
-        struct stored_block *block = worker->store.all.items[i];
-        if (block->name.job == job && block->name.index == chain && block->name.position > 0)
-            worker_drop(worker, block);
-    }
+    for (struct stored_block *state; (state = store_find_state(&worker->store, job, chain));)
+        worker_drop(worker, state);
 }
 
 void agenda_recall(struct worker *worker, const struct order *order)
@@ -210,7 +207,7 @@ static enum step_taken visit(struct worker *worker, struct walk *walk, struct wo
             continue;
         if (block->buffer.bytes == NULL) {
             absent = block;
-            bytes += buffers_charge(block->size);
+            bytes += block_charge(block->size);
         }
         /* A state is changed in place, so nothing may be reading it. */
         ready &= block_in_memory(block) &&

@@ -1,28 +1,13 @@
 #include "worker/buffers.h"
 
 #include "common/shape.h"
+#include "proto/orders.h"
 
 #include <assert.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-enum {
-    SMALLEST_MAPPED = 128 << 10,
-    HUGE_PAGE = 2 << 20,
-    /* From here on, rounding up to whole huge pages wastes under a quarter. */
-    SMALLEST_ROUNDED = 4 * HUGE_PAGE,
-};
-
-int64_t buffers_charge(int64_t size)
-{
-    int64_t unit = size < SMALLEST_MAPPED    ? 64
-                   : size < SMALLEST_ROUNDED ? getpagesize()
-                                             : HUGE_PAGE;
-    /* Capped far above any budget, so that a task's charges add up without overflow. */
-    return divide_up(larger(smaller(size, INT64_MAX / 16), 1), unit) * unit;
-}
 
 static struct buffer remove_spare(struct buffers *buffers, int index)
 {
@@ -78,7 +63,7 @@ static struct buffer take_spare(struct buffers *buffers, int64_t capacity)
     spare->bytes += capacity;
     spare->capacity -= capacity;
     buffers->spare_bytes -= capacity;
-    return (struct buffer){spare->bytes - capacity, capacity, true};
+    return (struct buffer){.bytes = spare->bytes - capacity, .capacity = capacity, .mapped = true};
 }
 
 /* Only aligned ranges get huge pages, and keep them when they move. */
@@ -114,23 +99,24 @@ static char *map(struct buffer spare, int64_t capacity)
 
 struct buffer buffers_take(struct buffers *buffers, int64_t size)
 {
-    int64_t capacity = buffers_charge(size);
-    assert(capacity <= buffers->budget - buffers->used);
+    int64_t charge = block_charge(size);
+    assert(charge <= buffers->budget - buffers->used);
     bool mapped = size >= SMALLEST_MAPPED;
+    int64_t capacity = mapped ? divide_up(charge, getpagesize()) * getpagesize() : charge;
     struct buffer spare = mapped ? take_spare(buffers, capacity) : (struct buffer){0};
     buffers->peak = larger(buffers->peak, buffers->used + capacity);
     trim_to(buffers, buffers->peak - buffers->used - capacity);
     char *bytes = mapped ? map(spare, capacity) : aligned_alloc(64, capacity);
     if (bytes == NULL)
         return (struct buffer){0};
-    buffers->used += capacity;
+    buffers->used += charge;
     buffers->most_used = larger(buffers->most_used, buffers->used);
-    return (struct buffer){bytes, capacity, mapped};
+    return (struct buffer){bytes, capacity, charge, mapped};
 }
 
 void buffers_give(struct buffers *buffers, struct buffer *buffer)
 {
-    buffers->used -= buffer->capacity;
+    buffers->used -= buffer->charge;
     if (buffer->mapped) {
         if (buffers->spare_count == SPARE_BUFFER_LIMIT)
             trim_to(buffers, buffers->spare_bytes - buffers->spares[0].capacity);

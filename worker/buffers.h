@@ -14,6 +14,7 @@ enum {
 struct buffer {
     char *bytes; /* aligned to 64 bytes; if `mapped`, to a page */
     int64_t capacity;
+    int64_t charge; /* to the budget; less than the capacity only where pages are larger */
     bool mapped;
 };
 
@@ -25,10 +26,7 @@ struct buffers {
     int spare_count;
 };
 
-/* What a buffer of `size` bytes takes from the budget. */
-int64_t buffers_charge(int64_t size);
-
-/* The charge must fit the budget. The bytes are NULL if the system refuses. */
+/* Its block_charge must fit the budget. The bytes are NULL if the system refuses. */
 struct buffer buffers_take(struct buffers *buffers, int64_t size);
 
 /* Empties `buffer`, which may be empty already. */

@@ -100,7 +100,7 @@ static void forget_coordinator(struct worker *worker)
 {
     worker->control = NULL;
     worker->welcome = worker->offered = false;
-    worker->writes.count = worker->writing;
+    lent_forget_writes(worker);
     agenda_clear(worker);
     for (size_t i = worker->store.all.count; i-- > 0;)
         if (worker->store.all.items[i]->fetch != NULL)
@@ -142,9 +142,9 @@ static void on_opened(void *owner, struct link *link)
         worker_stop(worker);
         return;
     }
-    worker->registration.disk =
-        machine_free_disk(worker->store.directory) + worker->store.disk_used;
-    worker->registration.disk_id = machine_disk_id(worker->store.directory);
+    const struct scratch_space *scratch = &worker->store.scratch;
+    worker->registration.disk = scratch_space_room(scratch) + scratch->used;
+    worker->registration.disk_id = machine_disk_id(scratch->directory);
     link_send(link, FRAME_REGISTER, &registration_schema, &worker->registration);
 }
 
@@ -171,10 +171,10 @@ void control_pulse(struct worker *worker)
         .opened = on_opened, .frame = on_frame, .closed = on_closed};
     if (worker->welcome) {
         worker->totals.memory_used = worker->store.buffers.used;
-        worker->totals.disk_used = worker->store.disk_used;
-        worker->totals.disk_free = machine_free_disk(worker->store.directory);
+        worker->totals.disk_used = worker->store.scratch.used;
+        worker->totals.disk_free = scratch_space_room(&worker->store.scratch);
         worker->totals.memory_peak = worker->store.buffers.most_used;
-        worker->totals.disk_peak = worker->store.disk_peak;
+        worker->totals.disk_peak = worker->store.scratch.peak;
         link_send(worker->control, FRAME_HEARTBEAT, &heartbeat_schema, &worker->totals);
         peers_dial(worker, 0, &worker->coordinator);
     } else if (worker->control == NULL && machine_seconds() >= worker->dial_at) {

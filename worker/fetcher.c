@@ -1,8 +1,6 @@
-/* Blocks coming in. One that finds no room goes straight to its scratch file: a fetch that waited
+/* Blocks coming in. One that finds no room goes straight to the scratch disk: a fetch that waited
  * for memory could hold up a relay that another worker's memory waits for. */
 #include "worker/worker.h"
-
-#include "common/file.h"
 
 #include <stdlib.h>
 
@@ -29,7 +27,7 @@ void fetcher_end(struct worker *worker, struct stored_block *block)
     if (fetch->landed > 0)
         control_send_traffic(worker,
                              &(struct traffic){block->name.job, fetch->source, fetch->landed});
-    worker->arriving_bytes -= block->buffer.capacity;
+    worker->arriving_bytes -= block->buffer.charge;
     block->fetch = NULL;
     free(fetch->chunk);
     free(fetch);
@@ -55,16 +53,17 @@ static void begin(struct worker *worker, struct block_name name, int64_t size, s
     struct store *store = &worker->store;
     worker_drop(worker, store_find(store, name));
     struct stored_block *block = store_add(store, name, size);
-    int64_t charge = buffers_charge(size);
+    int64_t charge = block_charge(size);
     if (!to_disk && charge <= store_room(store) &&
         worker->arriving_bytes + charge <= store->buffers.budget / 2)
         block->buffer = buffers_take(&store->buffers, size);
-    struct error error;
-    if (block->buffer.bytes == NULL && !(block->saved = store_open_scratch(store, block, &error))) {
-        worker_give_up(worker, name.job, error.message);
+    block->saved = block->buffer.bytes == NULL;
+    int cause = block->saved ? spill_reserve(worker, block) : 0;
+    if (cause != 0) {
+        worker_give_up_spilling(worker, name.job, cause);
         return;
     }
-    worker->arriving_bytes += block->buffer.capacity;
+    worker->arriving_bytes += block->buffer.charge;
     struct fetch *fetch = block->fetch = memory_allocate(1, sizeof *fetch);
     *fetch = (struct fetch){.block = block,
                             .ticket = wish.ticket,
@@ -115,12 +114,6 @@ void *fetcher_place(void *owner, struct fetching *fetching, int64_t size)
     return fetch->chunk = memory_reserve(fetch->chunk, &capacity, size, 1);
 }
 
-static bool save_chunk(struct disk_request *request)
-{
-    return file_write_at(request->block->scratch, request->bytes, request->size, request->offset,
-                         &request->error);
-}
-
 /* Chunks reach the file in any order, so its length counts only when none is outstanding. */
 static void chunk_saved(struct disk_request *request)
 {
@@ -130,12 +123,10 @@ static void chunk_saved(struct disk_request *request)
     peers_throttle(worker, request->context, -1);
     if (block->dropped)
         return;
-    if (!request->succeeded) {
-        error_prefix(&request->error, "scratch directory %s", worker->store.directory);
-        worker_give_up(worker, block->name.job, request->error.message);
-    } else if (--block->fetch->unsaved == 0) {
+    if (!request->succeeded)
+        worker_give_up_spilling(worker, block->name.job, request->cause);
+    else if (--block->fetch->unsaved == 0)
         advance(worker, block, block->fetch->landed);
-    }
 }
 
 void fetcher_received(void *owner, struct fetching *fetching, int64_t size)
@@ -156,7 +147,7 @@ void fetcher_received(void *owner, struct fetching *fetching, int64_t size)
     fetch->unsaved++;
     peers_throttle(worker, fetch->transfer, 1);
     disk_submit(worker, (struct disk_request){.block = block,
-                                              .run = save_chunk,
+                                              .run = scratch_save_part,
                                               .ended = chunk_saved,
                                               .context = fetch->transfer,
                                               .offset = fetch->landed - size,

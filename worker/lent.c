@@ -2,7 +2,6 @@
 #include "worker/worker.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static bool lies_within(struct rectangle area, struct matrix_layout layout)
 {
@@ -34,6 +33,13 @@ void lent_read(struct worker *worker, const struct order_message *message)
     worker_wake(worker);
 }
 
+/* A block on its way to an output. */
+struct write {
+    struct result_writer writer; /* first, for scratch_write_result */
+    struct block_name name;
+    uint64_t ticket;
+};
+
 static bool write_block(struct disk_request *request)
 {
     if (request->bytes != NULL)
@@ -44,27 +50,19 @@ static bool write_block(struct disk_request *request)
 
 static void write_next(struct worker *worker);
 
-static struct order take_first_write(struct worker *worker)
-{
-    struct order order = worker->writes.items[0].order;
-    memmove(worker->writes.items, worker->writes.items + 1,
-            --worker->writes.count * sizeof *worker->writes.items);
-    return order;
-}
-
 static void block_written(struct disk_request *request)
 {
     struct worker *worker = request->worker;
-    struct order order = take_first_write(worker);
+    struct write write = *(struct write *)request->context;
     free(request->context);
     worker->writing = false;
     if (request->succeeded) {
-        control_report_arrival(worker, order.name, order.ticket);
+        control_report_arrival(worker, write.name, write.ticket);
     } else if (request->bytes == NULL && request->checksum != request->block->checksum) {
-        worker_lose(worker, request->block, "its checksum does not match");
+        worker_lose(worker, request->block, request->error.message);
     } else {
         error_prefix(&request->error, "the output");
-        worker_give_up(worker, order.name.job, request->error.message);
+        worker_give_up(worker, write.name.job, request->error.message);
     }
     write_next(worker);
 }
@@ -72,28 +70,35 @@ static void block_written(struct disk_request *request)
 /* One at a time: a file system takes one writer to a file, and the others would spin. */
 static void write_next(struct worker *worker)
 {
-    while (!worker->writing && worker->writes.count > 0) {
-        const struct order_message *message = &worker->writes.items[0];
+    while (!worker->writing && worker->next_write < worker->writes.count) {
+        const struct order_message *message = &worker->writes.items[worker->next_write++];
         struct stored_block *block = store_find(&worker->store, message->order.name);
         if (block == NULL || !block->complete || block->lent ||
-            block->size != shape_bytes(message->order.shape)) {
-            take_first_write(worker);
+            block->size != shape_bytes(message->order.shape))
             continue;
-        }
-        struct result_writer *writer = memory_allocate(1, sizeof *writer);
-        *writer = (struct result_writer){.file = message->file,
-                                         .shape = message->order.shape,
-                                         .first_row = message->order.placement.area.row};
-        writer->file.descriptor = LENT_FIRST_OUTPUT + (int)message->order.placement.file;
+        struct write *write = memory_allocate(1, sizeof *write);
+        *write = (struct write){.writer = {.file = message->file,
+                                           .shape = message->order.shape,
+                                           .first_row = message->order.placement.area.row},
+                                .name = message->order.name,
+                                .ticket = message->order.ticket};
+        write->writer.file.descriptor = LENT_FIRST_OUTPUT + (int)message->order.placement.file;
         worker->writing = true;
         disk_submit(worker, (struct disk_request){
                                 .block = block,
                                 .run = write_block,
                                 .ended = block_written,
-                                .context = writer,
+                                .context = write,
                                 .size = block->size,
                                 .bytes = block_in_memory(block) ? block->buffer.bytes : NULL});
     }
+    if (worker->next_write == worker->writes.count)
+        lent_forget_writes(worker);
+}
+
+void lent_forget_writes(struct worker *worker)
+{
+    worker->writes.count = worker->next_write = 0;
 }
 
 void lent_write(struct worker *worker, const struct order_message *message)

@@ -1,9 +1,10 @@
-/* Whole blocks to their scratch files and back, a chunk at a time, so that each chunk is summed
+/* Blocks to their scratch extents and back, a chunk at a time, so that each chunk is summed
  * while it is in the cache. */
 #include "worker/worker.h"
 
 #include "common/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -28,12 +29,21 @@ static bool pass_chunks(struct disk_request *request, chunk_mover *move)
 
 static bool save_chunk(struct disk_request *request, char *chunk, int64_t size, int64_t offset)
 {
-    return file_write_at(request->block->scratch, chunk, size, offset, &request->error);
+    const struct scratch_extent *extent = &request->block->scratch;
+    bool done =
+        file_write_at(extent->descriptor, chunk, size, extent->offset + offset, &request->error);
+    request->cause = done ? 0 : errno;
+    return done;
 }
 
 static bool load_chunk(struct disk_request *request, char *chunk, int64_t size, int64_t offset)
 {
-    return file_read_at(request->block->scratch, chunk, size, offset, &request->error);
+    const struct scratch_extent *extent = &request->block->scratch;
+    errno = 0; /* a file that ends too early sets none */
+    bool done =
+        file_read_at(extent->descriptor, chunk, size, extent->offset + offset, &request->error);
+    request->cause = done ? 0 : errno;
+    return done;
 }
 
 static bool write_chunk(struct disk_request *request, char *chunk, int64_t size, int64_t offset)
@@ -47,6 +57,16 @@ static bool matches(struct disk_request *request)
 {
     return request->checksum == request->block->checksum ||
            error_set(&request->error, STATUS_FAILED, "its checksum does not match");
+}
+
+bool scratch_save_part(struct disk_request *request)
+{
+    return save_chunk(request, request->bytes, request->size, request->offset);
+}
+
+bool scratch_load_part(struct disk_request *request)
+{
+    return load_chunk(request, request->bytes, request->size, request->offset);
 }
 
 bool scratch_save(struct disk_request *request)
@@ -65,22 +85,24 @@ bool scratch_write_result(struct disk_request *request)
     if (!scratch_load(request))
         return false;
     bool written = pass_chunks(request, write_chunk);
-    if (!written)
+    if (!written && request->cause == 0)
         request->checksum = request->block->checksum;
+    request->cause = 0; /* the writer has moved on */
     return written && matches(request);
 }
 
 /* On a descriptor of its own, as others may be reading the file. Not every file system can. */
 static bool move_directly(struct disk_request *request, bool saving)
 {
-    char *path = memory_format("/proc/self/fd/%d", request->block->scratch);
+    const struct scratch_extent *extent = &request->block->scratch;
+    char *path = memory_format("/proc/self/fd/%d", extent->descriptor);
     int file = open(path, O_RDWR | O_DIRECT | O_CLOEXEC);
     free(path);
     if (file < 0)
         return false;
-    int64_t size = divide_up(request->size, PAGE_SIZE_BYTES) * PAGE_SIZE_BYTES;
-    bool done = saving ? file_write_at(file, request->bytes, size, 0, &request->error)
-                       : file_read_at(file, request->bytes, size, 0, &request->error);
+    bool done =
+        saving ? file_write_at(file, request->bytes, extent->size, extent->offset, &request->error)
+               : file_read_at(file, request->bytes, extent->size, extent->offset, &request->error);
     close(file);
     return done;
 }

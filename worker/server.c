@@ -2,7 +2,7 @@
  * afresh, and one that is on disk is read from there without loading the block. */
 #include "worker/worker.h"
 
-#include "common/file.h"
+#include "common/random.h"
 
 #include <stdlib.h>
 
@@ -15,55 +15,66 @@ struct window {
     struct serving *serving; /* NULL if it ended during the read */
     int64_t offset, size;
     bool reading;
-    char bytes[WINDOW];
+    char bytes[];
 };
+
+/* The context of a serving. */
+struct sending {
+    struct serving *serving;
+    struct window *window;
+    struct hash_entry by_name;
+};
+
+static uint64_t key_of(struct block_name name)
+{
+    return random_mix(name.job ^ name.version, (uint64_t)name.index << 32 | name.position);
+}
+
+/* The first sending of that block from `sending` on. */
+static struct sending *next_of(struct sending *sending, struct block_name name)
+{
+    while (sending != NULL && !block_name_equal(sending->serving->name, name))
+        sending = hash_table_next(&sending->by_name);
+    return sending;
+}
+
+static struct sending *first_of(const struct worker *worker, struct block_name name)
+{
+    return next_of(hash_table_find(&worker->sendings, key_of(name)), name);
+}
 
 void server_offer(struct worker *worker, struct block_name name)
 {
-    for (size_t i = 0; i < worker->servings.count; i++)
-        if (block_name_equal(worker->servings.items[i]->name, name))
-            serving_wake(worker->servings.items[i]);
+    for (struct sending *sending = first_of(worker, name); sending != NULL;
+         sending = next_of(hash_table_next(&sending->by_name), name))
+        serving_wake(sending->serving);
 }
 
 bool server_is_sending(const struct worker *worker, struct block_name name)
 {
-    for (size_t i = 0; i < worker->servings.count; i++)
-        if (block_name_equal(worker->servings.items[i]->name, name))
-            return true;
-    return false;
+    return first_of(worker, name) != NULL;
 }
 
 void server_requested(void *owner, struct serving *serving)
 {
     struct worker *worker = owner;
-    *ARRAY_PUSH(&worker->servings) = serving;
-}
-
-static void close_window(struct serving *serving)
-{
-    struct window *window = serving->context;
-    if (window != NULL && window->reading)
-        window->serving = NULL;
-    else
-        free(window);
-    serving->context = NULL;
+    struct sending *sending = serving->context = memory_allocate(1, sizeof *sending);
+    sending->serving = serving;
+    hash_table_add(&worker->sendings, &sending->by_name, key_of(serving->name), sending);
 }
 
 void server_served(void *owner, struct serving *serving)
 {
     struct worker *worker = owner;
-    for (size_t i = 0; i < worker->servings.count; i++)
-        if (worker->servings.items[i] == serving)
-            worker->servings.items[i] = worker->servings.items[--worker->servings.count];
-    close_window(serving);
+    struct sending *sending = serving->context;
+    hash_table_remove(&worker->sendings, &sending->by_name);
+    if (sending->window != NULL && sending->window->reading)
+        sending->window->serving = NULL;
+    else
+        free(sending->window);
+    free(sending);
     if (serving->name.position > 0 && !worker->stopping)
         worker_wake(worker); /* a task may have waited to change the state */
-}
-
-static bool read_window(struct disk_request *request)
-{
-    return file_read_at(request->block->scratch, request->bytes, request->size, request->offset,
-                        &request->error);
 }
 
 static void window_read(struct disk_request *request)
@@ -82,9 +93,10 @@ static void window_read(struct disk_request *request)
 static enum supply supply_from_disk(struct worker *worker, struct stored_block *block,
                                     struct serving *serving, int64_t size, const void **bytes)
 {
-    if (serving->context == NULL)
-        serving->context = memory_allocate(1, sizeof(struct window));
-    struct window *window = serving->context;
+    struct sending *sending = serving->context;
+    if (sending->window == NULL)
+        sending->window = memory_allocate(1, sizeof(struct window) + smaller(WINDOW, block->size));
+    struct window *window = sending->window;
     if (window->reading)
         return SUPPLY_SOON;
     if (serving->sent + size <= window->offset + window->size) {
@@ -96,7 +108,7 @@ static enum supply supply_from_disk(struct worker *worker, struct stored_block *
     window->reading = true;
     disk_submit(worker,
                 (struct disk_request){.block = block,
-                                      .run = read_window,
+                                      .run = scratch_load_part,
                                       .ended = window_read,
                                       .context = window,
                                       .offset = serving->sent,

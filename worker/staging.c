@@ -24,9 +24,9 @@ struct task_inputs staging_inputs(const struct worker *worker, const struct task
 
 int64_t staging_new_bytes(const struct task *task)
 {
-    int64_t bytes = task->position == 0 ? buffers_charge(shape_bytes(task->state)) : 0;
+    int64_t bytes = task->position == 0 ? block_charge(shape_bytes(task->state)) : 0;
     for (uint32_t i = task->state_is_output; i < task->output_count; i++)
-        bytes += buffers_charge(shape_bytes(task->outputs[i].shape));
+        bytes += block_charge(shape_bytes(task->outputs[i].shape));
     return bytes;
 }
 
@@ -86,7 +86,7 @@ bool staging_begin(struct worker *worker, const struct task *task, double servic
     staged->state->pins++;
     staged->state->in_task = true;
     staged->state->checksum = 0;
-    store_close_scratch(&worker->store, staged->state);
+    store_release_scratch(&worker->store, staged->state);
     blocks->state = blocks->outputs[0] = (double *)staged->state->buffer.bytes;
     bool allocated = blocks->state != NULL;
     for (uint32_t i = task->state_is_output; i < task->output_count; i++) {
@@ -99,7 +99,7 @@ bool staging_begin(struct worker *worker, const struct task *task, double servic
         pool_submit(worker->pool, &staged->work);
     } else {
         release(worker, staged);
-        worker_give_up(worker, task->job, "the system has no memory left: lower --memory");
+        worker_give_up_for_memory(worker, task->job);
     }
     return allocated;
 }

@@ -1,58 +1,38 @@
 #include "worker/store.h"
 
-#include "common/paths.h"
 #include "common/random.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-static struct stored_block **bucket_of(const struct store *store, struct block_name name)
-{
-    uint64_t hash = random_mix(name.job ^ name.version, (uint64_t)name.index << 32 | name.position);
-    return &store->buckets[hash % store->bucket_count];
-}
 
 static void link_block(struct store *store, struct stored_block *block)
 {
-    struct stored_block **bucket = bucket_of(store, block->name);
-    block->next = *bucket;
-    *bucket = block;
-}
-
-static void unlink_block(struct store *store, const struct stored_block *block)
-{
-    struct stored_block **link = bucket_of(store, block->name);
-    while (*link != block)
-        link = &(*link)->next;
-    *link = block->next;
+    hash_table_add(&store->by_index, &block->by_index,
+                   random_mix(block->name.job, block->name.index), block);
 }
 
 struct stored_block *store_find(const struct store *store, struct block_name name)
 {
-    struct stored_block *block = store->all.count > 0 ? *bucket_of(store, name) : NULL;
+    struct stored_block *block =
+        hash_table_find(&store->by_index, random_mix(name.job, name.index));
     while (block != NULL && !block_name_equal(block->name, name))
-        block = block->next;
+        block = hash_table_next(&block->by_index);
+    return block;
+}
+
+struct stored_block *store_find_state(const struct store *store, uint64_t job, uint32_t chain)
+{
+    struct stored_block *block = hash_table_find(&store->by_index, random_mix(job, chain));
+    while (block != NULL &&
+           (block->name.job != job || block->name.index != chain || block->name.position == 0))
+        block = hash_table_next(&block->by_index);
     return block;
 }
 
 struct stored_block *store_add(struct store *store, struct block_name name, int64_t size)
 {
-    if (store->all.count >= store->bucket_count) {
-        free(store->buckets);
-        store->bucket_count = 4 * store->all.count + 64;
-        store->buckets = memory_allocate(store->bucket_count, sizeof *store->buckets);
-        for (size_t i = 0; i < store->all.count; i++)
-            link_block(store, store->all.items[i]);
-    }
     struct stored_block *block = memory_allocate(1, sizeof *block);
-    *block = (struct stored_block){.name = name,
-                                   .size = size,
-                                   .scratch = -1,
-                                   .used_at = ++store->clock,
-                                   .place = store->all.count};
+    *block = (struct stored_block){
+        .name = name, .size = size, .used_at = ++store->clock, .place = store->all.count};
     *ARRAY_PUSH(&store->all) = block;
     link_block(store, block);
     return block;
@@ -60,7 +40,7 @@ struct stored_block *store_add(struct store *store, struct block_name name, int6
 
 void store_rename(struct store *store, struct stored_block *block, struct block_name name)
 {
-    unlink_block(store, block);
+    hash_table_remove(&store->by_index, &block->by_index);
     block->name = name;
     link_block(store, block);
 }
@@ -70,7 +50,7 @@ static void release(struct store *store, struct stored_block *block)
     if (!block->dropped || block->pins > 0)
         return;
     buffers_give(&store->buffers, &block->buffer);
-    store_close_scratch(store, block);
+    store_release_scratch(store, block);
     free(block);
 }
 
@@ -78,7 +58,7 @@ void store_drop(struct store *store, struct stored_block *block)
 {
     if (block->dropped)
         return;
-    unlink_block(store, block);
+    hash_table_remove(&store->by_index, &block->by_index);
     struct stored_block *last = store->all.items[--store->all.count];
     store->all.items[block->place] = last;
     last->place = block->place;
@@ -93,40 +73,9 @@ void store_unpin(struct store *store, struct stored_block *block)
     release(store, block);
 }
 
-bool store_open_scratch(struct store *store, struct stored_block *block, struct error *error)
+void store_release_scratch(struct store *store, struct stored_block *block)
 {
-    if (!paths_make_directory(store->directory, error))
-        return error_wrap(error, "no scratch directory");
-    /* Named for an instant, because network file systems lack O_TMPFILE. */
-    char *path = memory_format("%s/block-XXXXXX", store->directory);
-    block->scratch = mkostemp(path, O_CLOEXEC);
-    bool opened =
-        block->scratch >= 0 ||
-        error_set(error, STATUS_FAILED, "cannot make a scratch file in %s: %s%s", store->directory,
-                  strerror(errno), errno == EMFILE ? "; raise `ulimit -Hn` or --block-size" : "");
-    if (opened) {
-        unlink(path);
-        store->disk_used += block->size;
-        store->disk_peak = larger(store->disk_peak, store->disk_used);
-    }
-    free(path);
-    return opened;
-}
-
-static void closed(uv_fs_t *request)
-{
-    uv_fs_req_cleanup(request);
-    free(request);
-}
-
-void store_close_scratch(struct store *store, struct stored_block *block)
-{
-    if (block->scratch < 0)
-        return;
-    /* Freeing a large file's pages takes a while. */
-    uv_fs_close(store->loop, memory_allocate(1, sizeof(uv_fs_t)), block->scratch, closed);
-    store->disk_used -= block->size;
-    block->scratch = -1;
+    scratch_space_release(&store->scratch, &block->scratch);
     block->saved = block->shelved = false;
 }
 
@@ -136,6 +85,5 @@ void store_clear(struct store *store)
         store_drop(store, store->all.items[0]);
     buffers_trim(&store->buffers);
     free(store->all.items);
-    free(store->buckets);
-    *store = (struct store){.loop = store->loop};
+    free(store->by_index.buckets);
 }

@@ -1,12 +1,12 @@
 /* The blocks that a worker holds, in memory, on disk or both. For the loop's thread. */
 #pragma once
 
+#include "common/hash_table.h"
 #include "common/matrix_file.h"
 #include "common/memory.h"
 #include "proto/task.h"
 #include "worker/buffers.h"
-
-#include <uv.h>
+#include "worker/scratch_space.h"
 
 enum block_motion {
     BLOCK_AT_REST,
@@ -24,8 +24,8 @@ struct stored_block {
     struct outcome outcome;
 
     struct buffer buffer;
-    int scratch;  /* its nameless file, or -1 */
-    bool saved;   /* the scratch file has the `received` bytes */
+    struct scratch_extent scratch;
+    bool saved;   /* the extent has the `received` bytes */
     bool shelved; /* and the page cache has none of them */
     bool lent;    /* it is `area` of `lent_file` */
     struct matrix_file lent_file;
@@ -38,19 +38,16 @@ struct stored_block {
     uint64_t used_at;
     int64_t rank; /* of the first queued task that needs it; set while looking for room */
     struct fetch *fetch;
-    struct stored_block *next; /* in its bucket */
-    size_t place;              /* in `all` */
+    struct hash_entry by_index;
+    size_t place; /* in `all` */
 };
 
 struct store {
-    uv_loop_t *loop;
-    const char *directory;
     struct buffers buffers;
-    int64_t disk_used, disk_peak;
+    struct scratch_space scratch;
     uint64_t clock;
     ARRAY(struct stored_block *) all;
-    struct stored_block **buckets;
-    size_t bucket_count;
+    struct hash_table by_index; /* and job */
 };
 
 static inline bool block_name_equal(struct block_name first, struct block_name second)
@@ -71,6 +68,9 @@ static inline int64_t store_room(const struct store *store)
 
 struct stored_block *store_find(const struct store *store, struct block_name name);
 
+/* Any state of that chain, or NULL. */
+struct stored_block *store_find_state(const struct store *store, uint64_t job, uint32_t chain);
+
 /* A block without content. No other may have its name. */
 struct stored_block *store_add(struct store *store, struct block_name name, int64_t size);
 
@@ -78,9 +78,7 @@ void store_rename(struct store *store, struct stored_block *block, struct block_
 void store_drop(struct store *store, struct stored_block *block);
 void store_unpin(struct store *store, struct stored_block *block);
 
-/* Opens the block's scratch file. Being nameless, it cannot outlive the process. */
-bool store_open_scratch(struct store *store, struct stored_block *block, struct error *error);
-void store_close_scratch(struct store *store, struct stored_block *block);
+void store_release_scratch(struct store *store, struct stored_block *block);
 
 /* No pins may be left. */
 void store_clear(struct store *store);

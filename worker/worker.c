@@ -34,7 +34,8 @@ void worker_lose(struct worker *worker, struct stored_block *block, const char *
         worker_give_up(worker, block->name.job, cause);
         return;
     }
-    log_warning(&worker->log, "a block in %s is damaged: %s", worker->store.directory, cause);
+    log_warning(&worker->log, "a block in %s is damaged or unreadable: %s",
+                worker->store.scratch.directory, cause);
     control_report(worker, &(struct report){.kind = REPORT_LOST, .name = block->name});
     worker_drop(worker, block);
 }
@@ -49,13 +50,41 @@ void worker_forget_job(struct worker *worker, uint64_t job)
         buffers_trim(&worker->store.buffers);
 }
 
-void worker_give_up(struct worker *worker, uint64_t job, const char *cause)
+static void report_failure(struct worker *worker, uint64_t job, const char *cause, bool passing)
 {
-    struct report report = {.kind = REPORT_FAILED, .name.job = job};
+    struct report report = {.kind = REPORT_FAILED, .name.job = job, .passing = passing};
     text_copy(report.message, sizeof report.message, cause);
     log_info(&worker->log, "giving a job up: %s", cause);
     control_report(worker, &report);
     worker_forget_job(worker, job);
+}
+
+void worker_give_up(struct worker *worker, uint64_t job, const char *cause)
+{
+    report_failure(worker, job, cause, false);
+}
+
+void worker_give_up_for_memory(struct worker *worker, uint64_t job)
+{
+    report_failure(worker, job, "the system has no memory left: lower --memory", true);
+}
+
+static bool others_have_spilled(const struct store *store, uint64_t job)
+{
+    for (size_t i = 0; i < store->all.count; i++)
+        if (store->all.items[i]->scratch.size > 0 && store->all.items[i]->name.job != job)
+            return true;
+    return false;
+}
+
+void worker_give_up_spilling(struct worker *worker, uint64_t job, int cause)
+{
+    struct error error;
+    error_format(&error, STATUS_FAILED, "cannot write in the scratch directory %s: %s%s",
+                 worker->store.scratch.directory, strerror(cause),
+                 cause == EFBIG ? "; raise `ulimit -f` or --memory" : "");
+    report_failure(worker, job, error.message,
+                   cause != EFBIG || others_have_spilled(&worker->store, job));
 }
 
 static void on_review(uv_idle_t *idle)
@@ -87,6 +116,7 @@ void worker_stop(struct worker *worker)
     if (worker->listener != NULL)
         listener_close(worker->listener);
     uv_close((uv_handle_t *)&worker->pulse, NULL);
+    disk_pulse(worker);
     /* From here on, another signal ends the process even if a task hangs. */
     for (size_t i = 0; i < COUNT_OF(worker->signals); i++)
         uv_close((uv_handle_t *)&worker->signals[i], NULL);
@@ -144,8 +174,10 @@ bool worker_listen(struct worker *worker, const struct address *local, struct er
 
 static void on_pulse(uv_timer_t *timer)
 {
-    control_pulse(timer->data);
-    peers_pulse(timer->data);
+    struct worker *worker = timer->data;
+    control_pulse(worker);
+    peers_pulse(worker);
+    disk_pulse(worker);
 }
 
 /* A worker may start before the coordinator has made the key. */
@@ -184,11 +216,10 @@ static bool describe(struct worker *worker, struct error *error)
     worker->hello = (struct hello){.role = LINK_CONTROL, .instance = machine_random_id()};
     snprintf(worker->hello.name, NAME_SIZE, "%s-%d", host, (int)getpid());
     if (settings->name != NULL) {
-        text_copy(worker->hello.name, NAME_SIZE, settings->name);
         if (strlen(settings->name) >= NAME_SIZE)
             return error_set(error, STATUS_BAD_INPUT, "--name: give at most %d bytes",
                              NAME_SIZE - 1);
-        text_make_printable(worker->hello.name);
+        text_escape(worker->hello.name, NAME_SIZE, settings->name);
     }
     worker->log = (struct log){worker->hello.name, settings->quiet};
     int64_t reserve = worker_thread_reserve(settings->threads);
@@ -226,9 +257,9 @@ bool worker_run(const struct worker_settings *settings, struct error *error)
         return false;
     uv_loop_init(&worker.loop);
     worker.network = network_create(&worker.loop, &key);
-    worker.store = (struct store){.loop = &worker.loop,
-                                  .directory = settings->scratch_directory,
-                                  .buffers.budget = worker.registration.memory};
+    worker.disk_threads = background_create(&worker.loop, DISK_THREADS);
+    worker.store.buffers.budget = worker.registration.memory;
+    scratch_space_open(&worker.store.scratch, settings->scratch_directory, worker.disk_threads);
     worker.pool = pool_create(&worker.loop, (int)settings->threads, &staging_handler, &worker);
     start_handles(&worker);
     log_info(&worker.log, "%" PRId64 " thread%s on %s kernels, %s of memory", settings->threads,
@@ -237,10 +268,13 @@ bool worker_run(const struct worker_settings *settings, struct error *error)
     if (settings->listen != NULL && !open_listener(&worker, (struct address){0}, &worker.fatal))
         worker_stop(&worker);
     uv_run(&worker.loop, UV_RUN_DEFAULT);
+    scratch_space_close(&worker.store.scratch);
+    background_close(worker.disk_threads);
+    uv_run(&worker.loop, UV_RUN_DEFAULT);
     network_destroy(worker.network);
     uv_loop_close(&worker.loop);
-    void *arrays[] = {worker.jobs.items, worker.staged.items, worker.peers.items,
-                      worker.servings.items, worker.writes.items};
+    void *arrays[] = {worker.jobs.items,       worker.staged.items, worker.peers.items,
+                      worker.sendings.buckets, worker.writes.items, worker.disk_retries.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     *error = worker.fatal;

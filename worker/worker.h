@@ -68,12 +68,15 @@ struct worker {
     ARRAY(struct worker_job) jobs; /* the least served first */
     ARRAY(struct staged_task *) staged;
     ARRAY(struct peer) peers;
-    ARRAY(struct serving *) servings;
-    ARRAY(struct order_message) writes; /* to lent files; the first is under way if `writing` */
+    struct hash_table sendings;         /* by the block's name */
+    ARRAY(struct order_message) writes; /* to lent files */
+    size_t next_write;
     bool writing;
-    int64_t saving_bytes,
-        arriving_bytes; /* of memory that is about to be freed; that fetches hold */
+    int64_t saving_bytes;   /* of memory that is about to be freed */
+    int64_t arriving_bytes; /* that fetches hold */
+    struct background *disk_threads;
     int disk_requests;
+    ARRAY(struct disk_request *) disk_retries;
 
     uv_timer_t pulse;
     uv_idle_t review;
@@ -92,6 +95,9 @@ void worker_drop(struct worker *worker, struct stored_block *block);
 void worker_lose(struct worker *worker, struct stored_block *block, const char *cause);
 void worker_forget_job(struct worker *worker, uint64_t job);
 void worker_give_up(struct worker *worker, uint64_t job, const char *cause);
+void worker_give_up_for_memory(struct worker *worker, uint64_t job);
+/* The same for a block that could not be written to the scratch directory. `cause` is an errno. */
+void worker_give_up_spilling(struct worker *worker, uint64_t job, int cause);
 
 /* control.c. Without a coordinator, nothing is sent. */
 void control_pulse(struct worker *worker);
@@ -129,35 +135,47 @@ enum {
 };
 /* Whether `bytes` are free now. If not, it starts to free them from blocks ranked after `rank`. */
 bool spill_make_room(struct worker *worker, int64_t bytes, int64_t rank);
+/* Gives the block a scratch extent. Returns 0 or an errno. */
+int spill_reserve(struct worker *worker, struct stored_block *block);
+/* For a full disk: frees the extents of blocks that are in memory too. */
+void spill_release_copies(struct worker *worker);
 void spill_load(struct worker *worker, struct stored_block *block);
 void spill_shelve(struct worker *worker, struct stored_block *block);
 
-/* disk.c: file I/O on libuv's threads, with the block pinned meanwhile. */
+/* disk.c: file I/O on other threads, with the block pinned meanwhile. */
 struct disk_request {
-    uv_work_t work;
     struct worker *worker;
     struct stored_block *block;
     bool (*run)(struct disk_request *request);   /* off the loop */
     void (*ended)(struct disk_request *request); /* on it */
     void *context;
+    bool optional; /* not worth a second try */
     bool succeeded;
+    int cause; /* the errno of a failure after which `run` can start again; otherwise 0 */
+    int retries;
     struct error error;
     uint64_t checksum;
     int64_t offset, size;
     char *bytes;
 };
 void disk_submit(struct worker *worker, struct disk_request request);
+/* Looks after the scratch space, and runs the requests that have failed once more. */
+void disk_pulse(struct worker *worker);
 
-/* scratch.c: the `run` of requests for a whole block's scratch file. Each leaves in the request's
- * `checksum` that of the bytes that it passed, but for a direct save. */
+/* scratch.c: the `run` of requests for a block's extent. These two move `size` bytes at `offset`.
+ */
+bool scratch_save_part(struct disk_request *request);
+bool scratch_load_part(struct disk_request *request);
+/* The others move the whole block. Each leaves in the request's `checksum` that of the bytes that
+ * it passed, but for a direct save. */
 bool scratch_save(struct disk_request *request);
 /* Past the page cache, which spares the processor a copy and the system a page for each. */
 bool scratch_save_directly(struct disk_request *request);
-/* Fails unless the file matches the block's checksum. Without `bytes`, it only checks. */
+/* Fails unless the extent matches the block's checksum. Without `bytes`, it only checks. */
 bool scratch_load(struct disk_request *request);
 bool scratch_load_directly(struct disk_request *request);
-/* Passes the file to the result_writer in `context`. After a failure, `checksum` differs from the
- * block's only if the file is to blame. */
+/* Passes the extent to the result_writer in `context`. After a failure, `checksum` differs from the
+ * block's only if the extent is to blame. */
 bool scratch_write_result(struct disk_request *request);
 
 /* peers.c */
@@ -190,3 +208,5 @@ void server_served(void *owner, struct serving *serving);
 /* lent.c */
 void lent_read(struct worker *worker, const struct order_message *message);
 void lent_write(struct worker *worker, const struct order_message *message);
+/* Forgets the writes that have not begun. */
+void lent_forget_writes(struct worker *worker);

@@ -17,17 +17,17 @@ static const double column[] = {0, 1.5, 2.5};
 static bool write_fails_with_damage(const char *output, bool damaged)
 {
     struct error error;
-    struct stored_block block = {.scratch = memfd_create("scratch", 0),
+    struct stored_block block = {.scratch.descriptor = memfd_create("scratch", 0),
                                  .checksum = checksum_extend(0, column, sizeof column)};
-    assert_true(file_write_at(block.scratch, column, sizeof column, 0, &error));
+    assert_true(file_write_at(block.scratch.descriptor, column, sizeof column, 0, &error));
     if (damaged)
-        assert_true(file_write_at(block.scratch, "x", 1, sizeof(double), &error));
+        assert_true(file_write_at(block.scratch.descriptor, "x", 1, sizeof(double), &error));
     struct result_writer writer = {.file = {open(output, O_WRONLY), 0, {2, 1, false}},
                                    .shape = {1, 2, 3}};
     struct disk_request request = {.block = &block, .context = &writer, .size = sizeof column};
     assert_false(scratch_write_result(&request));
     close(writer.file.descriptor);
-    close(block.scratch);
+    close(block.scratch.descriptor);
     return request.checksum != block.checksum;
 }
 
