@@ -1,6 +1,7 @@
 #include "common/daemon.h"
 
 #include "common/machine.h"
+#include "common/threads.h"
 #include "common/version.h"
 
 #include <malloc.h>
@@ -36,6 +37,7 @@ int daemon_main(const struct daemon *daemon, int argc, char **argv)
     /* Buffers of chunks come and go by the thousand. Kept in the heap, they cost no page faults. */
     mallopt(M_MMAP_THRESHOLD, 2 << 20);
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
+    threads_spare_address_space();
     struct error error;
     if (run(daemon, argc, argv, &error))
         return STATUS_OK;

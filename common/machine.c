@@ -96,6 +96,18 @@ int64_t machine_memory(void)
     return smaller((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), own_limits().memory);
 }
 
+int64_t machine_address_limit(void)
+{
+    return smaller(machine_limit(RLIMIT_AS), machine_limit(RLIMIT_DATA));
+}
+
+/* All that is mapped is counted against `ulimit -d` too, which is on the safe side. */
+int64_t machine_address_room(void)
+{
+    int64_t pages = read_limit("/proc/self", "statm", false);
+    return machine_address_limit() - (pages == INT64_MAX ? 0 : pages * getpagesize());
+}
+
 int64_t machine_free_disk(const char *directory)
 {
     struct statvfs disk;

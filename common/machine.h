@@ -10,6 +10,12 @@ int machine_cores(void);
 /* The bytes of physical memory, or the cgroup's limit if that is less. */
 int64_t machine_memory(void);
 
+/* The tighter of `ulimit -v` and `ulimit -d`, in bytes. INT64_MAX means none. */
+int64_t machine_address_limit(void);
+
+/* The bytes that those two still let this process map. */
+int64_t machine_address_room(void);
+
 /* The bytes that an ordinary user may still write under `directory`, or could if it were made; 0 if
  * it cannot be examined. */
 int64_t machine_free_disk(const char *directory);

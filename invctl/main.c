@@ -1,5 +1,6 @@
 #include "common/memory.h"
 #include "common/text.h"
+#include "common/threads.h"
 #include "common/version.h"
 #include "invctl/commands.h"
 #include "invctl/interrupt.h"
@@ -203,6 +204,7 @@ int main(int argc, char **argv)
     /* A closed pipe or a file at its size limit is an error like any other. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    threads_spare_address_space();
     interrupt_says("interrupted; no output was written");
     struct error error = {0};
     bool done = dispatch(argc, argv, &error);

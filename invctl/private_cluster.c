@@ -6,6 +6,7 @@
 #include "invctl/child.h"
 #include "proto/control.h"
 #include "proto/link.h"
+#include "proto/worker_size.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -204,6 +205,12 @@ static bool share_machine(struct launch *launch, const struct options *options, 
     launch->threads = smaller(threads, launch->workers * WORKER_THREAD_LIMIT);
     launch->memory =
         options->memory ? options->memory : machine_memory() / 100 * WORKER_MEMORY_PERCENT;
+    struct worker_size size = {divide_up(launch->threads, launch->workers),
+                               launch->memory / launch->workers};
+    if (!worker_size_fit(&size, machine_address_limit() - WORKER_PROGRAM_BYTES, error))
+        return false;
+    launch->threads = smaller(launch->threads, size.threads * launch->workers);
+    launch->memory = size.memory * launch->workers;
     return block_memory(launch) >= WORKER_SMALLEST_MEMORY ||
            error_set(error, STATUS_BAD_INPUT,
                      "--memory leaves each worker %s for blocks; give a size like 8G%s",

@@ -253,21 +253,24 @@ static void deliver_news(uv_async_t *async)
     free(news);
 }
 
-struct pool *pool_create(uv_loop_t *loop, int threads, const struct pool_handler *handler,
-                         void *owner)
+struct pool *pool_create(uv_loop_t *loop, int64_t *threads, const struct pool_handler *handler,
+                         void *owner, struct error *error)
 {
     struct pool *pool = memory_allocate(1, sizeof *pool);
     *pool = (struct pool){.handler = handler,
                           .owner = owner,
-                          .thread_count = threads,
-                          .threads = memory_allocate(threads, sizeof *pool->threads),
+                          .threads = memory_allocate(*threads, sizeof *pool->threads),
                           .mutex = PTHREAD_MUTEX_INITIALIZER,
                           .has_work = PTHREAD_COND_INITIALIZER,
                           .has_ended = PTHREAD_COND_INITIALIZER};
     uv_async_init(loop, &pool->async, deliver_news);
     pool->async.data = pool;
-    for (int i = 0; i < threads; i++)
-        pool->threads[i] = kernel_start_thread(run_thread, pool);
+    pthread_mutex_lock(&pool->mutex);
+    while (pool->thread_count < *threads &&
+           kernel_start_thread(&pool->threads[pool->thread_count], run_thread, pool, error))
+        pool->thread_count++;
+    pthread_mutex_unlock(&pool->mutex);
+    *threads = pool->thread_count;
     return pool;
 }
 

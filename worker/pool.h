@@ -29,9 +29,11 @@ struct pool_handler {
 
 struct pool;
 
-/* All of these are for the loop's thread. */
-struct pool *pool_create(uv_loop_t *loop, int threads, const struct pool_handler *handler,
-                         void *owner);
+/* All of these are for the loop's thread. The pool starts as many of `*threads` as the system
+ * allows, and stores their number. If that is less, `error` says why; a pool of none can only be
+ * closed. */
+struct pool *pool_create(uv_loop_t *loop, int64_t *threads, const struct pool_handler *handler,
+                         void *owner, struct error *error);
 
 /* No work may be left. The pool is freed once the loop has run. */
 void pool_close(struct pool *pool);

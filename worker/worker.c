@@ -4,6 +4,8 @@
 #include "common/machine.h"
 #include "common/paths.h"
 #include "common/text.h"
+#include "proto/worker_size.h"
+#include "worker/blas_environment.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -207,6 +209,22 @@ static bool check_paths_and_addresses(const struct worker_settings *settings, st
                      settings->scratch_directory, strerror(errno));
 }
 
+static bool fit_address_space(struct worker *worker, struct error *error)
+{
+    struct worker_settings *settings = &worker->settings;
+    struct worker_size size = {settings->threads, settings->memory};
+    if (!worker_size_fit(&size, machine_address_room(), error))
+        return false;
+    if (size.threads < settings->threads || size.memory < settings->memory)
+        log_warning(&worker->log,
+                    "`ulimit -v` or `ulimit -d` leaves room for --threads %" PRId64
+                    " and %s of memory",
+                    size.threads, text_bytes(size.memory).text);
+    settings->threads = size.threads;
+    settings->memory = size.memory;
+    return blas_environment_claim_buffers(size.threads, error);
+}
+
 static bool describe(struct worker *worker, struct error *error)
 {
     struct worker_settings *settings = &worker->settings;
@@ -222,8 +240,9 @@ static bool describe(struct worker *worker, struct error *error)
         text_escape(worker->hello.name, NAME_SIZE, settings->name);
     }
     worker->log = (struct log){worker->hello.name, settings->quiet};
+    if (!fit_address_space(worker, error))
+        return false;
     int64_t reserve = worker_thread_reserve(settings->threads);
-    registration->threads = settings->threads;
     registration->memory = settings->memory - reserve;
     registration->lent_files = settings->lent_files;
     if (registration->memory <= 0)
@@ -249,6 +268,27 @@ static void start_handles(struct worker *worker)
     }
 }
 
+static bool start_pool(struct worker *worker, struct error *error)
+{
+    struct worker_settings *settings = &worker->settings;
+    int64_t wanted = settings->threads;
+    struct error refusal;
+    worker->pool =
+        pool_create(&worker->loop, &settings->threads, &staging_handler, worker, &refusal);
+    worker->registration.threads = settings->threads;
+    if (settings->threads == 0) {
+        *error = refusal;
+        return false;
+    }
+    if (settings->threads < wanted)
+        log_warning(&worker->log, "going on with %" PRId64 " of %" PRId64 " threads: %s",
+                    settings->threads, wanted, refusal.message);
+    log_info(&worker->log, "%" PRId64 " thread%s on %s kernels, %s of memory", settings->threads,
+             settings->threads == 1 ? "" : "s", kernel_blas_name(),
+             text_bytes(settings->memory).text);
+    return true;
+}
+
 bool worker_run(const struct worker_settings *settings, struct error *error)
 {
     struct worker worker = {.settings = *settings};
@@ -260,12 +300,9 @@ bool worker_run(const struct worker_settings *settings, struct error *error)
     worker.disk_threads = background_create(&worker.loop, DISK_THREADS);
     worker.store.buffers.budget = worker.registration.memory;
     scratch_space_open(&worker.store.scratch, settings->scratch_directory, worker.disk_threads);
-    worker.pool = pool_create(&worker.loop, (int)settings->threads, &staging_handler, &worker);
     start_handles(&worker);
-    log_info(&worker.log, "%" PRId64 " thread%s on %s kernels, %s of memory", settings->threads,
-             settings->threads == 1 ? "" : "s", kernel_blas_name(),
-             text_bytes(settings->memory).text);
-    if (settings->listen != NULL && !open_listener(&worker, (struct address){0}, &worker.fatal))
+    if (!start_pool(&worker, &worker.fatal) ||
+        (settings->listen != NULL && !open_listener(&worker, (struct address){0}, &worker.fatal)))
         worker_stop(&worker);
     uv_run(&worker.loop, UV_RUN_DEFAULT);
     scratch_space_close(&worker.store.scratch);

@@ -5,8 +5,10 @@
 #include "worker/kernels/step.h"
 
 #include <cblas.h>
+#include <errno.h>
 #include <float.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static const struct kernel {
@@ -39,7 +41,8 @@ static const struct kernel {
 enum {
     TRIAL_ORDER = 120, /* past the size that OpenBLAS gives to its code for small matrices */
     TRIAL_ROUNDS = 2,
-    STACK_SIZE = 8 << 20
+    STACK_SIZE = 8 << 20,
+    START_TRIES = 20
 };
 
 static double thread_seconds(void)
@@ -76,16 +79,23 @@ static bool multiplies_exactly(double *speed)
     return exact;
 }
 
-pthread_t kernel_start_thread(void *(*run)(void *argument), void *argument)
+bool kernel_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument,
+                         struct error *error)
 {
-    pthread_t thread;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    if (pthread_create(&thread, &attributes, run, argument) != 0)
-        abort();
+    /* A thread that has just been joined counts against the system's limits for a moment more. */
+    int cause = pthread_create(thread, &attributes, run, argument);
+    for (int tries = 1; cause == EAGAIN && tries < START_TRIES; tries++) {
+        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
+        cause = pthread_create(thread, &attributes, run, argument);
+    }
     pthread_attr_destroy(&attributes);
-    return thread;
+    return cause == 0 || error_set(error, STATUS_FAILED,
+                                   "cannot start a compute thread: %s; see `ulimit -u` and the "
+                                   "cgroup's pids.max",
+                                   strerror(cause));
 }
 
 static void *run_trial(void *speed)
@@ -101,7 +111,10 @@ bool kernel_start(double *speed, struct error *error)
                          "install its pthread build");
     openblas_set_num_threads(1);
     void *passed = NULL;
-    pthread_join(kernel_start_thread(run_trial, speed), &passed);
+    pthread_t thread;
+    if (!kernel_start_thread(&thread, run_trial, speed, error))
+        return false;
+    pthread_join(thread, &passed);
     if (passed == NULL)
         return error_set(error, STATUS_FAILED,
                          "OpenBLAS's %s kernels got an exact product wrong; choose others with "

@@ -29,7 +29,8 @@ struct kernel_blocks {
 bool kernel_start(double *speed, struct error *error);
 
 /* Starts a thread with the stack that kernels and their pieces need, whatever `ulimit -s` says. */
-pthread_t kernel_start_thread(void *(*run)(void *argument), void *argument);
+bool kernel_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument,
+                         struct error *error);
 
 const char *kernel_blas_name(void);
 

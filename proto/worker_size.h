@@ -1,0 +1,20 @@
+/* What a worker can be within a limit on its address space (`ulimit -v` or `ulimit -d`). */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdint.h>
+
+enum {
+    /* What OpenBLAS maps for each thread that is inside it, and mostly leaves untouched. */
+    BLAS_BUFFER_BYTES = (128 << 20) + (64 << 10),
+    /* About what a worker has mapped when it starts, for one who cannot measure it. */
+    WORKER_PROGRAM_BYTES = 72 << 20,
+};
+
+struct worker_size {
+    int64_t threads, memory;
+};
+
+/* Lowers `size` until it fits in `room` more bytes of address space. Fails if no worker does. */
+bool worker_size_fit(struct worker_size *size, int64_t room, struct error *error);
