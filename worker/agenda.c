@@ -4,7 +4,6 @@
 #include "common/text.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* This many tasks beyond those in the pool have their blocks read back from disk. */
 enum {
@@ -16,9 +15,51 @@ enum {
 static struct worker_job *find_job(const struct worker *worker, uint64_t id)
 {
     for (size_t i = 0; i < worker->jobs.count; i++)
-        if (worker->jobs.items[i].id == id)
-            return &worker->jobs.items[i];
+        if (worker->jobs.items[i]->id == id)
+            return worker->jobs.items[i];
     return NULL;
+}
+
+static struct worker_job *add_job(struct worker *worker, uint64_t id)
+{
+    struct worker_job *job = *ARRAY_PUSH(&worker->jobs) = memory_allocate(1, sizeof *job);
+    job->id = id;
+    TAILQ_INIT(&job->queue);
+    return job;
+}
+
+/* The queue may be long, but a task is leased only while few go before it. */
+static void enqueue(struct worker_job *job, const struct task *task)
+{
+    struct queued_task *queued = memory_allocate(1, sizeof *queued),
+                       *next = TAILQ_FIRST(&job->queue);
+    queued->task = *task;
+    while (next != NULL && next->task.priority <= task->priority)
+        next = TAILQ_NEXT(next, siblings);
+    if (next != NULL)
+        TAILQ_INSERT_BEFORE(next, queued, siblings);
+    else
+        TAILQ_INSERT_TAIL(&job->queue, queued, siblings);
+    hash_table_add(&job->by_chain, &queued->by_chain, task->chain, queued);
+}
+
+static void dequeue(struct worker_job *job, struct queued_task *queued)
+{
+    TAILQ_REMOVE(&job->queue, queued, siblings);
+    hash_table_remove(&job->by_chain, &queued->by_chain);
+    free(queued);
+}
+
+static void remove_job(struct worker *worker, size_t index)
+{
+    struct worker_job *job = worker->jobs.items[index];
+    worker->jobs.items[index] = worker->jobs.items[--worker->jobs.count];
+    for (struct queued_task *queued = TAILQ_FIRST(&job->queue), *next; queued; queued = next) {
+        next = TAILQ_NEXT(queued, siblings);
+        free(queued);
+    }
+    free(job->by_chain.buckets);
+    free(job);
 }
 
 static int64_t memory_needed(const struct task *task)
@@ -43,12 +84,7 @@ void agenda_add(struct worker *worker, const struct task *task)
         return;
     }
     struct worker_job *job = find_job(worker, task->job);
-    if (job == NULL)
-        *(job = ARRAY_PUSH(&worker->jobs)) = (struct worker_job){.id = task->job};
-    struct task *place = ARRAY_PUSH(&job->queue);
-    for (; place > job->queue.items && place[-1].priority > task->priority; place--)
-        place[0] = place[-1];
-    *place = *task;
+    enqueue(job != NULL ? job : add_job(worker, task->job), task);
     worker_wake(worker);
 }
 
@@ -56,13 +92,8 @@ void agenda_add(struct worker *worker, const struct task *task)
 static struct staged_task *take_back(struct worker *worker, uint64_t id, uint32_t chain)
 {
     struct worker_job *job = find_job(worker, id);
-    if (job != NULL) {
-        size_t count = 0;
-        for (size_t i = 0; i < job->queue.count; i++)
-            if (job->queue.items[i].chain != chain)
-                job->queue.items[count++] = job->queue.items[i];
-        job->queue.count = count;
-    }
+    for (struct queued_task *queued; job && (queued = hash_table_find(&job->by_chain, chain));)
+        dequeue(job, queued);
     for (size_t i = 0; i < worker->staged.count; i++) {
         struct staged_task *staged = worker->staged.items[i];
         if (staged->work.task.job == id && staged->work.task.chain == chain && !staged->discarded)
@@ -98,11 +129,9 @@ void agenda_end_job(struct worker *worker, uint64_t id)
         if (staged->work.task.job == id && !staging_withdraw(worker, staged))
             staged->discarded = true;
     }
-    struct worker_job *job = find_job(worker, id);
-    if (job != NULL) {
-        free(job->queue.items);
-        *job = worker->jobs.items[--worker->jobs.count];
-    }
+    for (size_t i = worker->jobs.count; i-- > 0;)
+        if (worker->jobs.items[i]->id == id)
+            remove_job(worker, i);
 }
 
 void agenda_clear(struct worker *worker)
@@ -110,7 +139,7 @@ void agenda_clear(struct worker *worker)
     for (size_t i = worker->staged.count; i-- > 0;)
         staging_withdraw(worker, worker->staged.items[i]);
     while (worker->jobs.count > 0)
-        free(worker->jobs.items[--worker->jobs.count].queue.items);
+        remove_job(worker, 0);
 }
 
 static bool is_at_hand(const struct stored_block *block)
@@ -147,8 +176,9 @@ static void rank_blocks(struct worker *worker)
         worker->store.all.items[i]->rank = RANK_UNNEEDED;
     int64_t place = 0;
     for (size_t j = 0; j < worker->jobs.count; j++) {
-        for (size_t t = 0; t < worker->jobs.items[j].queue.count; t++, place++) {
-            const struct task *task = &worker->jobs.items[j].queue.items[t];
+        for (const struct queued_task *queued = TAILQ_FIRST(&worker->jobs.items[j]->queue);
+             queued != NULL; queued = TAILQ_NEXT(queued, siblings), place++) {
+            const struct task *task = &queued->task;
             struct task_inputs inputs = staging_inputs(worker, task);
             int64_t rank = place + (is_near(worker, task, &inputs) ? 0 : RANK_UNNEEDED / 2);
             for (uint32_t i = 0; i < inputs.count; i++)
@@ -176,6 +206,8 @@ static bool has_room(struct worker *worker, struct walk *walk, int64_t bytes)
 {
     if (bytes == 0 || store_room(&worker->store) >= walk->promised + bytes)
         return true;
+    if (!spill_is_short_of(worker, walk->promised + bytes))
+        return false;
     if (!walk->ranked)
         rank_blocks(worker);
     walk->ranked = true;
@@ -185,16 +217,16 @@ static bool has_room(struct worker *worker, struct walk *walk, int64_t bytes)
 static void count_service(struct worker *worker, struct worker_job *job, double cost)
 {
     for (size_t i = 0; i < worker->jobs.count; i++)
-        worker->jobs.items[i].service *= SERVICE_FADE;
+        worker->jobs.items[i]->service *= SERVICE_FADE;
     job->service += cost;
 }
 
 /* Whatever gives a job up or starts a read changes the agenda or the store: the walk then ends, or
  * begins again. */
 static enum step_taken visit(struct worker *worker, struct walk *walk, struct worker_job *job,
-                             size_t index)
+                             struct queued_task *queued)
 {
-    struct task task = job->queue.items[index];
+    struct task task = queued->task;
     struct task_inputs inputs = staging_inputs(worker, &task);
     if (!is_near(worker, &task, &inputs))
         return WALK_ON;
@@ -221,8 +253,7 @@ static enum step_taken visit(struct worker *worker, struct walk *walk, struct wo
         return WALK_AGAIN;
     }
     if (ready && pool_wants(worker->pool, &task, job->service)) {
-        memmove(&job->queue.items[index], &job->queue.items[index + 1],
-                (--job->queue.count - index) * sizeof task);
+        dequeue(job, queued);
         if (staging_begin(worker, &task, job->service))
             count_service(worker, job, task.cost);
         return WALK_AGAIN;
@@ -233,9 +264,21 @@ static enum step_taken visit(struct worker *worker, struct walk *walk, struct wo
     return walk->waiting < PREFETCHED_TASKS + worker->settings.threads / 4 ? WALK_ON : WALK_ENDS;
 }
 
+static enum step_taken visit_job(struct worker *worker, struct walk *walk, struct worker_job *job)
+{
+    for (struct queued_task *queued = TAILQ_FIRST(&job->queue); queued != NULL;
+         queued = TAILQ_NEXT(queued, siblings), walk->place++) {
+        enum step_taken taken = visit(worker, walk, job, queued);
+        if (taken != WALK_ON)
+            return taken;
+    }
+    return WALK_ON;
+}
+
 static int compare_service(const void *first, const void *second)
 {
-    const struct worker_job *a = first, *b = second;
+    const struct worker_job *a = *(struct worker_job *const *)first;
+    const struct worker_job *b = *(struct worker_job *const *)second;
     return (a->service > b->service) - (a->service < b->service);
 }
 
@@ -247,8 +290,6 @@ void agenda_review(struct worker *worker)
         struct walk walk = {0};
         taken = WALK_ON;
         for (size_t j = 0; taken == WALK_ON && j < worker->jobs.count; j++)
-            for (size_t t = 0; taken == WALK_ON && t < worker->jobs.items[j].queue.count;
-                 t++, walk.place++)
-                taken = visit(worker, &walk, &worker->jobs.items[j], t);
+            taken = visit_job(worker, &walk, worker->jobs.items[j]);
     }
 }

@@ -9,6 +9,7 @@ enum {
     /* Finding victims takes a pass over all blocks, so among many, one in this many goes at once.
      */
     BLOCKS_PER_VICTIM = 256,
+    DISTANT_RANKS = 256, /* but none goes early that is needed within so many tasks */
 };
 
 static bool can_evict(const struct stored_block *block)
@@ -99,7 +100,7 @@ static int compare_victims(const void *first, const void *second)
     return (a->used_at > b->used_at) - (a->used_at < b->used_at);
 }
 
-static bool is_short_of(const struct worker *worker, int64_t bytes)
+bool spill_is_short_of(const struct worker *worker, int64_t bytes)
 {
     return store_room(&worker->store) + worker->saving_bytes < bytes;
 }
@@ -117,7 +118,7 @@ static bool evict_for(struct worker *worker, int64_t bytes, int64_t rank)
     size_t batch = store->all.count / BLOCKS_PER_VICTIM;
     int cause = 0;
     for (size_t i = 0; cause == 0 && i < count; i++) {
-        if (!is_short_of(worker, bytes) && (i >= batch || victims[i]->rank != RANK_UNNEEDED))
+        if (!spill_is_short_of(worker, bytes) && (i >= batch || victims[i]->rank < rank + DISTANT_RANKS))
             break;
         cause = evict(worker, victims[i], false);
         if (cause != 0)
@@ -129,11 +130,12 @@ static bool evict_for(struct worker *worker, int64_t bytes, int64_t rank)
 
 bool spill_make_room(struct worker *worker, int64_t bytes, int64_t rank)
 {
-    if (is_short_of(worker, bytes) && !evict_for(worker, bytes, rank))
+    if (!evict_for(worker, bytes, rank))
         return false;
     /* Only fetches hold the memory now, and one may wait for an upload, or for a block that this
      * very task is to make again. */
-    if (is_short_of(worker, bytes) && worker->staged.count == 0 && worker->disk_requests == 0) {
+    if (spill_is_short_of(worker, bytes) && worker->staged.count == 0 &&
+        worker->disk_requests == 0) {
         fetcher_divert(worker);
         return false;
     }

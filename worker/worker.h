@@ -23,10 +23,17 @@ struct worker_settings {
     bool quiet, lent_files;
 };
 
+struct queued_task {
+    struct task task;
+    TAILQ_ENTRY(queued_task) siblings;
+    struct hash_entry by_chain;
+};
+
 struct worker_job {
     uint64_t id;
-    double service;           /* the cost of its recent tasks */
-    ARRAY(struct task) queue; /* by priority */
+    double service;                  /* the cost of its recent tasks */
+    TAILQ_HEAD(, queued_task) queue; /* by priority */
+    struct hash_table by_chain;
 };
 
 /* A task that the pool has. */
@@ -65,7 +72,7 @@ struct worker {
 
     struct store store;
     struct pool *pool;
-    ARRAY(struct worker_job) jobs; /* the least served first */
+    ARRAY(struct worker_job *) jobs; /* the least served first */
     ARRAY(struct staged_task *) staged;
     ARRAY(struct peer) peers;
     struct hash_table sendings;         /* by the block's name */
@@ -133,6 +140,8 @@ bool staging_withdraw(struct worker *worker, struct staged_task *staged);
 enum {
     RANK_UNNEEDED = INT32_MAX
 };
+/* Whether `bytes` would not be free even once the saves under way have ended. */
+bool spill_is_short_of(const struct worker *worker, int64_t bytes);
 /* Whether `bytes` are free now. If not, it starts to free them from blocks ranked after `rank`. */
 bool spill_make_room(struct worker *worker, int64_t bytes, int64_t rank);
 /* Gives the block a scratch extent. Returns 0 or an errno. */
