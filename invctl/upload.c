@@ -64,7 +64,6 @@ static bool send_chunks(void *owner, struct error *error)
             struct bytes chunk = {uploader->chunk, smaller(size - *offset, CHUNK_SIZE)};
             if (!read_chunk(uploader, part, *offset, (int64_t)chunk.size, error)) {
                 uploader->gave_up = true;
-                inputs_unchanged(uploader->inputs, true, error);
                 return false;
             }
             struct upload header = {part, *offset, checksum_chunk(chunk.data, (int64_t)chunk.size)};
@@ -121,6 +120,8 @@ bool upload_job(struct session *session, struct submission submission, const str
     bool interrupted = !done && error->status == STATUS_INTERRUPTED;
     if (interrupted)
         error_format(error, error->status, "interrupted during the upload; submit the job again");
+    else if (uploader->gave_up || (!done && error->status == STATUS_BAD_INPUT))
+        inputs_unchanged(inputs, true, error);
     /* If this fails, the coordinator drops the half-sent job by itself in time. */
     if (job->job && (interrupted || uploader->gave_up))
         upload_withdraw(session, *job);

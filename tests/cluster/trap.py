@@ -1,0 +1,56 @@
+"""Stops, signals or fails invctl at a chosen system call, and lists its calls. See trap.c."""
+
+import atexit
+import contextlib
+import functools
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import wait_until
+
+
+@functools.cache
+def library():
+    directory = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, directory)
+    path, source = f"{directory}/trap.so", Path(__file__).with_suffix(".c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-o", path], check=True)
+    return path
+
+
+def trapped(sandbox, call="none", index=0, *, sends=0, fails=0, named=False):
+    """The environment in which that call sends a signal or fails with an errno."""
+    log = sandbox.home / "calls"
+    log.write_text("")
+    return {
+        **sandbox.environment,
+        "LD_PRELOAD": library(),
+        "ASAN_OPTIONS": sandbox.environment.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        "TRAP": f"{call} {index} {int(sends) or -fails}",
+        "TRAP_LOG": str(log),
+        **({"TRAP_NAMED": "1"} if named else {}),
+    }
+
+
+def calls(sandbox):
+    """(call, subject) pairs: the subject is the inode that is flushed, or the new name."""
+    lines = (sandbox.home / "calls").read_text().splitlines()
+    return [tuple(line.split(" ", 1)) for line in lines]
+
+
+@contextlib.contextmanager
+def stopped_at(sandbox, call, index, *arguments):
+    """Starts invctl, and holds it just before that call while the block runs."""
+    environment = trapped(sandbox, call, index, sends=signal.SIGSTOP)
+    client = sandbox.spawn("invctl", *arguments, env=environment)
+
+    def stopped():
+        assert client.alive, client.log
+        return Path(f"/proc/{client.pid}/stat").read_text().rpartition(") ")[2][0] == "T"
+
+    wait_until(stopped, f"invctl to reach {call}")
+    yield client
+    client.resume()
