@@ -32,6 +32,12 @@ enum {
     JOB_OUTPUTS = 3
 };
 
+/* How far storing an entry x may have moved it: up to the larger of relative * |x| and absolute.
+ * Both are 0 for float64, integers, short decimals and text of full precision. */
+struct rounding {
+    double relative, absolute;
+};
+
 struct job_request {
     enum operation operation;
     enum method method;

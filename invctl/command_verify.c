@@ -294,7 +294,7 @@ bool command_verify(const struct options *options, struct error *error)
 {
     struct input_options for_a = options_for_input(options, 0);
     struct input_options for_x = options_for_input(options, 1);
-    for_x.measure_rounding = true;
+    for_x.computed = true;
     struct matrix_input a = {0}, x = {0};
     bool done = matrix_input_open(&a, options->operands[0], &for_a, error) &&
                 matrix_input_open(&x, options->operands[1], &for_x, error) &&

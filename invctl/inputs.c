@@ -28,6 +28,7 @@ static bool is_one_matrix(const struct options *options)
     if (strcmp(paths[0], "-") == 0 && strcmp(paths[1], "-") == 0)
         return true;
     return options_same_file(paths[0], paths[1]) &&
+           options->skip_rows[0] == options->skip_rows[1] &&
            options->header_rows[0] == options->header_rows[1] &&
            options->label_columns[0] == options->label_columns[1] &&
            options->shapes[0].rows == options->shapes[1].rows &&
@@ -40,17 +41,6 @@ static bool may_use_cholesky(const struct job_request *request)
            (request->method == METHOD_AUTO || request->method == METHOD_CHOLESKY);
 }
 
-/* A reader's advice knows one file. Taken literally, it would turn the other's entries to labels.
- */
-static bool explain_counts(struct error *error)
-{
-    struct error cause = *error;
-    if (strstr(cause.message, "--header-rows N") || strstr(cause.message, "--label-columns N"))
-        error_format(error, cause.status,
-                     "%s; one N is for both inputs, and N,M gives A and B theirs", cause.message);
-    return false;
-}
-
 bool inputs_open(struct inputs *inputs, const struct options *options, struct error *error)
 {
     *inputs = (struct inputs){0};
@@ -58,7 +48,7 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
     for (int i = 0; i < options->operand_count - same; i++) {
         struct input_options how = options_for_input(options, i);
         if (!matrix_input_open(&inputs->matrices[i], options->operands[i], &how, error))
-            return options->operand_count - same == 2 && explain_counts(error);
+            return false;
         inputs->paths[inputs->count++] = options->operands[i];
     }
     const struct matrix_input *first = &inputs->matrices[0];
@@ -70,6 +60,8 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
         return false;
     inputs->looks = formats_result_looks(request, first->look,
                                          options->operand_count == 2 ? last->look : NULL, error);
+    if (inputs->looks != NULL && options->operand_count == 2)
+        formats_note_labels(request, first->look, last->look);
     return inputs->looks != NULL;
 }
 

@@ -17,6 +17,7 @@ enum {
 };
 
 static const char *const dtype_names[] = {"float64", "float32", NULL};
+static const char *const missing_names[] = {"error", "zero", NULL};
 static const char *const status_format_names[] = {"text", "json", "prometheus", NULL};
 
 /* Reads a count and moves `*text` past it; -1 if there is none within the limit. */
@@ -208,6 +209,8 @@ const struct command_option option_table[] = {
 
     {CHOICE("dtype", "TYPE", dtype, dtype_names), .scope = FOR_WRITERS,
      .help = "float64 or float32, of the written file; arithmetic is always float64"},
+    {VALUE("skip-rows", "N[,M]", parse_counts, skip_rows), .scope = FOR_READERS,
+     .help = "lines at the top of a table to pass over; M is for the second input"},
     {VALUE("header-rows", "N[,M]", parse_counts, header_rows), .scope = FOR_READERS,
      .help = "rows of column labels in a table; M is for the second input"},
     {VALUE("label-columns", "N[,M]", parse_counts, label_columns), .scope = FOR_READERS,
@@ -216,12 +219,14 @@ const struct command_option option_table[] = {
      .help = "a table's separator: one character, tab or space"},
     {VALUE("decimal", "MARK", parse_decimal_mark, decimal_mark), .scope = FOR_READERS,
      .help = "a table's decimal mark, point or comma; the other may then separate thousands"},
+    {CHOICE("missing", "WHAT", missing, missing_names), .scope = FOR_READERS,
+     .help = "error or zero: what a table's empty cells and placeholders such as - or NA are"},
     {TEXT("input-format", "FORMAT", input_format), .scope = FOR_READERS,
      .help = "the format of a pipe (-), or of a file whose extension does not tell"},
     {TEXT("output-format", "FORMAT", output_format), .scope = FOR_WRITERS,
      .help = "the format to write to a pipe (-), or to a file whose extension does not tell"},
     {VALUE("shape", "RxC[,RxC]", parse_shapes, shapes), .scope = FOR_READERS,
-     .help = "the shape of raw binary input"},
+     .help = "the shape of raw binary input, or of text that only lists the entries"},
 
     {FLAG("no-sync", no_sync), .scope = FOR_WRITERS,
      .help = "do not wait for the disk; a power cut may then lose the old output and the new"},

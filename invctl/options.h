@@ -40,6 +40,11 @@ enum dtype {
     DTYPE_FLOAT32
 };
 
+enum missing {
+    MISSING_ERROR,
+    MISSING_ZERO
+};
+
 struct dimensions {
     int64_t rows, columns;
 };
@@ -66,6 +71,8 @@ struct options {
     const char *input_format, *output_format;
     enum dtype dtype;
     int64_t header_rows[JOB_INPUTS], label_columns[JOB_INPUTS]; /* -1 if not given */
+    int64_t skip_rows[JOB_INPUTS];
+    enum missing missing;
     struct dimensions shapes[JOB_INPUTS];
     char delimiter, decimal_mark;
 

@@ -143,7 +143,7 @@ bool binary_read(struct reading *reading, struct binary_type type, struct error 
     reading->input->single_precision = type.kind == 'f' && type.size < (int)sizeof(double);
     if (reading->input->single_precision)
         unpacking.roundoff = type.size == 2 ? 0x1p-11 : 0x1p-24;
-    unpacking.rounded = reading->options->measure_rounding;
+    unpacking.rounded = reading->options->computed;
     if (remaining >= 0 && type.kind == 'f' && type.size == sizeof(double) && !type.swapped &&
         reading->source.position % sizeof(double) == 0) {
         file->offset = reading->source.position;

@@ -43,6 +43,7 @@ struct reading {
     const struct input_options *options;
     const struct matrix_file *spool; /* the descriptor and offset to spool to; or NULL */
     struct matrix_input *input;
+    char *description; /* owned; how a table was read, for the user */
 };
 
 typedef bool format_reader(struct reading *reading, struct error *error);

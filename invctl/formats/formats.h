@@ -4,26 +4,24 @@
  * nameless temporary file, which no way of ending the process leaves behind. */
 #pragma once
 
+#include "common/job.h"
 #include "common/matrix_file.h"
 
 #include <jansson.h>
 
 struct input_options {
     const char *format;                 /* NULL: by the extension */
-    int64_t rows, columns;              /* of raw binary; 0 if not given */
+    int64_t rows, columns;              /* of raw binary or a list of entries; 0 if not given */
     int64_t header_rows, label_columns; /* -1 if not given */
     char delimiter;                     /* 0 if not given */
     const char *spool_directory;        /* NULL: the user's cache directory */
     int threads;
-    char decimal_mark;     /* of a table; 0 if not given */
-    bool measure_rounding; /* the entries were computed, so even 0.9999 or 2.0f is taken as rounded
-                            */
-};
-
-/* How far storing an entry x may have moved it: up to the larger of relative * |x| and absolute.
- * Both are 0 for float64, integers, short decimals and text of full precision. */
-struct rounding {
-    double relative, absolute;
+    char decimal_mark; /* of a table; 0 if not given */
+    int64_t skip_rows; /* lines of a table to pass over first */
+    bool missing_zero; /* its empty cells and placeholders are 0 */
+    bool paired;       /* it is one of two inputs, which advice on options allows for */
+    bool computed;     /* the entries were computed, so even 0.9999 or 2.0f is taken as rounded
+                        */
 };
 
 struct matrix_input {
@@ -48,13 +46,15 @@ void matrix_input_close(struct matrix_input *input);
 bool matrix_input_unchanged(const struct matrix_input *input, const char *path, bool thorough,
                             struct error *error);
 
-struct job_request;
-
 /* The looks of a job's results, as a new JSON array: labels the right way round, A's separator,
  * vectors as vectors, p as integers. Fails if the labels of a shared dimension differ. `second` is
  * NULL if there is no B. */
 json_t *formats_result_looks(const struct job_request *request, const json_t *first,
                              const json_t *second, struct error *error);
+
+/* Says on stderr which of B's labels formats_result_looks has not compared or not kept. */
+void formats_note_labels(const struct job_request *request, const json_t *first,
+                         const json_t *second);
 
 struct output_options {
     const char *format;    /* NULL: by the extension */

@@ -1,4 +1,5 @@
 #include "common/job.h"
+#include "common/text.h"
 #include "invctl/formats/entries.h"
 #include "invctl/formats/format.h"
 #include "invctl/formats/look.h"
@@ -13,7 +14,7 @@
 #include <unistd.h>
 
 enum {
-    RECOGNITION_BYTES = 256
+    RECOGNITION_BYTES = 4096
 };
 
 static format_reader *const readers[] = {[FAMILY_NPY] = npy_read,
@@ -97,24 +98,37 @@ static bool recognize(struct reading *reading, const struct bytes *start, struct
     return true;
 }
 
+/* Doubles seldom go for long without a control byte, and then they have no figures and blanks. */
+static bool looks_like_text(const struct bytes *start)
+{
+    for (size_t i = 0; i < start->count; i++)
+        if ((unsigned char)start->items[i] < '\t')
+            return false;
+    return strspn(start->items, "0123456789+-.eE") == start->count ||
+           (strpbrk(start->items, "\r\n,;| \t") != NULL &&
+            (start->count == RECOGNITION_BYTES || strpbrk(start->items, "0123456789") != NULL));
+}
+
 /* A file's own signature outweighs its name: a Matrix Market file called .txt would otherwise pass
- * for a table of three columns. Raw binary has none, and may begin with any bytes. */
+ * for a table of three columns. Raw binary has none, and may begin with any bytes. A shape makes
+ * raw binary of a file whose name says little, such as A.dat, unless it holds text. */
 static bool open_source(struct reading *reading, const char *path, struct error *error)
 {
     struct format_choice choice;
     if (!format_choose(&choice, reading->options->format, path, error))
         return false;
-    bool shaped = reading->options->rows > 0 && reading->options->format == NULL;
-    reading->format = choice.format;
-    if (shaped && (choice.format == NULL || strcmp(choice.format->name, "txt") == 0))
-        reading->format = format_named("raw");
-    bool raw = reading->format != NULL && reading->format->family == FAMILY_RAW;
-    if (!source_open(&reading->source, path, !raw || choice.gzip, error))
+    bool shaped = reading->options->rows > 0 && reading->options->format == NULL &&
+                  (choice.format == NULL || strcmp(choice.format->name, "txt") == 0);
+    bool raw = shaped || (choice.format != NULL && choice.format->family == FAMILY_RAW);
+    if (!source_open(&reading->source, path, error))
         return false;
     reading->input->watch = watch_begin(reading->source.descriptor);
     struct bytes start = {0};
-    bool done = source_read(&reading->source, &start, RECOGNITION_BYTES, error) &&
-                ((raw && !npy_recognize(&start)) || recognize(reading, &start, error));
+    bool done = ((raw && !choice.gzip) || source_detect_gzip(&reading->source, error)) &&
+                source_read(&reading->source, &start, RECOGNITION_BYTES, error);
+    raw = raw && !(done && shaped && looks_like_text(&start));
+    reading->format = raw && shaped ? format_named("raw") : choice.format;
+    done = done && ((raw && !npy_recognize(&start)) || recognize(reading, &start, error));
     source_unread(&reading->source, &start, start.count);
     free(start.items);
     return done;
@@ -141,8 +155,8 @@ static bool check_stated_shape(const struct reading *reading, struct error *erro
            (options->rows == layout.rows && options->columns == layout.columns) ||
            error_set(error, STATUS_BAD_INPUT,
                      "it is %" PRId64 " x %" PRId64
-                     ", not as --shape says; only raw binary needs that option, and it takes a "
-                     "shape for each input",
+                     ", not as --shape says; only raw binary and a bare list of entries need that "
+                     "option, and it takes a shape for each input",
                      layout.rows, layout.columns);
 }
 
@@ -184,7 +198,15 @@ bool matrix_input_open_into(struct matrix_input *input, const char *path,
          check_stated_shape(&reading, error)) ||
         error_wrap(error, "%s", name_of(path));
     source_close(&reading.source);
-    if (conclude_watch(input, path, read, error)) {
+    read = conclude_watch(input, path, read, error);
+    if (read && reading.description != NULL) {
+        char *line = memory_format("read %s: %s", name_of(path), reading.description);
+        text_make_printable(line);
+        fprintf(stderr, "%s\n", line);
+        free(line);
+    }
+    free(reading.description);
+    if (read) {
         note_totals(input, LOOK_ROWS, "row");
         note_totals(input, LOOK_COLUMNS, "column");
         return true;

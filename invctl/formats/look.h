@@ -13,6 +13,8 @@
 #define LOOK_INTEGERS "integers"
 #define LOOK_DECIMAL_COMMA "decimal_comma"
 #define LOOK_BYTE_ORDER_MARK "byte_order_mark"
+#define LOOK_SHORT_HEADER "short_header"       /* R's, with no cell above the labels */
+#define LOOK_QUOTED "quoted"                   /* every label */
 #define LOOK_MAY_BE_DECIMALS "may_be_decimals" /* two columns of integers, like 1,5 */
 /* Of a table: the name of its format, and its separator as a number. */
 #define LOOK_FORMAT "format"

@@ -38,7 +38,7 @@ bool market_next_count(struct record *record, int64_t *count)
 bool market_record_ends(struct record record)
 {
     struct cell cell;
-    return record.next == NULL || record_is_remark(record) || !record_next_cell(&record, &cell);
+    return record.next == NULL || record_is_comment(record) || !record_next_cell(&record, &cell);
 }
 
 /* The place in `words`, which NULL ends, of the banner's next word; or -1. */
@@ -117,7 +117,7 @@ static bool parse_piece(struct reading *reading, struct market *market, struct b
             return false;
     }
     while (!*found && records_next(&records, &record))
-        *found = !record_is_remark(record);
+        *found = !record_is_comment(record);
     market->lines += records.lines;
     if (*found && !parse_sizes(record, reading, market, error))
         return false;

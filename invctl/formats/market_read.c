@@ -40,21 +40,21 @@ struct body {
 
 static bool read_value(struct record *record, double *number, struct findings *findings)
 {
-    struct record before = *record;
-    if (record_next_number(record, number) &&
-        !precision_wants(&findings->precision, before.next, record->end - before.next))
-        return true;
-    *record = before;
     struct cell cell;
-    record_next_cell(record, &cell);
-    struct cell_value value = cell_value_of(cell, 0);
-    *number = value.number;
-    precision_add(&findings->precision, cell, value);
-    if (value.kind == CELL_NUMBER && value.mark != ',')
-        return true;
-    findings->bad_value = cell;
-    cell_explain(cell, value.kind < CELL_TEXT ? value.kind : CELL_TEXT, &findings->problem);
-    return false;
+    if (!record_next_number(record, &cell, number)) {
+        record_next_cell(record, &cell);
+        struct cell_value value = cell_value_of(cell, 0);
+        *number = value.number;
+        if (value.kind != CELL_NUMBER || value.mark == ',' || value.grouped) {
+            findings->bad_value = cell;
+            cell_explain(cell, value.kind == CELL_NUMBER ? CELL_TEXT : value.kind,
+                         &findings->problem);
+            return false;
+        }
+    }
+    if (precision_wants(&findings->precision, cell, *number) && memchr(cell.text, '.', cell.length))
+        precision_add(&findings->precision, cell, *number);
+    return true;
 }
 
 static bool name_entry(int64_t row, int64_t column, struct error *error)
@@ -80,6 +80,12 @@ static bool read_coordinates(const struct body *body, struct record *record, str
     entry->value = 1;
     if (!body->market.pattern && !read_value(record, &entry->value, findings))
         return name_entry(row, column, problem);
+    if (body->market.mirror < 0 && row == column && entry->value != 0) {
+        error_format(problem, STATUS_BAD_INPUT,
+                     "not 0, but a skew-symmetric matrix has a zero diagonal; correct the entry or "
+                     "the banner");
+        return name_entry(row, column, problem);
+    }
     findings->above |= row < column;
     findings->below |= row > column;
     bool mirrored = body->market.mirror != 0 && row < column;
@@ -136,7 +142,7 @@ static bool read_lines(void *context, struct piece *piece, struct error *error)
     struct findings *findings = piece->notes;
     struct records records = records_of(&piece->input, SEPARATOR_BLANKS);
     for (struct record record; records_next(&records, &record);)
-        if (!record_is_remark(record) && !read_line(body, record, piece))
+        if (!record_is_comment(record) && !read_line(body, record, piece))
             break;
     findings->lines = records.lines;
     if (body->market.coordinate)
@@ -282,7 +288,7 @@ bool market_read(struct reading *reading, struct error *error)
     if (body.total.entries < body.market.entries)
         return refuse_shortfall(&body, "", body.total.entries, error);
     reading->input->rounding =
-        precision_rounding(&body.total.precision, reading->options->measure_rounding);
+        precision_rounding(&body.total.precision, reading->options->computed);
     struct pipeline mirroring = {.context = &body,
                                  .threads = reading->options->threads,
                                  .pieces = divide_up(body.layout.rows, TILE),

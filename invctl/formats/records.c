@@ -47,9 +47,9 @@ static bool starts_cell(const char *start, const char *place, char separator)
 static const char *find_record_end(struct records *records)
 {
     const char *start = records->next, *end = records->end;
-    bool remark = record_is_remark((struct record){start, end, records->separator, 0});
+    bool comment = record_is_comment((struct record){start, end, records->separator, 0});
     for (const char *text = start; text < end; text++) {
-        text += strcspn(text, remark ? "\r\n" : "\r\n\"");
+        text += strcspn(text, comment ? "\r\n" : "\r\n\"");
         if (text >= end || is_break(*text))
             return text < end ? text : end;
         if (*text != '"' || !starts_cell(start, text, records->separator))
@@ -72,8 +72,8 @@ static struct record cut_record(struct records *records)
     return record;
 }
 
-/* A lone "" is not blank: it is how pandas writes a missing entry of a vector. */
-static bool is_blank_record(struct record record)
+/* A lone "" is how pandas writes a missing entry of a vector. */
+bool record_is_empty(struct record record)
 {
     struct cell cell;
     int64_t cells = 0, quoted = 0;
@@ -92,7 +92,7 @@ bool records_next(struct records *records, struct record *record)
 {
     while (records->next < records->end) {
         *record = cut_record(records);
-        if (!is_blank_record(*record))
+        if (skip_padding(record->next, record->end, record->separator) < record->end)
             return true;
     }
     return false;
@@ -134,10 +134,10 @@ bool records_take(struct source *source, char separator, struct bytes *text, boo
                      RECORD_BYTE_LIMIT >> 20);
 }
 
-bool record_is_remark(struct record record)
+bool record_is_comment(struct record record)
 {
     const char *text = skip_padding(record.next, record.end, record.separator);
-    return text < record.end && (*text == '#' || *text == '%');
+    return text < record.end && (*text == '#' || *text == '%' || strncmp(text, "```", 3) == 0);
 }
 
 static struct cell trimmed(const char *text, const char *end, bool quoted)
@@ -176,15 +176,16 @@ void record_skip_cells(struct record *record, int64_t count)
         continue;
 }
 
-bool record_next_number(struct record *record, double *value)
+bool record_next_number(struct record *record, struct cell *cell, double *value)
 {
     if (record->next == NULL)
         return false;
-    const char *text = skip_padding(record->next, record->end, record->separator);
-    text = number_parse(text, record->end, value);
+    const char *start = skip_padding(record->next, record->end, record->separator);
+    const char *text = number_parse(start, record->end, value);
     if (text == NULL || !isfinite(*value) ||
         (text < record->end && !separates(*text, record->separator)))
         return false;
+    *cell = (struct cell){start, text - start, false};
     record->next = text < record->end ? text + 1 : NULL;
     return true;
 }

@@ -40,11 +40,14 @@ bool records_take(struct source *source, char separator, struct bytes *text, boo
 
 struct records records_of(const struct bytes *text, char separator);
 
-/* Finds the next record that has more than blanks and separators. */
+/* Finds the next record that has more than blanks. */
 bool records_next(struct records *records, struct record *record);
 
-/* Whether it begins with '#' or '%'. */
-bool record_is_remark(struct record record);
+/* Whether it has only separators and empty cells. */
+bool record_is_empty(struct record record);
+
+/* Whether it begins with '#' or '%', or is Markdown's fence. */
+bool record_is_comment(struct record record);
 
 /* After the last cell it returns false, and gives empty ones. */
 bool record_next_cell(struct record *record, struct cell *cell);
@@ -57,7 +60,7 @@ static inline bool is_blank(char byte)
 
 /* The fast way to a cell that is a finite number in C's notation and nothing more. If it is not,
  * this returns false and leaves the record as it was. */
-bool record_next_number(struct record *record, double *value);
+bool record_next_number(struct record *record, struct cell *cell, double *value);
 
 /* The length of the UTF-8 byte order mark that `text` begins with, or 0. */
 size_t byte_order_mark_length(const char *text);

@@ -4,6 +4,7 @@
 #include "invctl/formats/look.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -41,34 +42,74 @@ static struct excerpt describe(const char *labels, int levels)
     return excerpt;
 }
 
-static bool differ(struct axis first, struct axis second, struct difference *difference)
+static int compare_hashes(const void *first, const void *second)
+{
+    uint64_t one = *(const uint64_t *)first, other = *(const uint64_t *)second;
+    return (one > other) - (one < other);
+}
+
+/* What the first `levels` levels of an axis amount to. */
+struct label_set {
+    uint64_t hash; /* equal for two orders of the same labels */
+    bool distinct;
+};
+
+static struct label_set set_of(struct axis axis, int levels)
+{
+    ARRAY(uint64_t) hashes = {0};
+    for (const char *label = axis.labels; *label != '\0'; label = label_skip(label, axis.levels))
+        *ARRAY_PUSH(&hashes) = XXH3_64bits(label, label_skip(label, levels) - label);
+    if (hashes.count > 1)
+        qsort(hashes.items, hashes.count, sizeof *hashes.items, compare_hashes);
+    struct label_set set = {0, true};
+    for (size_t i = 0; i < hashes.count; i++) {
+        set.hash += hashes.items[i];
+        set.distinct &= i == 0 || hashes.items[i] != hashes.items[i - 1];
+    }
+    free(hashes.items);
+    return set;
+}
+
+/* The levels by which two axes are matched. A last one is often of units, which differ between
+ * coefficients and amounts, so it is left out where the others tell the rows apart. */
+static int key_levels(struct axis first, struct axis second)
+{
+    int all = (int)larger(first.levels, second.levels), key = all - 1;
+    return key > 0 && key <= smaller(first.levels, second.levels) && set_of(first, key).distinct
+               ? key
+               : all;
+}
+
+static bool differ_in(struct axis first, struct axis second, int levels,
+                      struct difference *difference)
 {
     if (first.levels == 0 || second.levels == 0)
         return false;
     const char *one = first.labels, *other = second.labels;
     /* Unequal lengths are left for the check of the shapes to report. */
     for (int64_t place = 1; *one != '\0' && *other != '\0'; place++) {
-        const char *next = label_skip(one, first.levels);
-        if (first.levels != second.levels || strncmp(one, other, next - one) != 0) {
+        if (smaller(first.levels, second.levels) < levels ||
+            strncmp(one, other, label_skip(one, levels) - one) != 0) {
             *difference = (struct difference){place, describe(one, first.levels),
                                               describe(other, second.levels)};
             return true;
         }
-        other += next - one;
-        one = next;
+        one = label_skip(one, first.levels);
+        other = label_skip(other, second.levels);
     }
     return false;
 }
 
-/* Equal for two orders of the same labels. */
-static uint64_t unordered_hash(struct axis axis)
+static bool differ(struct axis first, struct axis second, struct difference *difference)
 {
-    uint64_t sum = 0;
-    for (const char *label = axis.labels, *next; *label != '\0'; label = next) {
-        next = label_skip(label, axis.levels);
-        sum += XXH3_64bits(label, next - label);
-    }
-    return sum;
+    return differ_in(first, second, key_levels(first, second), difference);
+}
+
+static bool same_in_some_order(struct axis first, struct axis second)
+{
+    int levels = key_levels(first, second);
+    return smaller(first.levels, second.levels) >= larger(levels, 1) &&
+           set_of(first, levels).hash == set_of(second, levels).hash;
 }
 
 /* If rows and columns are the same things in different orders, the entries at (i, i) are not the
@@ -79,7 +120,7 @@ static bool check_diagonal(const struct job_request *request, const json_t *look
     struct operand a = operand_of(look, false);
     struct difference difference;
     if ((request->shift == 0 && !request->diagonal) || !differ(a.rows, a.columns, &difference) ||
-        unordered_hash(a.rows) != unordered_hash(a.columns))
+        !same_in_some_order(a.rows, a.columns))
         return true;
     return error_set(error, STATUS_BAD_INPUT,
                      "A's rows and columns have the same labels in different orders (row %" PRId64
@@ -107,8 +148,7 @@ static bool check_shared(struct axis shared, const char *name, struct operand b,
 static bool check_one_edge(struct axis shared, struct axis other, const char *other_name,
                            struct operand b, struct error *error)
 {
-    return shared.levels > 0 || other.levels == 0 || b.rows.levels == 0 ||
-           unordered_hash(other) != unordered_hash(b.rows) ||
+    return shared.levels > 0 || !same_in_some_order(other, b.rows) ||
            check_shared(other, other_name, b, error);
 }
 
@@ -131,8 +171,8 @@ static bool check_operands(const struct job_request *request, const json_t *firs
 
 static json_t *new_look(const json_t *style, struct axis rows, struct axis columns, bool vector)
 {
-    static const char *const kept[] = {LOOK_FORMAT, LOOK_SEPARATOR, LOOK_DECIMAL_COMMA,
-                                       LOOK_BYTE_ORDER_MARK};
+    static const char *const kept[] = {LOOK_FORMAT,          LOOK_SEPARATOR,    LOOK_DECIMAL_COMMA,
+                                       LOOK_BYTE_ORDER_MARK, LOOK_SHORT_HEADER, LOOK_QUOTED};
     json_t *look = json_object();
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         if (json_object_get(style, kept[i]) != NULL)
@@ -160,6 +200,36 @@ static json_t *factor_looks(const struct job_request *request, const json_t *sty
                      order);
 }
 
+/* The rows of a solution or a product. A shift shows that A's rows and columns are the same things,
+ * so that the labels of its other edge, or of B's rows, apply where it has none. */
+static struct axis result_rows(const struct job_request *request, struct operand a,
+                               struct operand b)
+{
+    bool solve = request->operation == OPERATION_SOLVE;
+    struct axis own = solve ? a.columns : a.rows, shared = solve ? a.rows : a.columns;
+    return own.levels > 0 || request->shift == 0 ? own : b.rows.levels > 0 ? b.rows : shared;
+}
+
+void formats_note_labels(const struct job_request *request, const json_t *first,
+                         const json_t *second)
+{
+    struct operand a = operand_of(first, request->transpose_a);
+    struct operand b = operand_of(second, request->transpose_b);
+    struct axis shared = request->operation == OPERATION_SOLVE ? a.rows : a.columns;
+    struct difference difference;
+    if (differ_in(shared, b.rows, (int)larger(shared.levels, b.rows.levels), &difference))
+        fprintf(
+            stderr,
+            "note: the labels' last level is taken for units and not compared: A has '%s' where "
+            "B has '%s'\n",
+            difference.first.text, difference.second.text);
+    if (b.rows.levels > 0 && result_rows(request, a, b).levels == 0)
+        fprintf(stderr,
+                "note: B's %s labels are dropped: the result's rows are A's %ss, which have no "
+                "labels\n",
+                b.rows_name, request->operation == OPERATION_SOLVE ? a.columns_name : a.rows_name);
+}
+
 json_t *formats_result_looks(const struct job_request *request, const json_t *first,
                              const json_t *second, struct error *error)
 {
@@ -174,9 +244,10 @@ json_t *formats_result_looks(const struct job_request *request, const json_t *fi
     if (request->operation == OPERATION_FACTOR)
         return factor_looks(request, style, a);
     if (request->operation == OPERATION_MULTIPLY)
-        look = new_look(style, a.rows, b.columns, a.vector_across || b.vector_down);
+        look = new_look(style, result_rows(request, a, b), b.columns,
+                        a.vector_across || b.vector_down);
     else if (request->operation == OPERATION_SOLVE)
-        look = new_look(style, a.columns, b.columns, b.vector_down);
+        look = new_look(style, result_rows(request, a, b), b.columns, b.vector_down);
     else if (request->diagonal)
         look = new_look(style, a.columns.levels > 0 ? a.columns : a.rows,
                         (struct axis){look_has_labels(first), "", "diagonal\n"}, true);

@@ -7,6 +7,8 @@ enum {
     LEAST_ROUNDED_DIGITS = 4,
     /* One number of six irregular digits, four of five, or sixteen of four. */
     ENOUGH_EVIDENCE = 16,
+    RUN_DIGITS = 3,
+    SHORT_LENGTH = sizeof "-0.123" - 1,
     SAMPLE_SIZE = 32,
     /* So many long numbers in a piece, all of them exact, end the search for a rounded one. */
     SEARCH_SIZE = 256,
@@ -22,48 +24,59 @@ static void peak_merge(struct peak *peak, struct peak more)
         peak->count += more.count;
 }
 
-/* A binary fraction such as 0.015625 ends by itself. */
-static int64_t evidence_of(struct cell_value value)
+struct digits {
+    int significant;
+    int irregular; /* outside runs of 0 or 9, and before any zeros at the end */
+};
+
+static struct digits count_digits(struct cell cell)
 {
-    double scaled = ldexp(value.number, value.decimals);
-    if (value.irregular_digits < LEAST_ROUNDED_DIGITS ||
-        (value.decimals > 0 && scaled == trunc(scaled)))
+    struct digits digits = {0};
+    int run = 0, irregular = 0;
+    char last = 0;
+    for (const char *byte = cell.text; byte < cell.text + cell.length; byte++) {
+        if (*byte < '0' || *byte > '9' || (*byte == '0' && last == 0)) {
+            if (last != 0 && strchr("eEdD+-", *byte) != NULL)
+                break;
+            continue;
+        }
+        run = *byte == last && (last == '0' || last == '9') ? run + 1 : 1;
+        last = *byte;
+        digits.significant++;
+        irregular += run < RUN_DIGITS ? 1 : run == RUN_DIGITS ? 1 - RUN_DIGITS : 0;
+        digits.irregular = last != '0' ? irregular : digits.irregular;
+    }
+    return digits;
+}
+
+static size_t settled_length(const struct precision *precision)
+{
+    if (precision->digits.value > FLOAT64_DIGITS)
+        return SIZE_MAX;
+    if (precision->sampled < SAMPLE_SIZE)
         return 0;
-    return 1 << 2 * smaller(value.irregular_digits - LEAST_ROUNDED_DIGITS, 2);
+    return precision->evidence >= ENOUGH_EVIDENCE || precision->irregular >= SEARCH_SIZE
+               ? precision->longest
+               : (size_t)smaller((int64_t)precision->longest, SHORT_LENGTH);
 }
 
-/* Digits from the first that is not 0 to the last. */
-static int64_t digit_span(const char *text, const char *end)
+void precision_add(struct precision *precision, struct cell cell, double number)
 {
-    int64_t span = 0, seen = 0;
-    for (; text < end && (*text | ' ') != 'e'; text++) {
-        seen += *text >= (seen > 0 ? '0' : '1');
-        span = *text > '0' ? seen : span;
-    }
-    return span;
-}
-
-bool precision_wants(const struct precision *precision, const char *text, size_t length)
-{
-    bool known = precision->sampled >= SAMPLE_SIZE && length <= precision->longest;
-    if (length <= LEAST_ROUNDED_DIGITS || (known && precision->evidence >= ENOUGH_EVIDENCE) ||
-        memchr(text, '.', length) == NULL)
-        return false;
-    return !known || (precision->sampled < SEARCH_SIZE &&
-                      digit_span(text, text + length) >= LEAST_ROUNDED_DIGITS);
-}
-
-void precision_add(struct precision *precision, struct cell cell, struct cell_value value)
-{
-    if (value.integer)
+    struct digits digits = count_digits(cell);
+    bool irregular = digits.irregular >= LEAST_ROUNDED_DIGITS;
+    if (!irregular && precision->sampled >= SAMPLE_SIZE && cell.length <= precision->longest)
         return;
-    precision->evidence += evidence_of(value);
+    int decimals = digits.significant - 1 - (int)floor(log10(fabs(number)));
+    /* A binary fraction such as 0.015625 ends by itself. */
+    double scaled = ldexp(number, decimals);
+    if (irregular && (decimals <= 0 || scaled != trunc(scaled)))
+        precision->evidence += 1 << 2 * smaller(digits.irregular - LEAST_ROUNDED_DIGITS, 2);
+    peak_merge(&precision->digits, (struct peak){digits.significant, 1});
+    peak_merge(&precision->decimals, (struct peak){decimals, 1});
     precision->sampled++;
-    precision->longest = larger(precision->longest, cell.length);
-    if (value.digits > 0) {
-        peak_merge(&precision->digits, (struct peak){value.digits, 1});
-        peak_merge(&precision->decimals, (struct peak){value.decimals, 1});
-    }
+    precision->irregular += irregular;
+    precision->longest = larger((int64_t)precision->longest, (int64_t)cell.length);
+    precision->settled = settled_length(precision);
 }
 
 void precision_merge(struct precision *total, const struct precision *more)

@@ -1,7 +1,8 @@
 /* How finely a file's numbers are written, and whether they were rounded to be so. */
 #pragma once
 
-#include "invctl/formats/cell_value.h"
+#include "invctl/formats/formats.h"
+#include "invctl/formats/records.h"
 
 /* The highest of some figure, and how many numbers reach it. */
 struct peak {
@@ -9,20 +10,24 @@ struct peak {
     int64_t count;
 };
 
-/* Of numbers that are not written as integers. Zeroed, it has seen none. */
+/* Of numbers that have a decimal mark. Zeroed, it has seen none. */
 struct precision {
     struct peak digits, decimals;
     int64_t evidence; /* of rounding */
-    int64_t sampled;
+    int64_t sampled, irregular;
     size_t longest;
+    size_t settled; /* numbers no longer than this have nothing more to tell */
 };
 
-/* Whether a number that was parsed the fast way must be looked at as well. Until a piece of the
- * file has shown rounding, that is every number with enough digits to show it. After that, it is a
- * sample and any number longer than those in it: to miss a finer one only widens the bound. */
-bool precision_wants(const struct precision *precision, const char *text, size_t length);
+/* Until a piece of a file has shown rounding, every long number is looked at. After that, only a
+ * sample is, and any number longer than those: to miss a finer one merely widens the bound. */
+static inline bool precision_wants(const struct precision *precision, struct cell cell,
+                                   double number)
+{
+    return cell.length > precision->settled && number != 0;
+}
 
-void precision_add(struct precision *precision, struct cell cell, struct cell_value value);
+void precision_add(struct precision *precision, struct cell cell, double number);
 void precision_merge(struct precision *total, const struct precision *more);
 
 /* `computed` is that of the input's options. */

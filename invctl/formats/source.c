@@ -7,26 +7,23 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 enum {
-    GZIP_BUFFER_BYTES = 32 << 10
+    GZIP_BUFFER_BYTES = 32 << 10,
+    GZIP_WINDOW_BITS = MAX_WBITS + 16
 };
 
-static bool start_gzip(struct source *source, struct error *error)
-{
-    int copy = fcntl(source->descriptor, F_DUPFD_CLOEXEC, 0);
-    source->stream = gzdopen(copy, "rb");
-    if (source->stream == NULL) {
-        close(copy);
-        return error_set(error, STATUS_FAILED, "cannot read: %s", strerror(errno));
-    }
-    gzbuffer(source->stream, GZIP_BUFFER_BYTES);
-    if (!gzdirect(source->stream))
-        source->size = -1;
-    return true;
-}
+#define GZIP_MAGIC "\x1f\x8b"
 
-bool source_open(struct source *source, const char *path, bool may_be_gzip, struct error *error)
+/* zlib's gzread will not do: it takes a damaged start of a later member for the end of the file. */
+struct inflater {
+    z_stream stream;
+    bool between_members;
+    Bytef packed[GZIP_BUFFER_BYTES];
+};
+
+bool source_open(struct source *source, const char *path, struct error *error)
 {
     *source = (struct source){.size = -1};
     source->descriptor = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -40,37 +37,73 @@ bool source_open(struct source *source, const char *path, bool may_be_gzip, stru
         source->position = lseek(source->descriptor, 0, SEEK_CUR);
         source->size = status.st_size;
     }
-    return !may_be_gzip || start_gzip(source, error);
+    return true;
+}
+
+bool source_detect_gzip(struct source *source, struct error *error)
+{
+    struct bytes start = {0};
+    bool done = source_read(source, &start, strlen(GZIP_MAGIC), error);
+    if (done && strcmp(start.items, GZIP_MAGIC) == 0) {
+        struct inflater *gzip = source->gzip = memory_allocate(1, sizeof *gzip);
+        gzip->stream.next_in = memcpy(gzip->packed, start.items, start.count);
+        gzip->stream.avail_in = (uInt)start.count;
+        source->size = -1;
+        source->position = 0;
+        done = inflateInit2(&gzip->stream, GZIP_WINDOW_BITS) == Z_OK ||
+               error_set(error, STATUS_FAILED, "cannot decompress: out of memory");
+    } else {
+        source_unread(source, &start, start.count);
+    }
+    free(start.items);
+    return done;
 }
 
 void source_close(struct source *source)
 {
-    if (source->stream != NULL)
-        gzclose_r(source->stream);
+    if (source->gzip != NULL)
+        inflateEnd(&source->gzip->stream);
+    free(source->gzip);
     if (source->descriptor >= 0)
         close(source->descriptor);
     free(source->ahead.items);
 }
 
-/* The number of bytes read, 0 at the end, or -1. */
-static ssize_t read_some(struct source *source, char *room, size_t count, struct error *error)
+/* This and the next return the number of bytes read, 0 at the end, or -1. */
+static ssize_t read_plain(struct source *source, void *room, size_t count, struct error *error)
 {
-    ssize_t got;
-    int code = Z_ERRNO;
-    if (source->stream != NULL) {
-        got = gzread(source->stream, room, (unsigned)count);
-        gzerror(source->stream, &code);
-    } else {
-        got = TEMP_FAILURE_RETRY(read(source->descriptor, room, count));
-    }
-    if (got < 0 && code == Z_ERRNO)
+    ssize_t got = TEMP_FAILURE_RETRY(read(source->descriptor, room, count));
+    if (got < 0)
         error_format(error, STATUS_FAILED, "cannot read: %s", strerror(errno));
-    else if (got < 0 || (got == 0 && code == Z_BUF_ERROR))
-        error_format(error, STATUS_BAD_INPUT, "the gzip data is %s; get a whole copy of the file",
-                     got < 0 ? "damaged" : "truncated");
-    else
-        return got;
-    return -1;
+    return got;
+}
+
+static ssize_t read_gzip(struct source *source, void *room, size_t count, struct error *error)
+{
+    struct inflater *gzip = source->gzip;
+    z_stream *stream = &gzip->stream;
+    stream->next_out = room;
+    stream->avail_out = (uInt)count;
+    while (stream->avail_out == count) {
+        if (stream->avail_in == 0) {
+            ssize_t got = read_plain(source, gzip->packed, sizeof gzip->packed, error);
+            if (got < 0 || (got == 0 && gzip->between_members))
+                return got;
+            stream->next_in = gzip->packed;
+            stream->avail_in = (uInt)got;
+        }
+        int code = inflate(stream, Z_NO_FLUSH);
+        if (code != Z_OK && code != Z_STREAM_END) {
+            error_format(error, STATUS_BAD_INPUT,
+                         "the gzip data is %s; get a whole copy of the file",
+                         code == Z_BUF_ERROR ? "truncated" : "damaged");
+            return -1;
+        }
+        gzip->between_members = code == Z_STREAM_END;
+        if (gzip->between_members)
+            inflateReset(stream);
+    }
+    return (ssize_t)(count - stream->avail_out);
 }
 
 bool source_read(struct source *source, struct bytes *bytes, size_t count, struct error *error)
@@ -81,7 +114,8 @@ bool source_read(struct source *source, struct bytes *bytes, size_t count, struc
         memcpy(room, source->ahead.items + source->used, done);
     source->used += done;
     ssize_t got = 0;
-    while (done < count && (got = read_some(source, room + done, count - done, error)) > 0)
+    while (done < count && (got = (source->gzip ? read_gzip : read_plain)(source, room + done,
+                                                                          count - done, error)) > 0)
         done += got;
     room[done] = '\0';
     bytes->count += done;

@@ -6,20 +6,22 @@
 #include "invctl/formats/bytes.h"
 
 #include <stdint.h>
-#include <zlib.h>
 
 struct source {
     int descriptor;
-    gzFile stream;      /* NULL if the bytes are taken as they are */
-    int64_t position;   /* of the next byte; in the file itself if `size` is known */
-    int64_t size;       /* of a regular file that is not compressed; else -1 */
-    struct bytes ahead; /* read from the descriptor, and handed out up to `used` */
+    struct inflater *gzip; /* NULL if the bytes are taken as they are */
+    int64_t position;      /* of the next byte; in the file itself if `size` is known */
+    int64_t size;          /* of a regular file that is not compressed; else -1 */
+    struct bytes ahead;    /* read from the descriptor, and handed out up to `used` */
     size_t used;
 };
 
 /* `path` may be "-". Close the source even if this fails. */
-bool source_open(struct source *source, const char *path, bool may_be_gzip, struct error *error);
+bool source_open(struct source *source, const char *path, struct error *error);
 void source_close(struct source *source);
+
+/* Decompresses from here on if the input is gzip. Nothing may have been read yet. */
+bool source_detect_gzip(struct source *source, struct error *error);
 
 /* Appends `count` bytes, or fewer at the end of the input, and leaves `bytes` terminated. */
 bool source_read(struct source *source, struct bytes *bytes, size_t count, struct error *error);

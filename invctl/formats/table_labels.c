@@ -1,4 +1,3 @@
-#include "invctl/formats/look.h"
 #include "invctl/formats/table.h"
 
 #include <stdlib.h>
@@ -36,43 +35,45 @@ bool table_labels_check_size(const struct bytes *encoded, struct error *error)
 
 /* The row that names the levels of the row labels, or -1. The corner of a single header row does.
  * Among several, the first cell of each names that row's own level, as pandas has it. */
-static int row_of_names(const struct table_head *head, const struct table *table)
+static int row_of_names(const struct dialect *dialect, const struct record *rows)
 {
-    int last = head->body - 1;
-    if (head->headers == 0 || head->short_header)
+    int last = dialect->headers - (dialect->names_line == 0);
+    if (dialect->headers == 0 || dialect->short_header)
         return -1;
-    if (head->headers == 1 || last == head->header + head->headers)
+    if (dialect->headers == 1 || dialect->names_line != 0)
         return last;
-    struct record record = head->rows[last].record;
+    struct record record = rows[last];
+    struct cell second;
     record_skip_cells(&record, 1);
-    return table->labels > 1 && table_head_next(head, &record).kind != CELL_EMPTY ? last : -1;
+    record_next_cell(&record, &second);
+    return dialect->labels > 1 && second.length > 0 ? last : -1;
 }
 
-bool table_labels_of_head(const struct table_head *head, const struct table *table, json_t *look,
-                          struct bytes *row_names, struct error *error)
+bool table_labels_of_header(const struct dialect *dialect, struct record *rows, json_t *look,
+                            struct bytes *row_names, struct error *error)
 {
-    int names_row = row_of_names(head, table);
+    int names_row = row_of_names(dialect, rows), headers = dialect->headers;
     if (names_row >= 0) {
-        struct record record = head->rows[names_row].record;
-        table_labels_take(&record, table->labels, row_names);
+        struct record record = rows[names_row];
+        table_labels_take(&record, dialect->labels, row_names);
     }
-    bool levels_are_named =
-        table->labels > 0 && !head->short_header && names_row != head->header + head->headers - 1;
-    struct record records[LOOK_LEVEL_LIMIT];
+    look_set_flag(look, LOOK_SHORT_HEADER, dialect->short_header);
+    look_set_flag(look, LOOK_QUOTED, dialect->short_header && *rows[0].next == '"');
+    int64_t corner = dialect->short_header ? 0 : dialect->labels;
+    bool levels_are_named = corner > 0 && names_row != headers - 1;
     struct bytes names = {0}, labels = {0};
-    for (int i = 0; i < head->headers; i++) {
-        records[i] = head->rows[head->header + i].record;
-        table_labels_take(&records[i], levels_are_named, &names);
-        record_skip_cells(&records[i], head->short_header ? 0 : table->labels - levels_are_named);
+    for (int i = 0; i < headers; i++) {
+        table_labels_take(&rows[i], levels_are_named, &names);
+        record_skip_cells(&rows[i], corner - levels_are_named);
     }
     bool fits = table_labels_check_size(row_names, error) && table_labels_check_size(&names, error);
-    for (int64_t j = 0; j < table->columns && fits && head->headers > 0; j++) {
-        for (int i = 0; i < head->headers; i++)
-            table_labels_take(&records[i], 1, &labels);
+    for (int64_t j = 0; j < dialect->columns && fits && headers > 0; j++) {
+        for (int i = 0; i < headers; i++)
+            table_labels_take(&rows[i], 1, &labels);
         fits = table_labels_check_size(&labels, error);
     }
     if (fits)
-        look_set_axis(look, LOOK_COLUMNS, (struct axis){head->headers, names.items, labels.items});
+        look_set_axis(look, LOOK_COLUMNS, (struct axis){headers, names.items, labels.items});
     free(names.items);
     free(labels.items);
     return fits;

@@ -1,4 +1,4 @@
-/* Tables are laid out as pandas lays them out. */
+/* Tables are laid out as pandas lays them out, or as R's write.table does if the input was. */
 #include "invctl/formats/cell_value.h"
 #include "invctl/formats/encoder.h"
 #include "invctl/formats/look.h"
@@ -14,7 +14,7 @@ enum {
 struct style {
     char separator;
     bool decimal_comma;
-    bool quote_all;
+    bool quote_all, short_header;
     bool bare_integers; /* labels like 0, 1, 2 need no quotes to be told from entries */
     struct axis rows, columns;
     const char **bookmarks;
@@ -25,7 +25,7 @@ static bool has_number_before_a_space(const struct bytes *label)
 {
     for (const char *word = label->items, *end; (end = strchr(word, ' ')) != NULL; word = end + 1) {
         enum cell_kind kind = cell_value_of((struct cell){word, end - word, false}, 0).kind;
-        if (kind != CELL_TEXT && kind != CELL_EMPTY)
+        if (kind != CELL_TEXT && kind != CELL_ADORNED && kind != CELL_EMPTY)
             return true;
     }
     return false;
@@ -37,7 +37,8 @@ static bool needs_quotes(const struct style *style, const struct bytes *label)
         return style->separator == SEPARATOR_BLANKS;
     struct cell_value value = cell_value_of((struct cell){label->items, label->count, false}, 0);
     /* Any usual separator counts, since a spreadsheet may split at another one than ours. */
-    return (value.kind != CELL_TEXT && !(value.integer && style->bare_integers)) ||
+    return (value.kind != CELL_TEXT && value.kind != CELL_ADORNED &&
+            !(value.integer && style->bare_integers)) ||
            strcspn(label->items, ",;|\t\"\r\n") < label->count || style->quote_all ||
            has_number_before_a_space(label) || strchr(label->items, style->separator) ||
            strchr("#% ", label->items[0]) || label->items[label->count - 1] == ' ' ||
@@ -76,7 +77,7 @@ static void put_header(const struct style *style, int64_t columns, struct bytes 
     int levels = style->columns.levels, labels = style->rows.levels;
     for (int level = 0; level < levels; level++) {
         if (levels == 1) {
-            put_labels(style, style->rows.names, labels, output);
+            put_labels(style, style->rows.names, style->short_header ? 0 : labels, output);
         } else if (labels > 0) {
             put_labels(style, label_skip(style->columns.names, level), 1, output);
             put_labels(style, "", labels - 1, output);
@@ -150,6 +151,9 @@ static struct style choose_style(const struct writing *writing)
         style.decimal_comma =
             look_flag(writing->look, LOOK_DECIMAL_COMMA) && separator != ',' && separated;
     }
+    style.short_header = look_flag(writing->look, LOOK_SHORT_HEADER) &&
+                         style.separator == separator && *style.rows.names == '\0' &&
+                         style.rows.levels > 0 && style.columns.levels == 1;
     style.bare_integers = style.rows.levels == 1 && style.columns.levels == 1 &&
                           strcmp(style.rows.labels, style.columns.labels) == 0 &&
                           strncmp(style.rows.labels, "0\n1\n", 4) == 0 &&
@@ -173,9 +177,11 @@ bool table_write(const struct writing *writing, struct error *error)
     if (look_flag(writing->look, LOOK_BYTE_ORDER_MARK) && look_has_labels(writing->look))
         bytes_append_text(&header, BYTE_ORDER_MARK);
     /* Bare words above a single column could pass for a title, or for bad entries. */
-    style.quote_all = layout.columns == 1 && (style.rows.levels == 0 || style.columns.levels > 1);
+    bool quoted = look_flag(writing->look, LOOK_QUOTED) && style.short_header;
+    style.quote_all =
+        quoted || (layout.columns == 1 && (style.rows.levels == 0 || style.columns.levels > 1));
     put_header(&style, layout.columns, &header);
-    style.quote_all = false;
+    style.quote_all = quoted;
     struct encoder encoder = {writing, true, header.items, header.count, put_entries, &style};
     bool done = encoder_run(&encoder, error);
     free(header.items);

@@ -187,8 +187,9 @@ class Sandbox:
         return json.loads(self.invctl(*arguments, "--json", code=code).stdout)
 
     def refusal(self, *arguments, code=2):
-        """Returns the one line with which invctl fails."""
-        lines = self.invctl(*arguments, code=code).stderr.splitlines()
+        """Returns the one line with which invctl fails, after any that say how tables were read."""
+        log = self.invctl(*arguments, code=code).stderr
+        lines = [line for line in log.splitlines() if not line.startswith("read ")]
         assert len(lines) == 1, lines
         return lines[0]
 

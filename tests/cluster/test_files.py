@@ -67,6 +67,8 @@ def test_public_matrices_read_as_scipy_numpy_and_pandas_read_them(sandbox, matri
         expected = public_matrix(path)
         if np.iscomplexobj(expected):
             assert "complex matrices" in sandbox.refusal("convert", path, "-o", "x.npy")
+        elif b"skew-symmetric" in path.read_bytes()[:80] and expected.diagonal().any():
+            assert "zero diagonal" in sandbox.refusal("convert", path, "-o", "x.npy")
         else:
             assert np.array_equal(read(sandbox, path), expected), path
 
@@ -91,6 +93,7 @@ def test_a_vector_stays_a_vector(sandbox):
 
 
 EYE = npy_bytes(np.eye(3))
+ROW = gzip.compress(b"1,2\n")
 HUGE = "{'descr': '<f8', 'fortran_order': False, 'shape': (%d, %d)}"
 BAD_FILES = [
     ("a.npy", npy_bytes(np.eye(2, dtype=complex)), "complex"),
@@ -111,6 +114,10 @@ BAD_FILES = [
     ("a.npy.gz", gzip.compress(EYE)[:-5], "truncated"),
     ("a.npy.gz", gzip.compress(EYE)[:-8] + bytes(8), "damaged"),
     ("a.npy.gz", gzip.compress(npy_with_header(HUGE % (3 * 10**7, 3 * 10**7))), "of disk"),
+    ("a.csv.gz", ROW + b"\0" + ROW[1:], "damaged"),
+    ("a.csv.gz", ROW + bytes(len(ROW)), "damaged"),
+    ("a.csv.gz", ROW + ROW[:1], "truncated"),
+    ("a.csv.gz", ROW + b"3,4\n", "damaged"),
     ("a.npz", b"PK\3\4", "zip archive"),
     ("a.bin", bytes(72), "--shape"),
     ("a.mtx", "1 2\n3 4\n", "banner"),
@@ -127,6 +134,8 @@ BAD_FILES = [
     ("a.mtx", BANNER + "coordinate real general\n2 2 1\n2 1\n", "row 2, column 1 is empty"),
     ("a.mtx", BANNER + "coordinate real general\n2 2 2\n2 1 1e308\n2 1 1e308\n", "is Inf"),
     ("a.mtx", BANNER + "coordinate real symmetric\n2 2 2\n1 2 5\n2 1 5\n", "in both"),
+    ("a.mtx", BANNER + "coordinate real skew-symmetric\n2 2 1\n2 2 5\n", "zero diagonal"),
+    ("a.mtx", BANNER + "coordinate pattern skew-symmetric\n2 2 1\n1 1\n", "zero diagonal"),
 ]
 
 
@@ -203,6 +212,21 @@ def test_float32_output_refuses_a_matrix_that_would_underflow_whole(sandbox):
     assert "too small" in sandbox.refusal("convert", sandbox.save("a.npy", a), "-o", "b.f32")
     a[2, 2] = 1
     assert_same_bits(read(sandbox, sandbox.save("a.npy", a), "--dtype", "float32"), a.astype("f4"))
+
+
+def test_every_member_of_a_gzip_file_is_read(sandbox):
+    (sandbox / "a.csv.gz").write_bytes(ROW + gzip.compress(b"") + gzip.compress(b"3,4\n"))
+    assert read(sandbox, "a.csv.gz").tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.dat", "a", "a.txt.gz"])
+def test_a_shape_makes_raw_binary_only_of_what_is_not_text(sandbox, name):
+    a = np.arange(1, 10).reshape(3, 3) / 8
+    np.savetxt(sandbox / name, a, "%.5f")  # as many bytes as nine doubles
+    assert_same_bits(read(sandbox, name, "--shape", "3x3"), a)
+    for b in (a, np.full((3, 3), 0.1), np.full((3, 3), 1 / 3), np.full((3, 3), 20.2)):
+        (sandbox / name).write_bytes(gzip.compress(bytes(b)) if ".gz" in name else bytes(b))
+        assert_same_bits(read(sandbox, name, "--shape", "3x3"), b)
 
 
 def test_raw_binary_may_begin_like_gzip(sandbox):

@@ -66,7 +66,7 @@ def test_labels_along_one_edge_show_that_b_is_in_another_order(shared_cluster, o
 def test_advice_on_one_table_says_how_to_spare_the_other(shared_cluster):
     job = ("submit", "multiply", "a.csv", "b.csv", "-o", "x.npy")
     (shared_cluster / "a.csv").write_text("1,0\n0,1\n")
-    (shared_cluster / "b.csv").write_text("0,1\n0.5,1.5\n2.5,3.5\n")
+    (shared_cluster / "b.csv").write_text("5%,10%\n0.5,1.5\n2.5,3.5\n")
     assert "N,M" in shared_cluster.refusal(*job)
     shared_cluster.invctl(*job, "--header-rows", "0,1")
     assert shared_cluster.load("x.npy").tolist() == [[0.5, 1.5], [2.5, 3.5]]
@@ -76,3 +76,49 @@ def test_a_job_reads_and_writes_pipes(shared_cluster):
     arguments = ("submit", "invert", "-", "-o", "-", "--output-format", "txt")
     result = shared_cluster.invctl(*arguments, input="  4 0\n\n  0 16")
     assert np.loadtxt(result.stdout.splitlines()).tolist() == [[0.25, 0], [0, 0.0625]]
+
+
+UNITS = "region,sector,unit,x,y\nDE,food,{0},{1}\nDE,fuel,{0},{2}\n"
+
+
+@pytest.mark.parametrize("b_unit", ["M.EUR,", ""], ids=["other units", "no units"])
+def test_a_last_level_of_units_need_not_agree(shared_cluster, b_unit):
+    job = ("submit", "solve", "a.csv", "b.csv", "-o", "x.csv")
+    (shared_cluster / "a.csv").write_text(UNITS.format("M.EUR/M.EUR", "1,2", "0,1"))
+    (shared_cluster / "b.csv").write_text(f"DE,food,{b_unit}5\nDE,fuel,{b_unit}2\n")
+    assert "taken for units" in shared_cluster.invctl(*job).stderr
+    assert (shared_cluster / "x.csv").read_text() == "x,1.0\ny,2.0\n"
+    (shared_cluster / "b.csv").write_text(f"DE,fuel,{b_unit}2\nDE,food,{b_unit}5\n")
+    assert "do not agree" in shared_cluster.refusal(*job)
+
+
+def test_a_last_level_that_identifies_the_rows_must_agree(shared_cluster):
+    (shared_cluster / "a.csv").write_text("DE,food,1,2\nDE,fuel,0,1\n")
+    (shared_cluster / "b.csv").write_text("DE,fuel,2\nDE,food,5\n")
+    message = shared_cluster.refusal("submit", "solve", "a.csv", "b.csv", "-o", "x.csv")
+    assert "do not agree" in message
+
+
+@pytest.mark.parametrize(("operation", "first"), [("solve", 1), ("multiply", 9)])
+def test_labels_of_b_alone_are_kept_where_they_apply_or_noted(shared_cluster, operation, first):
+    (shared_cluster / "b.csv").write_text(",y\np,5\nq,2\n")
+    job = ("submit", operation, "a.npy", "b.csv", "-o", "x.csv")
+    shared_cluster.save("a.npy", SHEAR)
+    assert "B's row labels are dropped" in shared_cluster.invctl(*job).stderr
+    shared_cluster.save("a.npy", np.eye(2) - SHEAR)
+    assert "dropped" not in shared_cluster.invctl(*job, "--scale", -1, "--shift", 1).stderr
+    assert (shared_cluster / "x.csv").read_text() == f",y\np,{first}.0\nq,2.0\n"
+
+
+@pytest.mark.parametrize("quote", ['"', ""])
+@pytest.mark.parametrize(("extension", "separator"), [("txt", " "), ("tsv", "\t"), ("csv", ",")])
+def test_the_layout_of_write_table_is_kept(shared_cluster, quote, extension, separator):
+    def spelled(text):
+        return text.replace("'", quote).replace(" ", separator)
+
+    source, result = f"a.{extension}", f"x.{extension}"
+    (shared_cluster / source).write_text(spelled("'x' 'y'\n'a' 1 2\n'b' 0 1\n"))
+    job = shared_cluster.invctl("submit", "invert", source, "--detach").stdout.strip()
+    shared_cluster.invctl("fetch", job, "-o", result)
+    written = (shared_cluster / result).read_text().replace("-0.0", "0.0")
+    assert written == spelled("'a' 'b'\n'x' 1.0 -2.0\n'y' 0.0 1.0\n")

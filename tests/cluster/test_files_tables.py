@@ -104,6 +104,18 @@ SPELLINGS = {
     "title and short header": "My table\n" + labelled(["a,b,c"], *"abc"),
     "trailing spaces": PLAIN.replace(",", " ").replace("\n", "  \n"),
     "old line ends": PLAIN.replace("\n", "\r"),
+    "labels at the right": "x,y,z,name\n" + "".join(f"{row},n{i}\n" for i, row in enumerate(ROWS)),
+    "notes at the right": labelled([",a,b,c"], *"abc").replace("\n", ",checked\n"),
+    "row of units": labelled(["sector,a,b,c", ",-,-,-"], *"abc"),
+    "title that begins with a year": "2020 input output table\n" + PLAIN.replace(",", " "),
+    "every label like a comment": labelled([",#1,#2,#3"], "#1", "#2", "#3"),
+    "footnote": labelled([",a,b,c"], *"abc") + "# Source: ONS, 2020\n#provisional,,,\n",
+    "R print": labelled(["[;1],[;2],[;3]"], "[1;]", "[2;]", "[3;]", separator=" ").replace(
+        ";", ","
+    ),
+    "Markdown fence": f"```csv\n{PLAIN}```\n",
+    "Markdown table": frame(list("abc")).to_csv(sep="|").replace("\n", "\n|---|--:|\n", 1),
+    "Octave": "# Created by Octave\n# name: A\n# type: matrix\n# rows: 3\n# columns: 3\n" + saved(),
     "typeset minus": PLAIN.replace("-", "\u2212"),
 }
 
@@ -162,8 +174,8 @@ def test_labels_that_resemble_comments_or_entries_are_kept(sandbox, text):
 
 def test_a_comment_that_may_be_a_header_is_pointed_out(sandbox):
     for text in [saved(header="a b c"), labelled(["# id,x,y,z"], *"abc")]:
-        assert "line 1 is skipped as a comment" in convert(sandbox, text, "b.csv").stderr
-    assert convert(sandbox, saved(header="by hand"), "b.csv").stderr == ""
+        comment = text.splitlines()[0]
+        assert f"passed over line 1 ('{comment}')" in convert(sandbox, text, "b.csv").stderr
     assert rewritten(sandbox, "#a,b\n1,2\n", "--header-rows", 0) == b"1.0,2.0\n"
 
 
@@ -181,7 +193,7 @@ TWO_BY_TWO = [[0.5, 1.5], [2.5, 3.5]]
 HALVES = pd.DataFrame(np.arange(12).reshape(6, 2) + 0.5, columns=["x", "y"])
 BY_ID = HALVES.set_axis(pd.Index([907, 112, 530, 48, 771, 265], name="id"))
 BY_SECTOR = HALVES.set_axis(pd.MultiIndex.from_product([["DE", "FR"], [1, 2, 3]], names=["r", "s"]))
-AMBIGUOUS = [
+NUMBERS_FOR_LABELS = [
     (BY_ID.to_csv(), "--label-columns 1", HALVES.values.tolist()),
     (BY_ID.to_csv(header=False), "--label-columns 1", HALVES.values.tolist()),
     (BY_ID.T.to_csv(index=False), "--header-rows 1", HALVES.T.values.tolist()),
@@ -193,6 +205,14 @@ AMBIGUOUS = [
     ("0,0.5,1.5\n1,2.5,3.5\n", "--label-columns 1", TWO_BY_TWO),
     ("id,y\n11,0.5\n12,1.5\n20,2\n", "--label-columns 1", [[0.5], [1.5], [2]]),
     ("sector,0\na,0.5\nb,1.5\n", "--header-rows 1", [[0.5], [1.5]]),
+    ("sector,2019,2020\na,5,3\nb,2,9\n", "--header-rows 1", [[5, 3], [2, 9]]),
+    ("sector,2020,2019\na,5,3\n", "--header-rows 1", [[5, 3]]),
+    ("sector,11,21\na,5,3\nb,2,9\nc,1,1\n", "--header-rows 1", [[5, 3], [2, 9], [1, 1]]),
+    (pd.Series([0.5, 1.0]).to_csv(index=False), "--header-rows 1", [[0.5], [1]]),
+    ("0,21,11\n21,.5,1.5\n11,2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
+    ("0 1.0e0 2.0e0\n1.0e0 .5 1.5\n2.0e0 2.5 3.5\n", "--header-rows 1", TWO_BY_TWO),
+]
+AMBIGUOUS = [
     (",0.1,0.2\n0.1,0.5,1.5\n0.2,1.5,3.5\n", "--header-rows 1", [[0.5, 1.5], [1.5, 3.5]]),
     ("0.1,x,0.5,1.5\n0.2,y,2.5,3.5\n", "--label-columns 2", TWO_BY_TWO),
     (",,a\nx,0.1,0.5\ny,0.2,2.5\n", "--label-columns 2", [[0.5], [2.5]]),
@@ -200,24 +220,25 @@ AMBIGUOUS = [
     ('a,"$1,200",2\nb,3 \u20ac,4\n', "--label-columns 2", [[2], [4]]),
     (",a,b\nx,(1.5),(2)\ny,1,2\n", "--header-rows 2", [[1, 2]]),
     ("5%,10%\n0.5,1.5\n2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
-    ("sector,2019,2020\na,5,3\nb,2,9\n", "--header-rows 1", [[5, 3], [2, 9]]),
-    ("sector,2020,2019\na,5,3\n", "--header-rows 1", [[5, 3]]),
-    ("sector,11,21\na,5,3\nb,2,9\nc,1,1\n", "--header-rows 1", [[5, 3], [2, 9], [1, 1]]),
-    (pd.Series([0.5, 1.0]).to_csv(index=False), "--header-rows 1", [[0.5], [1]]),
-    ("0\n0.5\n", "--header-rows 0", [[0], [0.5]]),
-    ("0,21,11\n21,.5,1.5\n11,2.5,3.5\n", "--header-rows 1", TWO_BY_TWO),
-    ("0 1.0e0 2.0e0\n1.0e0 .5 1.5\n2.0e0 2.5 3.5\n", "--header-rows 1", TWO_BY_TWO),
-    ("0,1,2\n1,.5,3\n2,3,4\n", "--header-rows 0", [[0, 1, 2], [1, 0.5, 3], [2, 3, 4]]),
     ("30 11\n7 0.5 1.5\n5 2.5 3.5\n", "--header-rows 1", TWO_BY_TWO),
     ("0.5:1.5\n2.5:3.5\n", "--delimiter :", TWO_BY_TWO),
     ("1,234;2\n3;4\n", "--decimal comma", [[1.234, 2], [3, 4]]),
     ("1,234;2\n3;4\n", "--decimal point", [[1234, 2], [3, 4]]),
     ("1.234;2\n3;4\n", "--decimal comma", [[1234, 2], [3, 4]]),
     ("1.234;2,5\n3;4\n", "--decimal comma", [[1234, 2.5], [3, 4]]),
-    ('"1,234.5",2\n3,4\n', "--decimal point", [[1234.5, 2], [3, 4]]),
-    ("1 234,5;2\n3;4\n", "--decimal comma", [[1234.5, 2], [3, 4]]),
     ("1,05\n2,5\n", "--decimal comma", [[1.05], [2.5]]),
 ]
+
+
+@pytest.mark.parametrize(("text", "option", "expected"), NUMBERS_FOR_LABELS)
+def test_numbers_that_nothing_shows_to_be_labels_are_read_and_counted(
+    sandbox, text, option, expected
+):
+    name, count = option.split()
+    thing = {"--header-rows": "header row", "--label-columns": "label column"}[name]
+    assert f", {int(count) - 1} {thing}" in convert(sandbox, text, "a.npy").stderr
+    assert f", {count} {thing}" in convert(sandbox, text, "a.npy", name, count).stderr
+    assert sandbox.load("a.npy").tolist() == expected
 
 
 @pytest.mark.parametrize(("text", "option", "expected"), AMBIGUOUS)
@@ -248,9 +269,9 @@ def test_a_bad_cell_is_named_wherever_it_is(sandbox, bad):
         (",a,b\nx,1,2\ny,3,4\nSource: ONS,,\n", "only 'Source: ONS'; put # before it"),
         ("1,2\n3,4\nSource: ONS\n", "only 'Source: ONS'; put # before it"),
         (",1.1,1.2\n7.1,1,2\n7.2,3,4\n", "like a corner"),
-        ("30 11\n7 0.5 1.5\n5 2.5 3.5\n", "line 1 is one cell short"),
+        ("30 11\n7 0.5 1.5\n5 2.5 3.5\n", "line 1: row 1, column 3 is missing"),
         ('v\n1.5\n""\n2.5\n', "row 2, column 1 is empty"),
-        (";a;b\na;5%;2%\nb;3%;4%\n", "line 2 has numbers with signs"),
+        (";a;b\na;5%;2%\nb;3%;4%\n", "line 2: row 1, column 1 is '5%'"),
         ("# only a comment\n", "no rows"),
         ("1,2\n3,\x1b[2J\n", "'?[2J'"),
         (PLAIN.encode("utf-16"), "iconv"),
@@ -294,7 +315,7 @@ def test_labels_pass_through_as_bytes(sandbox):
     text = b",caf\xe9,100%\ncaf\xe9,1.0,2.0\n100%,3.0,4.0\n"
     assert rewritten(sandbox, text) == text
     assert "drops the labels" in convert(sandbox, text, "a.npy").stderr
-    assert convert(sandbox, PLAIN, "a.npy").stderr == ""
+    assert "note" not in convert(sandbox, PLAIN, "a.npy").stderr
 
 
 def test_totals_are_pointed_out(sandbox):

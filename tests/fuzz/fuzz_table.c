@@ -11,7 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         options.label_columns = (bits >> 2 & 3) - 1;
         options.delimiter = "\0; :"[bits >> 4 & 3];
         options.decimal_mark = "\0\0.,"[bits >> 6];
-        options.measure_rounding = bits >> 6 == 1;
+        options.missing_zero = options.computed = bits >> 6 == 1;
+        options.skip_rows = bits == 0x4f;
     }
     reader_try(data, size, &options);
     return 0;
