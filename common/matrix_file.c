@@ -3,6 +3,7 @@
 #include "common/file.h"
 
 #include <assert.h>
+#include <stddef.h>
 
 enum {
     ENTRY = sizeof(double)
@@ -76,6 +77,8 @@ bool result_writer_put(struct result_writer *writer, const double *values, int64
         struct rectangle area = {writer->first_row + place - prefix, writer->column, taken, 1};
         if (place >= prefix && !matrix_file_write(&writer->file, area, values, taken, error))
             return false;
+        if (place >= prefix && writer->wrote != NULL)
+            writer->wrote(writer->context, area, values);
         values += taken;
         count -= taken;
         writer->position += taken;

@@ -35,6 +35,9 @@ struct result_writer {
     struct shape shape;
     int64_t first_row;
     int64_t position, column; /* progress; zero at the start */
+    /* Optional: hears of each area that is written. */
+    void (*wrote)(void *context, struct rectangle area, const double *values);
+    void *context;
 };
 
 /* Takes the block's next `count` doubles. */

@@ -1,5 +1,5 @@
 #include "common/daemon.h"
-#include "coordinator/coordinator.h"
+#include "coordinator/daemon.h"
 
 #include <sys/stat.h>
 

@@ -1,10 +1,12 @@
 #include "invctl/follow.h"
 
+#include "common/matrix_checksum.h"
 #include "invctl/document.h"
 #include "invctl/interrupt.h"
 #include "invctl/progress.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     FETCHED_REDIAL_SECONDS = 5
@@ -14,8 +16,10 @@ struct follower {
     struct session *session;
     struct client_request request;
     struct outputs *outputs;
-    struct result_writer writer;
-    int64_t received; /* bytes of this edition */
+    /* Of what was written of this edition: */
+    int64_t received; /* bytes */
+    uint64_t checksums[JOB_OUTPUTS];
+    bool proven; /* to be the whole result */
     struct progress progress;
 };
 
@@ -25,31 +29,39 @@ static bool begin_edition(struct follower *follower, struct result_position posi
     bool clean = follower->received == 0;
     follower->request.resume = position;
     follower->received = 0;
+    follower->proven = false;
+    memset(follower->checksums, 0, sizeof follower->checksums);
     return clean || outputs_reopen(follower->outputs, error);
+}
+
+static bool refuse_damage(const struct follower *follower, struct error *error)
+{
+    return error_set(error, STATUS_FAILED,
+                     "what arrived is not the whole result of job %" PRIu64
+                     ", so nothing was written",
+                     follower->request.job);
 }
 
 static bool take_piece(struct follower *follower, const struct result_piece *piece,
                        struct bytes payload, struct error *error)
 {
     struct outputs *outputs = follower->outputs;
-    struct result_position expected = follower->request.resume;
-    int64_t size = (int64_t)payload.size;
-    if (piece->output >= (uint32_t)outputs->count || piece->position.edition != expected.edition ||
-        piece->position.block != expected.block || piece->position.offset != expected.offset ||
-        size % (int64_t)sizeof(double) != 0 ||
-        checksum_chunk(payload.data, size) != piece->checksum)
-        return error_set(error, STATUS_FAILED,
-                         "the result arrived damaged; try 'invctl fetch %" PRIu64 "' again",
-                         follower->request.job);
-    if (piece->position.offset == 0)
-        follower->writer =
-            (struct result_writer){.file = *matrix_output_file(outputs->matrices[piece->output]),
-                                   .shape = piece->shape,
-                                   .first_row = piece->first_row};
-    if (!result_writer_put(&follower->writer, payload.data, size / (int64_t)sizeof(double), error))
-        return error_wrap(error, "%s", outputs->paths[piece->output]);
-    follower->request.resume = result_position_after(piece, size);
-    follower->received += size;
+    struct rectangle area = piece->area;
+    int output = (int)piece->output;
+    if (output >= outputs->count)
+        return refuse_damage(follower, error);
+    const struct matrix_file *file = matrix_output_file(outputs->matrices[output]);
+    if (area.row + area.rows > file->layout.rows ||
+        area.column + area.columns > file->layout.columns ||
+        (int64_t)payload.size != area.rows * area.columns * (int64_t)sizeof(double))
+        return refuse_damage(follower, error);
+    if (!matrix_file_write(file, area, payload.data, area.rows, error))
+        return error_wrap(error, "%s", outputs->paths[output]);
+    uint64_t key = matrix_checksum_key(follower->request.token, output, file->layout);
+    follower->checksums[output] += matrix_checksum_area(key, file->layout.rows, area, payload.data);
+    follower->request.resume = piece->next;
+    follower->received += (int64_t)payload.size;
+    follower->proven = false;
     return true;
 }
 
@@ -57,6 +69,12 @@ static bool on_frame(void *owner, enum client_frame type, const union client_mes
                      struct bytes payload, struct error *error)
 {
     struct follower *follower = owner;
+    if (type == CLIENT_IDENTITY && follower->request.token == 0)
+        follower->request.token = message->identity.token;
+    if (type == CLIENT_SEAL)
+        follower->proven = message->identity.token == follower->request.token &&
+                           memcmp(message->identity.checksums, follower->checksums,
+                                  sizeof follower->checksums) == 0;
     if (type == CLIENT_EDITION && follower->outputs)
         return begin_edition(follower, message->edition, error);
     if (type == CLIENT_RESULT && follower->outputs)
@@ -91,7 +109,8 @@ bool follow_job(struct session *session, struct client_request request, struct o
                                 .owner = &follower,
                                 .frame = on_frame,
                                 .document = on_report};
-    bool done = session_perform(session, &exchange, error);
+    bool done = session_perform(session, &exchange, error) &&
+                (!outputs || follower.proven || refuse_damage(&follower, error));
     progress_end(&follower.progress);
     if (!done && error->status == STATUS_NO_ANSWER)
         error_format(error, error->status,
@@ -115,7 +134,8 @@ bool follow_and_fetch(struct session *session, struct client_request request,
         struct exchange fetched = {
             .type = CLIENT_FETCHED, .message = &request, .redial_seconds = FETCHED_REDIAL_SECONDS};
         session_perform(session, &fetched, &(struct error){0});
-    } else if (!done && document_has(report, "result") && error->status == STATUS_FAILED) {
+    } else if (!done && document_has(report, "result") && error->status == STATUS_FAILED &&
+               !session_was_refused(session)) {
         error_format(error, error->status, "%s (job %" PRIu64 " is done and can be fetched again)",
                      error->message, job);
     }

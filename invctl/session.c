@@ -28,6 +28,7 @@ struct session {
     const struct exchange *exchange; /* NULL between requests */
     bool heard;                      /* a frame has come since the request was last sent */
     struct error answer;
+    bool refused;
     double lost_at; /* 0 while the coordinator answers */
     int64_t redial_delay;
 
@@ -91,7 +92,11 @@ static bool take_frame(struct session *session, const struct frame *frame, struc
         return false;
     if (frame->type == CLIENT_DOCUMENT && message.document.kind < DOCUMENT_TASKS)
         return take_json_piece(session, &message.document, frame->payload, error);
-    if (frame->type == CLIENT_ANSWER)
+    session->refused = frame->type == CLIENT_ANSWER && message.answer.status != STATUS_OK;
+    if (frame->type == CLIENT_NOTICE) {
+        text_make_printable(message.answer.message);
+        fprintf(stderr, "%s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", message.answer.message);
+    } else if (frame->type == CLIENT_ANSWER)
         end_request(session, &message.answer);
     else if (exchange->frame)
         return exchange->frame(exchange->owner, frame->type, &message, frame->payload, error);
@@ -296,6 +301,11 @@ void session_close(struct session *session)
         json_decref(session->documents[i]);
     free(session->text.items);
     free(session);
+}
+
+bool session_was_refused(const struct session *session)
+{
+    return session->refused;
 }
 
 json_t *session_document(const struct session *session, enum document_kind kind)

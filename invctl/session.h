@@ -38,6 +38,9 @@ void session_close(struct session *session);
 /* Returns the coordinator's answer, or why there is none. */
 bool session_perform(struct session *session, const struct exchange *exchange, struct error *error);
 
+/* Whether the last request failed by the coordinator's own answer. */
+bool session_was_refused(const struct session *session);
+
 /* The latest document of its kind, or NULL. It is borrowed until the next one arrives. */
 json_t *session_document(const struct session *session, enum document_kind kind);
 

@@ -25,18 +25,22 @@ static const struct schema upload_schema = SCHEMA(
 static const struct schema position_schema =
     SCHEMA(struct result_position, FIELD_UNSIGNED(struct result_position, edition),
            FIELD_AT_MOST(struct result_position, block, INT64_MAX),
-           FIELD_AT_MOST(struct result_position, offset, INT64_MAX));
+           FIELD_AT_MOST(struct result_position, area, INT64_MAX));
 
-static const struct schema result_shape_schema = SCHEMA(
-    struct shape, FIELD_AT_MOST(struct shape, lines, INT32_MAX),
-    FIELD_AT_MOST(struct shape, length, INT32_MAX), FIELD_AT_MOST(struct shape, stride, INT32_MAX));
+static const struct schema area_schema =
+    SCHEMA(struct rectangle, FIELD_AT_MOST(struct rectangle, row, DIMENSION_LIMIT),
+           FIELD_AT_MOST(struct rectangle, column, DIMENSION_LIMIT),
+           FIELD_AT_MOST(struct rectangle, rows, DIMENSION_LIMIT),
+           FIELD_AT_MOST(struct rectangle, columns, DIMENSION_LIMIT));
 
 static const struct schema result_piece_schema =
-    SCHEMA(struct result_piece, FIELD_STRUCT(struct result_piece, position, &position_schema),
+    SCHEMA(struct result_piece, FIELD_STRUCT(struct result_piece, next, &position_schema),
            FIELD_AT_MOST(struct result_piece, output, JOB_OUTPUTS - 1),
-           FIELD_AT_MOST(struct result_piece, first_row, DIMENSION_LIMIT),
-           FIELD_STRUCT(struct result_piece, shape, &result_shape_schema),
-           FIELD_UNSIGNED(struct result_piece, checksum));
+           FIELD_STRUCT(struct result_piece, area, &area_schema));
+
+static const struct schema identity_schema =
+    SCHEMA(struct job_identity, FIELD_UNSIGNED(struct job_identity, token),
+           FIELD_UNSIGNED_ARRAY(struct job_identity, checksums));
 
 static const struct schema request_schema =
     SCHEMA(struct client_request, FIELD_UNSIGNED(struct client_request, job),
@@ -62,7 +66,11 @@ static const struct schema *schema_of(unsigned type)
         return &submission_schema;
     case CLIENT_UPLOAD:
         return &upload_schema;
+    case CLIENT_IDENTITY:
+    case CLIENT_SEAL:
+        return &identity_schema;
     case CLIENT_ANSWER:
+    case CLIENT_NOTICE:
         return &answer_schema;
     case CLIENT_ADMITTED:
         return &admission_schema;
@@ -109,13 +117,4 @@ int64_t submission_part_size(const struct submission *submission, int part)
         return 0;
     struct matrix_layout layout = submission->request.inputs[part];
     return layout.rows * layout.columns * (int64_t)sizeof(double);
-}
-
-struct result_position result_position_after(const struct result_piece *piece, int64_t size)
-{
-    struct result_position next = piece->position;
-    next.offset += size;
-    if (next.offset >= shape_bytes(piece->shape))
-        next = (struct result_position){next.edition, next.block + 1, 0};
-    return next;
 }

@@ -53,8 +53,8 @@ enum client_frame {
     CLIENT_DESCRIBE,
     /* Yields a DOCUMENT_REPORT at once, every CLIENT_REPORT_MILLISECONDS, and last of all when the
      * job has ended. With `results`, CLIENT_EDITION and CLIENT_RESULT frames come among them. The
-     * answer is the job's exit code and error. If that is STATUS_OK, the client holds the whole of
-     * the last edition, which is final and has passed its checks; until then nothing is certain. */
+     * answer is the job's exit code and error. If that is STATUS_OK, the last edition is final and
+     * has passed its checks, and CLIENT_SEAL has come; until then nothing is certain. */
     CLIENT_FOLLOW,
     /* The result is safe with the client, so the coordinator may delete it in a day. It has no
      * effect on another user's job. */
@@ -77,13 +77,18 @@ enum client_frame {
      * job or worker, or a missing `force`, is STATUS_BAD_INPUT. */
     CLIENT_ANSWER,
     CLIENT_ADMITTED,    /* struct admission */
+    CLIENT_NOTICE,      /* struct error: a message for the user, on why the job is held up */
+    CLIENT_IDENTITY,    /* struct job_identity, without checksums. It begins DESCRIBE and FOLLOW */
     CLIENT_DESCRIPTION, /* struct job_request, for job_outputs */
     CLIENT_DOCUMENT,    /* struct document_piece, and the bytes as the payload */
-    /* struct result_position, with `block` and `offset` 0. It comes before the first CLIENT_RESULT
+    /* struct result_position, with `block` and `area` 0. It comes before the first CLIENT_RESULT
      * of each edition, unless the request resumed that edition. Whatever results the client holds
      * are void: if it has written any, it starts its output files afresh, all zero. */
     CLIENT_EDITION,
-    CLIENT_RESULT, /* struct result_piece, and one chunk of doubles as the payload */
+    CLIENT_RESULT, /* struct result_piece, and the area's doubles as the payload */
+    /* struct job_identity, after the last piece. The client holds the whole result of its job only
+     * if the checksums of what it wrote, under its own token and shapes, come to these. */
+    CLIENT_SEAL,
 };
 
 /* What is uploaded, in this order. Parts 0 and 1 are the inputs: their raw doubles, in the order
@@ -124,17 +129,19 @@ struct upload {
 struct result_position {
     uint64_t edition; /* never 0 */
     int64_t block;
-    int64_t offset; /* bytes into the block: a multiple of CHUNK_SIZE */
+    int64_t area; /* a block is sent as a series of these */
 };
 
-/* At offset 0, begin a result_writer for output `output` with `shape` and `first_row`. Give it each
- * payload, and keep it across a broken link. */
+/* At most CHUNK_SIZE bytes of an output, column by column. Entries that are never sent are 0. */
 struct result_piece {
-    struct result_position position;
+    struct result_position next; /* where the result goes on after this */
     uint32_t output;
-    int64_t first_row;
-    struct shape shape;
-    uint64_t checksum; /* checksum_chunk of the payload */
+    struct rectangle area;
+};
+
+struct job_identity {
+    uint64_t token;
+    uint64_t checksums[JOB_OUTPUTS]; /* see common/matrix_checksum.h */
 };
 
 struct client_request {
@@ -143,7 +150,7 @@ struct client_request {
     bool force;
     char worker[NAME_SIZE]; /* CLIENT_DRAIN */
     bool results;           /* CLIENT_FOLLOW */
-    /* With `results`: zero at first. To resume, result_position_after the last piece taken. */
+    /* With `results`: zero at first. To resume, the `next` of the last piece taken. */
     struct result_position resume;
     uint64_t token; /* of the submission; with 0, whichever job has the number is meant */
 };
@@ -241,6 +248,7 @@ union client_message {
     struct document_piece document;
     struct result_position edition;
     struct result_piece result;
+    struct job_identity identity;
 };
 
 /* Job records hold these too, so they may only grow at their ends. */
@@ -255,6 +263,3 @@ void client_send_payload(struct link *link, enum client_frame type, const void *
 bool client_decode(const struct frame *frame, union client_message *message, struct error *error);
 
 int64_t submission_part_size(const struct submission *submission, int part);
-
-/* Where the result goes on after a piece whose payload had `size` bytes. */
-struct result_position result_position_after(const struct result_piece *piece, int64_t size);

@@ -1,33 +1,14 @@
 #include "coordinator/clients/json.h"
 
-#include "common/memory.h"
 #include "common/text.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <time.h>
-
-/* Names are bytes from users, and JSON takes only UTF-8. */
-static json_t *text_value(const char *text)
-{
-    if (text == NULL)
-        return json_null();
-    char *copy = memory_copy_text(text);
-    text_make_printable(copy);
-    json_t *value = json_string(copy);
-    for (char *byte = copy; value == NULL && *byte != '\0'; byte++)
-        if ((unsigned char)*byte >= 0x80)
-            *byte = '?';
-    if (value == NULL)
-        value = json_string(copy);
-    free(copy);
-    return value;
-}
 
 void put_text(json_t *object, const char *key, const char *text)
 {
-    json_object_set_new(object, key, text_value(text));
+    json_object_set_new(object, key, text_json(text));
 }
 
 void put_real(json_t *object, const char *key, double value)

@@ -30,7 +30,7 @@ typedef ARRAY(struct reservation) reservations;
 struct sizing {
     struct recipe recipe;
     struct reservation reservation;
-    int64_t steps; /* of the plan */
+    int64_t steps, chains; /* of the plan */
     struct matrix_layout survey_layout;
 };
 

@@ -6,4 +6,12 @@ def job_files(cluster, pattern="*"):
 
 
 def job_file_kinds(cluster, job):
-    return {path.suffix[1:] for path in job_files(cluster, f"{job}.*")}
+    return {path.name.split(".", 2)[2] for path in job_files(cluster, f"{job}.*")}
+
+
+def flip_a_bit(path, offset=1, bit=0):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ 1 << bit]))

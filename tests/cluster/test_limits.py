@@ -10,7 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import PATIENCE, SANITIZED, Cluster, inverse_residual, random_matrix, wait_until
+from harness import (
+    PATIENCE,
+    SANITIZED,
+    Cluster,
+    Process,
+    inverse_residual,
+    random_matrix,
+    wait_until,
+)
 from relay import Relay
 from state import job_file_kinds, job_files
 
@@ -41,18 +49,34 @@ def assert_still_works(cluster):
     assert inverse_residual(SMALL, cluster.load("x.npy")) < 1
 
 
+class SmallDisk(Cluster):
+    """Its state directory is a file system of 24 MiB, in a mount namespace that a sleeper holds."""
+
+    MOUNT = 'mkdir -p "$0" && mount -t tmpfs -o size=24m none "$0" && echo && exec "$@"'
+    PREFIX = ("unshare", "--map-root-user", "--mount", "sh", "-c", MOUNT)
+    holder = None
+
+    def start_coordinator(self):
+        if self.holder is None:
+            command = [*self.PREFIX, self.state_directory, "sleep", "infinity"]
+            self.holder = Process(command, self.home / "holder.log")
+            self.processes.append(self.holder)
+            self.holder.read_line()
+        enter = ["nsenter", "--preserve-credentials", "--user", "--mount", f"-t{self.holder.pid}"]
+        super().start_coordinator(prefix=enter)
+
+    def fill_disk(self):
+        filler = Path(f"/proc/{self.holder.pid}/root{self.state_directory}/filler")
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(24 * MIB))
+        return filler
+
+
 @pytest.fixture
 def small_disk(tmp_path):
-    """A cluster whose state directory is a file system of 24 MiB, seen by the coordinator only."""
-    mount = 'mkdir -p "$0" && mount -t tmpfs -o size=24m none "$0" && exec "$@"'
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount]
-    if subprocess.run([*prefix, tmp_path / "probe", "true"], capture_output=True).returncode:
+    probe = [*SmallDisk.PREFIX, tmp_path / "probe", "true"]
+    if subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("no user namespaces")
-
-    class SmallDisk(Cluster):
-        def start_coordinator(self):
-            super().start_coordinator(prefix=[*prefix, self.state_directory])
-
     with SmallDisk(tmp_path) as cluster:
         yield cluster
 
@@ -75,7 +99,7 @@ def test_plan_past_the_step_limit_is_refused(shared_cluster):
 def test_room_is_promised_to_queued_jobs(small_disk):
     product = outer_product(small_disk, 1100)
     first = small_disk.detach(*product)
-    assert "9.2 MiB promised" in small_disk.refusal("submit", *product, "--detach", code=1)
+    assert "9.4 MiB promised" in small_disk.refusal("submit", *product, "--detach", code=1)
     small_disk.invctl("cancel", first)
     small_disk.detach(*product)
 
@@ -91,28 +115,35 @@ def test_only_fetched_results_give_way_to_a_new_job(small_disk):
     assert "deleted" in small_disk.refusal("fetch", first, "-o", "x.npy", code=1)
 
 
-def test_disk_that_fills_up_fails_the_job_and_spares_the_coordinator(small_disk):
+def test_job_waits_while_the_disk_is_full_and_then_goes_on(small_disk):
     job = small_disk.detach(*outer_product(small_disk, 1100))
-    inside = Path(f"/proc/{small_disk.coordinator.pid}/root{small_disk.state_directory}")
-    with pytest.raises(OSError, match="No space"):
-        (inside / "filler").write_bytes(bytes(24 * MIB))
+    filler = small_disk.fill_disk()
     small_disk.add_workers(1)
-    assert "make room" in small_disk.invctl("wait", job, code=1).stderr
-    (inside / "filler").unlink()
+    wait_until(lambda: "No space" in (small_disk.status(job)["waiting_for"] or ""), "the cause")
+    filler.unlink()
+    assert small_disk.fetch(job).min() == 1
+
+
+def test_coordinator_starts_on_a_full_disk_so_that_room_can_be_made(small_disk):
+    small_disk.add_workers(1)
+    job = small_disk.detach(*outer_product(small_disk, 1100))
+    small_disk.invctl("wait", job)
+    assert small_disk.coordinator.terminate() == 0
+    small_disk.fill_disk()
+    small_disk.start_coordinator()
+    assert small_disk.fetch(job).min() == 1
+    small_disk.invctl("forget", job)
     assert_still_works(small_disk)
-    assert small_disk.status(job)["state"] == "failed"
 
 
 @pytest.mark.parametrize("what", ["input", "result"])
-def test_failed_write_fails_the_job_and_frees_its_files(cluster, what):
+def test_job_past_the_limit_on_file_size_is_refused_before_its_upload(cluster, what):
     resource.prlimit(cluster.coordinator.pid, resource.RLIMIT_FSIZE, (2 * MIB, 2 * MIB))
     cluster.add_workers(1)
-    inversion = "invert", cluster.save("a.npy", random_matrix(800))
+    inversion = "invert", cluster.save("a.npy", random_matrix(800)), "--diagonal"
     arguments = inversion if what == "input" else outer_product(cluster, 800)
-    result = cluster.invctl("submit", *arguments, "-o", "x.npy", code=1)
-    assert f"cannot store the {what}" in result.stderr
-    assert not (cluster / "x.npy").exists()
-    wait_until(lambda: job_file_kinds(cluster, 1) <= {"tasks"}, "the job's files to go")
+    assert "ulimit -f" in cluster.refusal("submit", *arguments, "-o", "x.npy", code=1)
+    assert not (cluster / "x.npy").exists() and job_files(cluster) == []
     assert_still_works(cluster)
 
 
@@ -139,7 +170,12 @@ def test_input_goes_at_the_end_and_a_result_only_after_its_owner_fetched_it(tmp_
         fetched = invert_small(cluster)
         wait_until(lambda: job_file_kinds(cluster, fetched) == {"tasks"}, "the result to go")
         assert cluster.status(fetched)["result"] == "deleted"
-        assert job_file_kinds(cluster, unfetched) == {"looks", "results-1", "tasks"}
+        assert job_file_kinds(cluster, unfetched) == {
+            "looks",
+            "result-1.npy",
+            "result-manifest",
+            "tasks",
+        }
         assert "never fetched" in cluster.refusal("forget", unfetched)
         cluster.invctl("forget", unfetched, "--force")
         cluster.invctl("forget", fetched)

@@ -6,18 +6,10 @@ import numpy as np
 import pytest
 
 from harness import inverse_residual, positive_definite, random_matrix, wait_until
-from state import job_files
+from state import flip_a_bit, job_files
 
 A = random_matrix(700)
 SMALL = A[:60, :60]
-
-
-def flip_a_bit(path, offset=1):
-    with open(path, "r+b") as file:
-        file.seek(offset)
-        byte = file.read(1)[0]
-        file.seek(offset)
-        file.write(bytes([byte ^ 1]))
 
 
 def start_inversion(cluster, share):
@@ -32,10 +24,8 @@ def start_product_with_stored_blocks(cluster):
     job = cluster.start_held(0.1, "multiply", a, a, "--block-size", 100)
     while not (report := cluster.status(job))["result_bytes"]:
         cluster.hold_at(job, report["progress"])
-    with sqlite3.connect(cluster.state_directory / "jobs.db") as database:
-        (position,) = database.execute("SELECT position FROM blocks").fetchone()
-    database.close()
-    return job, position
+    (path,) = job_files(cluster, "*.result-1.npy")
+    return job, 8 * int(np.flatnonzero(np.fromfile(path))[0])
 
 
 def failed_start(cluster, *arguments, code):
@@ -131,7 +121,7 @@ def test_input_damaged_mid_job_is_not_called_singular(cluster):
 def test_damaged_survey_starts_the_job_again(cluster):
     job = start_inversion(cluster, 0.1)
     cluster.coordinator.kill()
-    flip_a_bit(*job_files(cluster, "*.survey-1"))
+    flip_a_bit(*job_files(cluster, "*.survey"))
     cluster.start_coordinator()
     cluster.release()
     assert inverse_residual(A, cluster.fetch(job)) < 1
@@ -141,7 +131,7 @@ def test_damaged_survey_starts_the_job_again(cluster):
 @pytest.mark.parametrize("found_by", ["restart", "fetch"])
 def test_damaged_block_of_a_running_job_is_computed_again(cluster, found_by):
     job, position = start_product_with_stored_blocks(cluster)
-    flip_a_bit(*job_files(cluster, "*.results-1"), position + 64)
+    flip_a_bit(*job_files(cluster, "*.result-1.npy"), position)
     if found_by == "restart":
         cluster.restart_coordinator()
     client = cluster.spawn("invctl", "fetch", job, "-o", "c.npy")
@@ -152,12 +142,15 @@ def test_damaged_block_of_a_running_job_is_computed_again(cluster, found_by):
     assert cluster.status(job)["rounds"] == 1
 
 
-@pytest.mark.parametrize("damage", [flip_a_bit, lambda path: path.write_bytes(b"")])
-@pytest.mark.parametrize("kind", ["results-1", "looks"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda path: flip_a_bit(path, path.stat().st_size - 1), lambda path: path.write_bytes(b"")],
+)
+@pytest.mark.parametrize("kind", ["result-1.npy", "looks"])
 def test_damaged_result_is_not_delivered(shared_cluster, kind, damage):
     job = shared_cluster.detach("invert", shared_cluster.save("a.npy", SMALL))
     shared_cluster.invctl("wait", job)
-    damage(*job_files(shared_cluster, f"{job}.{kind}"))
+    damage(*job_files(shared_cluster, f"{job}.*.{kind}"))
     assert "damaged" in shared_cluster.refusal("fetch", job, "-o", "x.npy", code=1)
     assert not (shared_cluster / "x.npy").exists()
 
@@ -182,10 +175,10 @@ def test_newer_format_is_refused_and_left_alone(cluster):
     assert cluster.coordinator.terminate() == 0
     path = cluster.state_directory / "jobs.db"
     database = sqlite3.connect(path)
-    database.execute("PRAGMA user_version = 2")
+    database.execute("PRAGMA user_version = 3")
     database.close()
     before = path.read_bytes(), job_files(cluster)
-    assert "format 2" in failed_start(cluster, code=1)
+    assert "format 3" in failed_start(cluster, code=1)
     assert (path.read_bytes(), job_files(cluster)) == before
 
 

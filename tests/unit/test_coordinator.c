@@ -1,7 +1,7 @@
 /* What invctl and workers never say, said to a coordinator in a child process. */
 #include "common/machine.h"
-#include "coordinator/admission.h"
-#include "coordinator/coordinator.h"
+#include "coordinator/daemon.h"
+#include "coordinator/jobs/intake.h"
 
 #include <ftw.h>
 #include <setjmp.h>

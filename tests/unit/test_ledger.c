@@ -1,4 +1,4 @@
-#include "coordinator/ledger.h"
+#include "coordinator/store/ledger.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

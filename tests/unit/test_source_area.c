@@ -1,6 +1,6 @@
 #include "common/file.h"
 #include "common/random.h"
-#include "coordinator/source_area.h"
+#include "coordinator/store/source_area.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,0 +1,145 @@
+/* The requests that look at the cluster or change it. */
+#include "common/text.h"
+#include "coordinator/clients/reports.h"
+#include "coordinator/clients/requests.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+bool request_find_job(struct client *client)
+{
+    const struct client_request *request = &client->message.request;
+    const struct job_summary *known = store_find(client->jobs->services->store, request->job);
+    if (request->token != 0 && (known == NULL || known->token != request->token)) {
+        client_refuse(client, STATUS_FAILED,
+                      "the coordinator no longer has job %" PRIu64 "%s: it was forgotten, or the "
+                      "state directory was replaced; submit the job again",
+                      request->job, known != NULL ? ", and another job has its number" : "");
+        return false;
+    }
+    struct error error;
+    struct job *job = job_table_load(client->jobs, request->job, &error);
+    if (job != NULL)
+        client_attach(client, job);
+    /* A damaged database is replaced within a moment, and the request then goes on. */
+    else if (known == NULL || !store_is_damaged(client->jobs->services->store))
+        client_answer(client, &error);
+    return job != NULL;
+}
+
+void request_status(struct client *client)
+{
+    if (client->message.request.job == 0)
+        client_send_json(client, DOCUMENT_STATUS, reports_status(client->jobs, client->registry));
+    else if (request_find_job(client))
+        client_send_json(client, DOCUMENT_REPORT, reports_job(client->job));
+    else
+        return;
+    client_answer(client, NULL);
+}
+
+static bool is_owner(const struct client *client)
+{
+    return strcmp(client->message.request.user, client->job->record.submission.user) == 0;
+}
+
+static bool may_touch(struct client *client, const char *verb)
+{
+    const struct job_record *record = &client->job->record;
+    if (is_owner(client) || client->message.request.force)
+        return true;
+    client_refuse(
+        client, STATUS_BAD_INPUT, "job %" PRIu64 " belongs to %s; add --force to %s it", record->id,
+        *record->submission.user != 0 ? record->submission.user : "an unknown user", verb);
+    return false;
+}
+
+void request_fetched(struct client *client)
+{
+    struct job *job = client->job;
+    if (is_owner(client) && job_phase_has_result(job->life.phase)) {
+        job->record.fetched_at = services_time(job->services);
+        job_table_tell(client->jobs, job, LIFE_FETCHED, NULL);
+    }
+    client_answer(client, NULL);
+}
+
+static void cancel(struct client *client)
+{
+    struct error error;
+    error_format(&error, STATUS_CANCELLED, "the job was cancelled by %s",
+                 client->message.request.user);
+    job_table_tell(client->jobs, client->job, LIFE_CANCEL, &error);
+}
+
+void request_cancel(struct client *client)
+{
+    const struct job *job = client->job;
+    if (!may_touch(client, "cancel"))
+        return;
+    if (job_ended(job) && job->life.phase != JOB_CANCELLED) {
+        client_refuse(client, STATUS_BAD_INPUT,
+                      "job %" PRIu64 " has already ended (%s); `invctl forget %" PRIu64
+                      "` deletes it",
+                      job->record.id, reports_state_name(job->life.phase, false), job->record.id);
+        return;
+    }
+    cancel(client);
+    client_answer(client, NULL);
+}
+
+void request_forget(struct client *client)
+{
+    struct job *job = client->job;
+    uint64_t id = job->record.id;
+    bool force = client->message.request.force;
+    if (!may_touch(client, "forget"))
+        return;
+    if (!job_ended(job) && !force) {
+        client_refuse(client, STATUS_BAD_INPUT,
+                      "job %" PRIu64 " has not ended; cancel it first, or add --force", id);
+    } else if (job->life.phase == JOB_DONE && !force) {
+        client_refuse(client, STATUS_BAD_INPUT,
+                      "the result of job %" PRIu64 " was never fetched; fetch it first, or add "
+                      "--force",
+                      id);
+    } else {
+        cancel(client);
+        job_table_tell(client->jobs, job, LIFE_FORGET, NULL);
+        client_answer(client, NULL);
+    }
+}
+
+void request_drain(struct client *client)
+{
+    char name[NAME_SIZE];
+    text_escape(name, sizeof name, client->message.request.worker);
+    if (client->state.begun)
+        return;
+    struct worker *worker = registry_by_name(client->registry, name);
+    if (worker == NULL) {
+        client_refuse(client, STATUS_BAD_INPUT,
+                      "there is no worker %s; `invctl status` lists the workers", name);
+        return;
+    }
+    client->state.begun = true;
+    client->state.drained_instance = worker->instance;
+    registry_drain(worker);
+}
+
+void request_shutdown(struct client *client)
+{
+    size_t unfinished = job_table_count_unfinished(client->jobs);
+    if (unfinished > 0 && !client->message.request.force) {
+        client_refuse(client, STATUS_BAD_INPUT,
+                      "%zu %s not ended; wait, cancel, or add --force to stop until the next start",
+                      unfinished, unfinished == 1 ? "job has" : "jobs have");
+        return;
+    }
+    log_info(&client->jobs->services->log, "shut down by %s", client->message.request.user);
+    registry_dismiss_all(client->registry);
+    client_answer(client, NULL);
+    link_finish(client->link);
+    client->link = NULL;
+    client->shuts_down = true;
+}

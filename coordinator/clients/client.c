@@ -1,0 +1,132 @@
+#include "coordinator/clients/client.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+void client_attach(struct client *client, struct job *job)
+{
+    client->job = job;
+    job->references++;
+}
+
+void client_end_request(struct client *client)
+{
+    struct job *job = client->job;
+    if (job != NULL && job->upload.client == client) {
+        job->upload.client = NULL;
+        job_tell(job, LIFE_UPLOAD_BROKE, NULL);
+    }
+    if (job != NULL)
+        job->references--;
+    if (client->read != NULL && client->read->files == NULL)
+        client_drop_read(client);
+    sizing_task_release(client->state.sizing);
+    client->job = NULL;
+    client->type = 0;
+    client->state = (struct request_state){0};
+    services_wake(client->jobs->services);
+}
+
+void client_answer(struct client *client, const struct error *error)
+{
+    bool failed = error != NULL && error->status != STATUS_OK;
+    client_send(client->link, CLIENT_ANSWER, failed ? error : &(struct error){0});
+    link_pause(client->link, false);
+    client_end_request(client);
+}
+
+void client_refuse(struct client *client, enum status status, const char *format, ...)
+{
+    struct error error = {.status = status};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.message, sizeof error.message, format, arguments);
+    va_end(arguments);
+    client_answer(client, &error);
+}
+
+void client_hang_up(struct client *client)
+{
+    if (client->link != NULL)
+        link_close(client->link);
+    client->link = NULL;
+    client_end_request(client);
+}
+
+void client_send_json(struct client *client, enum document_kind kind, json_t *document)
+{
+    char *text = json_dumps(document, JSON_COMPACT);
+    json_decref(document);
+    struct document_piece piece = {kind, 0, (int64_t)strlen(text)};
+    for (; piece.offset < piece.size; piece.offset += CHUNK_SIZE)
+        client_send_payload(
+            client->link, CLIENT_DOCUMENT, &piece,
+            (struct bytes){text + piece.offset, smaller(CHUNK_SIZE, piece.size - piece.offset)});
+    free(text);
+}
+
+void client_mention_trouble(struct client *client)
+{
+    const struct error *trouble = job_ended(client->job) ? NULL : job_trouble(client->job);
+    if (trouble != NULL && !client->state.trouble_told) {
+        struct error notice;
+        error_format(&notice, STATUS_OK, "job %" PRIu64 " waits for the coordinator's disk (%s)",
+                     client->job->record.id, trouble->message);
+        client_send(client->link, CLIENT_NOTICE, &notice);
+    }
+    client->state.trouble_told = trouble != NULL;
+}
+
+bool client_is_congested(struct client *client)
+{
+    bool congested = link_congested(client->link);
+    if (congested)
+        link_request_drained(client->link);
+    return congested;
+}
+
+static void read_file(void *context)
+{
+    struct file_read *read = ((struct client *)context)->read;
+    struct error error;
+    bool done = read->area_count > 0
+                    ? result_file_read(&read->result, read->areas, read->area_count,
+                                       (double *)read->bytes, &read->checksum, &error)
+                    : job_files_read(read->files, read->file, read->offset, read->bytes, read->size,
+                                     &error);
+    if (!done)
+        read->error = error;
+}
+
+static void on_file_read(void *context)
+{
+    struct client *client = context;
+    job_files_release(client->read->files);
+    client->read->files = NULL;
+    /* The request that wanted it may be over. */
+    if (!client->state.begun)
+        client_drop_read(client);
+    services_wake(client->jobs->services);
+}
+
+void client_read(struct client *client, struct file_read *read)
+{
+    struct services *services = client->jobs->services;
+    client->read = read;
+    read->files = job_files_retain(client->job->files);
+    read->bytes = memory_allocate_raw(read->size);
+    services->buffered += read->size;
+    background_run(services->threads.brief, read_file, on_file_read, client);
+}
+
+void client_drop_read(struct client *client)
+{
+    if (client->read == NULL)
+        return;
+    client->jobs->services->buffered -= client->read->size;
+    free(client->read->bytes);
+    free(client->read);
+    client->read = NULL;
+}

@@ -1,0 +1,81 @@
+/* One client's link and its open request, shared by the files of this directory.
+ *
+ * A request has a function that each pass calls until it has answered. So it never waits: it looks
+ * at the state of things, sends what it can, and returns. */
+#pragma once
+
+#include "coordinator/workers/registry.h"
+
+#include <jansson.h>
+
+enum {
+    READ_LIMIT = 4 * CHUNK_SIZE, /* bytes */
+    READ_AREAS = 256
+};
+
+/* A part of a job's files, read for the client: a range of `file`, or else areas of `result`. */
+struct file_read {
+    struct job_files *files; /* set while it is being read */
+    char *bytes;             /* set from then until it is sent */
+    int64_t size;
+    enum job_file file;
+    int64_t offset;
+    struct result_file result;
+    size_t area_count;
+    struct rectangle areas[READ_AREAS];
+    uint64_t checksum; /* of the areas */
+    struct error error;
+};
+
+/* All zero when a request begins. */
+struct request_state {
+    bool begun, trouble_told;
+    double reported_at;
+    double failing_since, retry_at; /* of reads */
+    struct sizing_task *sizing;
+    struct result_position position; /* of the next piece to send */
+    /* How far the present block or document is read: in areas or bytes. Its checksum so far. */
+    struct block_cursor cursor;
+    int64_t offset, size;
+    uint64_t checksum, expected_checksum;
+    uint64_t drained_instance;
+};
+
+struct client {
+    struct job_table *jobs;
+    struct registry *registry;
+    struct link *link; /* NULL once it has closed */
+    unsigned type;     /* of the open request, or 0 */
+    union client_message message;
+    struct job *job; /* that the request is about; counted in its references */
+    struct request_state state;
+    struct file_read *read; /* or NULL */
+    void *landing;          /* the chunk that is being uploaded */
+    bool shuts_down;
+};
+
+/* Ends the request. NULL means success. */
+void client_answer(struct client *client, const struct error *error);
+__attribute__((format(printf, 3, 4))) void client_refuse(struct client *client, enum status status,
+                                                         const char *format, ...);
+
+void client_hang_up(struct client *client);
+
+/* Ends the request without an answer. */
+void client_end_request(struct client *client);
+
+void client_attach(struct client *client, struct job *job);
+
+/* Takes over `document`. */
+void client_send_json(struct client *client, enum document_kind kind, json_t *document);
+
+/* Tells the client when an error on the coordinator's disk begins to hold its job up. */
+void client_mention_trouble(struct client *client);
+
+/* Whether the link takes no more for now. If so, a pass follows when it does. */
+bool client_is_congested(struct client *client);
+
+/* Starts to read what `read`, which came from malloc, describes. The request is not called again
+ * until it is there. */
+void client_read(struct client *client, struct file_read *read);
+void client_drop_read(struct client *client);

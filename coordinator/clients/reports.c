@@ -1,0 +1,242 @@
+#include "coordinator/clients/reports.h"
+
+#include "common/version.h"
+#include "coordinator/clients/json.h"
+#include "coordinator/clients/report_answer.h"
+#include "coordinator/jobs/upload.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    /* The most jobs in a status: that are unfinished or hold files for a user, and others. */
+    LISTED_OPEN = 1000,
+    LISTED_PAST = 20
+};
+
+const char *reports_state_name(enum job_phase phase, bool started)
+{
+    if (!job_phase_is_end(phase))
+        return started ? "running" : "queued";
+    if (phase == JOB_CANCELLED)
+        return "cancelled";
+    return phase == JOB_FAILED || phase == JOB_DAMAGED ? "failed" : "done";
+}
+
+static const char *result_name(enum job_phase phase)
+{
+    static const char *const names[JOB_PHASE_COUNT] = {
+        [JOB_DONE] = "stored", [JOB_FETCHED] = "fetched", [JOB_EXPIRED] = "deleted"};
+    return names[phase];
+}
+
+static bool has_started(const struct job *job)
+{
+    return job != NULL && job->life.work != WORK_QUEUED;
+}
+
+static void put_progress(json_t *report, const struct job_record *record, double now)
+{
+    const struct ledger *ledger = &record->ledger;
+    bool ended = job_phase_is_end(record->phase);
+    double progress = ledger->flops_planned > 0 ? ledger->flops_done / ledger->flops_planned : 0;
+    double compute = ledger->compute_end - ledger->compute_start;
+    double total = (ended ? record->ended_at : now) - record->submitted_at;
+    double rate = ledger->flops_executed / (total - ledger->compute_start);
+    put_real(report, "progress", result_name(record->phase) != NULL ? 1 : fmin(progress, 1));
+    put_real(report, "seconds_left",
+             ended || !(rate > 0) ? NAN
+                                  : fmax(0, ledger->flops_planned - ledger->flops_done) / rate);
+    put_real(report, "compute_seconds", compute);
+    put_real(report, "total_seconds", total);
+    put_real(report, "gflops", compute > 0 ? ledger->flops_done / compute / 1e9 : 0);
+    put_real(report, "flops_planned", ledger->flops_planned);
+    put_real(report, "flops_executed", ledger->flops_executed);
+    put_integer(report, "rounds", record->attempt.number);
+}
+
+/* `job` is NULL if the job is not in memory. */
+static json_t *summarize(const struct job_record *record, struct job *job, double now)
+{
+    const struct ledger *ledger = &record->ledger;
+    json_t *report = json_object();
+    put_id(report, "job", record->id);
+    put_text(report, "name", record->submission.name);
+    put_text(report, "user", record->submission.user);
+    report_request(report, &record->submission.request,
+                   record->attempt.number > 0 ? &record->attempt.recipe : NULL);
+    static const char *const unknowns[] = {"operation",   "method",         "rows", "columns",
+                                           "result_rows", "result_columns", "scale"};
+    for (size_t i = 0; record->submission.request.inputs[0].rows == 0 && i < COUNT_OF(unknowns);
+         i++)
+        put_text(report, unknowns[i], NULL); /* its record was lost */
+    put_text(report, "state", reports_state_name(record->phase, has_started(job)));
+    put_text(report, "waiting_for", job != NULL ? driver_observe(job) : NULL);
+    put_text(report, "error", record->error.status != STATUS_OK ? record->error.message : NULL);
+    put_integer_if(report, "exit_code", job_phase_is_end(record->phase), record->error.status);
+    put_text(report, "result", result_name(record->phase));
+    put_integer(report, "result_bytes", record->result_bytes);
+    put_time(report, "submitted_at", record->submitted_at);
+    put_real(report, "uploaded", job != NULL ? upload_share(job) : 1);
+    put_progress(report, record, now);
+    report_verdict(report, record->judged ? &record->verdict : NULL);
+    json_t *tasks = put_new(report, "tasks", json_object());
+    put_integer(tasks, "total", ledger->tasks_before + ledger->tasks_planned);
+    put_integer(tasks, "done", ledger->tasks_before + ledger->tasks_done);
+    put_integer(tasks, "recomputed", ledger->recomputed);
+    put_integer(tasks, "speculated", ledger->speculated);
+    return report;
+}
+
+json_t *reports_job(struct job *job)
+{
+    const struct ledger *ledger = &job->record.ledger;
+    json_t *report = summarize(&job->record, job, services_time(job->services));
+    json_t *workers = put_new(report, "workers", json_array());
+    for (size_t i = 0; i < ledger->workers.count; i++) {
+        const struct ledger_worker *worker = &ledger->workers.items[i];
+        json_t *entry = append_object(workers);
+        put_text(entry, "name", worker->name);
+        put_integer(entry, "tasks", worker->tasks);
+        put_real(entry, "flops", worker->flops);
+        put_real(entry, "busy_seconds", worker->busy_seconds);
+        put_integer(entry, "bytes_sent", worker->bytes_sent);
+        put_integer(entry, "bytes_received", worker->bytes_received);
+        put_text(entry, "blas_kernel", worker->blas_kernel);
+    }
+    return report;
+}
+
+static void append_traffic(json_t *traffic, const ledger_sources *sources, int64_t receiver)
+{
+    for (size_t i = 0; i < sources->count; i++) {
+        json_t *entry = append_object(traffic);
+        put_integer(entry, "from", sources->items[i].worker);
+        put_integer(entry, "to", receiver);
+        put_integer(entry, "bytes", sources->items[i].bytes);
+    }
+}
+
+json_t *reports_timeline(struct job *job)
+{
+    const struct ledger *ledger = &job->record.ledger;
+    json_t *timeline = json_object();
+    put_new(timeline, "report", reports_job(job));
+    json_t *traffic = put_new(timeline, "traffic", json_array());
+    append_traffic(traffic, &ledger->coordinator_sources, LEDGER_COORDINATOR);
+    for (size_t i = 0; i < ledger->workers.count; i++)
+        append_traffic(traffic, &ledger->workers.items[i].sources, (int64_t)i);
+    json_t *waits = put_new(timeline, "waits", json_array());
+    for (size_t i = 0; i < ledger->waits.count; i++) {
+        json_t *entry = append_object(waits);
+        put_real(entry, "start", ledger->waits.items[i].start);
+        put_real(entry, "end", ledger->waits.items[i].end);
+        put_text(entry, "for", ledger->waits.items[i].reason);
+    }
+    json_t *events = put_new(timeline, "events", json_array());
+    for (size_t i = 0; i < ledger->notes.count; i++) {
+        json_t *entry = append_object(events);
+        put_real(entry, "time", ledger->notes.items[i].time);
+        put_text(entry, "text", ledger->notes.items[i].text);
+    }
+    return timeline;
+}
+
+static void append_job(json_t *list, struct job_table *jobs, uint64_t id)
+{
+    double now = services_time(jobs->services);
+    struct job *job = job_table_find(jobs, id);
+    struct job_record record;
+    if (job != NULL) {
+        json_array_append_new(list, summarize(&job->record, job, now));
+    } else if (store_load(jobs->services->store, id, &record, &(struct error){0})) {
+        json_array_append_new(list, summarize(&record, NULL, now));
+        codec_release(&job_record_schema, &record);
+    }
+}
+
+/* Every unfinished job is listed, and then the newest of the others. */
+static void append_jobs(json_t *list, struct job_table *jobs)
+{
+    const job_summaries *index = store_index(jobs->services->store);
+    int64_t open = LISTED_OPEN - (int64_t)job_table_count_unfinished(jobs), past = LISTED_PAST;
+    ARRAY(uint64_t) ids = {0};
+    for (size_t i = index->count; i-- > 0;) {
+        enum job_phase phase = index->items[i].phase;
+        int64_t *left = phase == JOB_DONE || phase == JOB_DAMAGED ? &open : &past;
+        if (!job_phase_is_end(phase) || (phase != JOB_FORGOTTEN && (*left)-- > 0))
+            *ARRAY_PUSH(&ids) = index->items[i].id;
+    }
+    while (ids.count > 0)
+        append_job(list, jobs, ids.items[--ids.count]);
+    free(ids.items);
+}
+
+static void count_jobs(json_t *counts, const struct job_table *jobs)
+{
+    static const char *const states[] = {"queued", "running", "done", "failed", "cancelled"};
+    for (size_t i = 0; i < COUNT_OF(states); i++)
+        put_integer(counts, states[i], 0);
+    const job_summaries *index = store_index(jobs->services->store);
+    for (size_t i = 0; i < index->count; i++) {
+        enum job_phase phase = index->items[i].phase;
+        bool started =
+            !job_phase_is_end(phase) && has_started(job_table_find(jobs, index->items[i].id));
+        json_t *count = json_object_get(counts, reports_state_name(phase, started));
+        json_integer_set(count, json_integer_value(count) + (phase != JOB_FORGOTTEN));
+    }
+}
+
+static void describe_worker(json_t *entry, const struct worker *worker,
+                            const struct scheduler *scheduler)
+{
+    const struct registration *offer = &worker->offer;
+    struct worker_progress progress = scheduler_worker_progress(scheduler, worker->number);
+    double threads = (double)offer->threads;
+    put_text(entry, "name", worker->name);
+    put_text(entry, "address", address_format(&offer->address).text);
+    put_text(entry, "standing", progress.standing);
+    put_integer(entry, "threads", offer->threads);
+    put_integer(entry, "running", progress.running);
+    put_integer(entry, "leases", progress.leases);
+    /* A task's time is known only at its end, so a long one counts as one busy thread till then. */
+    put_real(entry, "load", fmin(1, fmax(worker->load, (double)progress.running / threads)));
+    put_integer(entry, "memory_bytes", offer->memory);
+    put_integer(entry, "memory_used_bytes", worker->heartbeat.memory_used);
+    put_integer(entry, "disk_bytes", worker_disk_bytes(worker));
+    put_integer(entry, "disk_used_bytes", worker->heartbeat.disk_used);
+    put_integer(entry, "bytes_sent", worker->heartbeat.bytes_sent);
+    put_integer(entry, "bytes_received", worker->heartbeat.bytes_received);
+    put_real(entry, "send_rate", round(worker->send_rate));
+    put_real(entry, "receive_rate", round(worker->receive_rate));
+    put_text(entry, "blas_kernel", offer->blas_kernel);
+    put_real(entry, "gflops", progress.speed * threads / 1e9);
+    put_real(entry, "bandwidth", progress.bandwidth > 0 ? progress.bandwidth : NAN);
+}
+
+json_t *reports_status(struct job_table *jobs, const struct registry *registry)
+{
+    const struct services *services = jobs->services;
+    json_t *status = json_object();
+    append_jobs(put_new(status, "jobs", json_array()), jobs);
+    json_t *workers = put_new(status, "workers", json_array());
+    for (uint32_t number = 1; number <= SCHEDULER_WORKER_LIMIT; number++) {
+        const struct worker *worker = registry_by_number(registry, number);
+        if (worker != NULL && worker->ready && worker->link != NULL && !worker->dismissed)
+            describe_worker(append_object(workers), worker, services->scheduler);
+    }
+    put_integer(status, "free_disk_bytes", store_free_bytes(services->store));
+    count_jobs(put_new(status, "job_counts", json_object()), jobs);
+    json_t *events = put_new(status, "events", json_array());
+    uint64_t count = services->event_count;
+    for (uint64_t i = count > EVENT_LOG_LIMIT ? count - EVENT_LOG_LIMIT : 0; i < count; i++) {
+        const struct logged_event *item = &services->events[i % EVENT_LOG_LIMIT];
+        json_t *entry = append_object(events);
+        put_time(entry, "time", item->time);
+        put_id(entry, "job", item->job);
+        put_text(entry, "text", item->text);
+    }
+    put_text(status, "version", INVGRID_VERSION);
+    put_real(status, "uptime_seconds", services_time(services) - services->started_at);
+    return status;
+}

@@ -1,0 +1,288 @@
+/* The requests that stream a job's files to the client. */
+#include "coordinator/clients/reports.h"
+#include "coordinator/clients/requests.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A read of a result that fails is tried again, before the client is told. */
+#define READ_RETRY_SECONDS 0.1
+#define READ_PATIENCE_SECONDS 5.0
+
+static int64_t read_limit(const struct client *client)
+{
+    return smaller(READ_LIMIT, services_allowance(client->jobs->services));
+}
+
+/* Neither this nor damage changes a job that is done: its files may yet be mended or read. */
+static void refuse_unreadable(struct client *client, const struct error *cause)
+{
+    client_refuse(client, STATUS_FAILED,
+                  "the coordinator cannot read a file of job %" PRIu64 " (%s), which may be "
+                  "damaged; try again",
+                  client->job->record.id, cause->message);
+}
+
+/* Returns false once reads have failed for too long. */
+static bool retry_later(struct client *client)
+{
+    struct request_state *state = &client->state;
+    double now = services_time(client->jobs->services);
+    if (now - state->retry_at > READ_PATIENCE_SECONDS)
+        state->failing_since = now;
+    state->retry_at = now + READ_RETRY_SECONDS;
+    return now - state->failing_since < READ_PATIENCE_SECONDS;
+}
+
+static void refuse_damaged(struct client *client, const char *what, enum job_file file)
+{
+    char *path = job_files_path(client->job->files, file);
+    client_refuse(client, STATUS_FAILED,
+                  "%s of job %" PRIu64 " is damaged or missing on the coordinator's disk; restore "
+                  "%s, or submit the job again",
+                  what, client->job->record.id, path);
+    free(path);
+}
+
+static void sum_document(struct client *client)
+{
+    const struct file_read *read = client->read;
+    struct request_state *state = &client->state;
+    int64_t each = sizeof(struct timeline_task);
+    if (read->file == FILE_TASKS)
+        state->checksum += job_record_sum_tasks(&client->job->record, read->offset / each,
+                                                read->bytes, read->size / each);
+    else
+        state->checksum = checksum_extend(state->checksum, read->bytes, read->size);
+}
+
+/* Sends the first `state.size` bytes of the file, and then the answer. */
+static void stream_document(struct client *client, enum job_file file, enum document_kind kind)
+{
+    struct request_state *state = &client->state;
+    const struct file_read *read = client->read;
+    struct document_piece piece = {kind, state->offset, state->size};
+    if (state->size == 0)
+        client_send_payload(client->link, CLIENT_DOCUMENT, &piece, (struct bytes){"", 0});
+    if (read != NULL && read->error.status != STATUS_OK) {
+        refuse_unreadable(client, &read->error);
+        return;
+    }
+    if (read != NULL) {
+        sum_document(client);
+        state->offset += read->size;
+        if (state->offset == state->size && state->checksum != state->expected_checksum) {
+            refuse_damaged(client, file == FILE_TASKS ? "the timeline" : "the file of labels",
+                           file);
+            return;
+        }
+        for (int64_t at = 0; at < read->size; at += CHUNK_SIZE, piece.offset += CHUNK_SIZE)
+            client_send_payload(
+                client->link, CLIENT_DOCUMENT, &piece,
+                (struct bytes){read->bytes + at, smaller(CHUNK_SIZE, read->size - at)});
+        client_drop_read(client);
+    }
+    if (state->offset == state->size) {
+        client_answer(client, NULL);
+    } else if (!client_is_congested(client)) {
+        struct file_read *next = memory_allocate(1, sizeof *next);
+        next->file = file;
+        next->offset = state->offset;
+        next->size = smaller(read_limit(client), state->size - state->offset);
+        client_read(client, next);
+    }
+}
+
+static bool refuse_if_deleted(struct client *client)
+{
+    const struct job *job = client->job;
+    if (job->life.phase != JOB_EXPIRED && !job->record.submission.lent)
+        return false;
+    client_refuse(client, STATUS_FAILED,
+                  "the result of job %" PRIu64 " was fetched and has since been deleted; submit "
+                  "the job again",
+                  job->record.id);
+    return true;
+}
+
+static bool has_failed(const struct job *job)
+{
+    return job_ended(job) && job->life.error.status != STATUS_OK;
+}
+
+static void send_identity(struct client *client)
+{
+    client_send(client->link, CLIENT_IDENTITY,
+                &(struct job_identity){.token = client->job->record.submission.token});
+}
+
+void request_describe(struct client *client)
+{
+    const struct job *job = client->job;
+    const struct job_record *record = &job->record;
+    if (has_failed(job)) {
+        client_answer(client, &job->life.error);
+        return;
+    }
+    if (refuse_if_deleted(client) || job->life.phase == JOB_UPLOADING)
+        return;
+    if (!client->state.begun) {
+        send_identity(client);
+        client_send(client->link, CLIENT_DESCRIPTION, &record->submission.request);
+    }
+    client->state.begun = true;
+    client->state.size = record->submission.looks_size;
+    client->state.expected_checksum = record->upload_checksums[UPLOAD_LOOKS];
+    stream_document(client, FILE_LOOKS, DOCUMENT_LOOKS);
+}
+
+void request_timeline(struct client *client)
+{
+    struct job *job = client->job;
+    struct request_state *state = &client->state;
+    int64_t stored = job->record.ledger.tasks_stored;
+    if (!state->begun) {
+        job_write_tasks(job);
+        if (state->size == 0)
+            state->size = job->timeline.queued;
+        if (stored < state->size && !job->timeline.broken)
+            return;
+        client_send_json(client, DOCUMENT_TIMELINE, reports_timeline(job));
+        state->begun = true;
+        state->size = stored * (int64_t)sizeof(struct timeline_task);
+        state->expected_checksum = job->record.tasks_checksum;
+    }
+    stream_document(client, FILE_TASKS, DOCUMENT_TASKS);
+}
+
+static void rewind_block(struct request_state *state)
+{
+    state->cursor = (struct block_cursor){0};
+    state->offset = 0;
+    state->checksum = 0;
+}
+
+/* A resumed block is read from its start, for the sake of its checksum. */
+static void send_areas(struct client *client, const struct result_block *block)
+{
+    struct request_state *state = &client->state;
+    const struct file_read *read = client->read;
+    const char *bytes = read->bytes;
+    for (size_t i = 0; i < read->area_count; i++, state->offset++) {
+        struct rectangle area = read->areas[i];
+        struct bytes values = {bytes, area.rows * area.columns * sizeof(double)};
+        bytes += values.size;
+        if (state->offset < state->position.area)
+            continue;
+        state->position.area++;
+        client_send_payload(client->link, CLIENT_RESULT,
+                            &(struct result_piece){state->position, block->output, area}, values);
+    }
+}
+
+/* Returns false if the read was of no use. The request may then have ended. */
+static bool pass_read_on(struct client *client)
+{
+    struct request_state *state = &client->state;
+    struct job *job = client->job;
+    const struct result_block *block = &job->blocks.items[state->position.block];
+    struct error cause = client->read->error;
+    state->checksum += client->read->checksum;
+    bool whole = state->cursor.run == block->columns.count;
+    bool sound = cause.status == STATUS_OK && (!whole || state->checksum == block->checksum);
+    if (sound)
+        send_areas(client, block);
+    client_drop_read(client);
+    if (sound && whole)
+        state->position =
+            (struct result_position){state->position.edition, state->position.block + 1, 0};
+    if (!sound || whole)
+        rewind_block(state);
+    if (sound)
+        return true;
+    if (cause.status == STATUS_OK && job_ended(job))
+        refuse_damaged(client, "the result", FILE_RESULT + block->output);
+    else if (cause.status == STATUS_OK)
+        attempt_mend(job, state->position.block);
+    else if (!retry_later(client))
+        refuse_unreadable(client, &cause);
+    return false;
+}
+
+static void read_areas(struct client *client, const struct result_block *block)
+{
+    const struct job *job = client->job;
+    struct file_read *read = memory_allocate(1, sizeof *read);
+    read->result = result_file_of(job->files, &job->record.submission, (int)block->output);
+    while (read->area_count < READ_AREAS && read->size <= read_limit(client) - CHUNK_SIZE &&
+           result_block_next_area(block, &client->state.cursor, &read->areas[read->area_count])) {
+        struct rectangle area = read->areas[read->area_count++];
+        read->size += area.rows * area.columns * (int64_t)sizeof(double);
+    }
+    client_read(client, read);
+}
+
+/* Whether the job's blocks are those of an attempt that may yet succeed, or has. */
+static bool has_blocks_to_send(const struct job *job)
+{
+    return job_phase_has_result(job->life.phase) || job->life.work == WORK_PASSED ||
+           (job->life.work == WORK_RUNNING && job->attempt->offered);
+}
+
+/* Returns whether the client has been sent all that there is. The request may have ended. */
+static bool deliver(struct client *client)
+{
+    struct request_state *state = &client->state;
+    struct job *job = client->job;
+    if (!has_blocks_to_send(job))
+        return false;
+    job_load_blocks(job);
+    int64_t count = (int64_t)job->blocks.count;
+    if (state->position.edition != job->record.edition || state->position.block > count) {
+        client_drop_read(client);
+        state->position = (struct result_position){.edition = job->record.edition};
+        rewind_block(state);
+        client_send(client->link, CLIENT_EDITION, &state->position);
+    }
+    if (client->read != NULL && !pass_read_on(client))
+        return false;
+    while (state->position.block < count &&
+           job->blocks.items[state->position.block].columns.count == 0)
+        state->position.block++;
+    if (state->position.block == count)
+        return true;
+    if (services_time(job->services) >= state->retry_at && !client_is_congested(client))
+        read_areas(client, &job->blocks.items[state->position.block]);
+    return false;
+}
+
+void request_follow(struct client *client)
+{
+    struct request_state *state = &client->state;
+    struct job *job = client->job;
+    bool wants_results = client->message.request.results && !has_failed(job);
+    if (wants_results && refuse_if_deleted(client))
+        return;
+    if (!state->begun) {
+        state->position = client->message.request.resume;
+        send_identity(client);
+    }
+    state->begun = true;
+    client_mention_trouble(client);
+    double now = services_time(job->services);
+    if (now - state->reported_at >= CLIENT_REPORT_MILLISECONDS / 1e3 &&
+        (wants_results || !job_ended(job)) && !link_congested(client->link)) {
+        state->reported_at = now;
+        client_send_json(client, DOCUMENT_REPORT, reports_job(job));
+    }
+    if ((wants_results && !deliver(client)) || !job_ended(job))
+        return;
+    if (wants_results) {
+        struct job_identity seal = {.token = job->record.submission.token};
+        memcpy(seal.checksums, job->record.result_checksums, sizeof seal.checksums);
+        client_send(client->link, CLIENT_SEAL, &seal);
+    }
+    client_send_json(client, DOCUMENT_REPORT, reports_job(job));
+    client_answer(client, &job->life.error);
+}

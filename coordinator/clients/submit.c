@@ -1,0 +1,136 @@
+#include "coordinator/clients/requests.h"
+#include "coordinator/jobs/intake.h"
+#include "coordinator/jobs/upload.h"
+
+#include <string.h>
+
+/* Returns whether the submission can be taken now. If not, it is answered, or is to be asked about
+ * again in a later pass. */
+static bool admit(struct client *client, const struct submission *submission, struct recipe *recipe)
+{
+    struct job_table *jobs = client->jobs;
+    struct error error;
+    if (!intake_check(jobs, submission, recipe, &error)) {
+        client_answer(client, &error);
+        return false;
+    }
+    if (submission->lent)
+        return true;
+    struct sizing_task **task = &client->state.sizing;
+    if (*task != NULL && (*task)->finished && (*task)->generation != jobs->cluster.generation) {
+        sizing_task_release(*task);
+        *task = NULL;
+    }
+    if (*task == NULL)
+        *task = sizing_task_start(jobs->services, &submission->request, &jobs->cluster);
+    if (!(*task)->finished)
+        return false;
+    error = (*task)->error;
+    enum intake_answer answer = (*task)->succeeded
+                                    ? intake_check_room(jobs, submission, &(*task)->sizing, &error)
+                                    : INTAKE_REFUSED;
+    if (answer == INTAKE_REFUSED)
+        client_answer(client, &error);
+    return answer == INTAKE_TAKEN;
+}
+
+void request_check(struct client *client)
+{
+    struct submission submission = client->message.submission;
+    submission.request.symmetric = true;
+    if (admit(client, &submission, &(struct recipe){0}))
+        client_answer(client, NULL);
+}
+
+static uint64_t find_token(const struct store *store, uint64_t token)
+{
+    const job_summaries *index = store_index(store);
+    for (size_t i = 0; i < index->count; i++)
+        if (index->items[i].token == token)
+            return index->items[i].id;
+    return 0;
+}
+
+/* Returns NULL if the request is answered, or has to wait. */
+static struct job *find_or_add(struct client *client)
+{
+    const struct submission *submission = &client->message.submission;
+    struct error error = {STATUS_BAD_INPUT, "the submission has no token"};
+    uint64_t known = find_token(client->jobs->services->store, submission->token);
+    struct job *job = NULL;
+    struct recipe recipe;
+    if (known != 0) {
+        job = job_table_load(client->jobs, known, &error);
+    } else if (submission->token != 0) {
+        if (!admit(client, submission, &recipe))
+            return NULL;
+        const struct sizing_task *task = client->state.sizing;
+        job = job_table_add(client->jobs, submission,
+                            task != NULL ? intake_disk_need(submission, &task->sizing) : 0, &error);
+        if (job != NULL && task != NULL)
+            queue_take_sizing(job, task);
+        else if (job != NULL)
+            job->queue.sizing.recipe = recipe;
+    }
+    if (job == NULL)
+        client_answer(client, &error);
+    return job;
+}
+
+static bool begin(struct client *client)
+{
+    struct job *job = find_or_add(client);
+    if (job == NULL)
+        return false;
+    /* The client has given the earlier link up, though its end may not have been heard here. */
+    if (job->upload.client != NULL)
+        client_hang_up(job->upload.client);
+    client_attach(client, job);
+    job->upload.client = client;
+    job_table_tell(client->jobs, job, LIFE_UPLOAD_ADVANCED, NULL);
+    client->state.begun = true;
+    struct admission admission = {.job = job->record.id};
+    memcpy(admission.received, job->upload.received, sizeof admission.received);
+    client_send(client->link, CLIENT_ADMITTED, &admission);
+    return true;
+}
+
+static void regulate(struct client *client)
+{
+    link_pause(client->link,
+               upload_backlog(client->job) >= services_allowance(client->jobs->services));
+}
+
+void request_submit(struct client *client)
+{
+    if (!client->state.begun && !begin(client))
+        return;
+    const struct lifecycle *life = &client->job->life;
+    if (life->phase == JOB_UPLOADING) {
+        client_mention_trouble(client);
+        regulate(client);
+    } else {
+        client_answer(client, life->acknowledged ? NULL : &life->error);
+    }
+}
+
+void request_upload(struct client *client, const struct upload *upload, int64_t size)
+{
+    struct job *job = client->job;
+    if (job == NULL || job->upload.client != client || job_ended(job))
+        return;
+    int part = (int)upload->part;
+    int64_t received = job->upload.received[part];
+    int64_t left = submission_part_size(&job->record.submission, part) - received;
+    if (upload->offset != received || size == 0 || size != smaller(left, CHUNK_SIZE)) {
+        client_refuse(client, STATUS_FAILED, "a chunk of the upload is out of place");
+    } else if (checksum_chunk(client->landing, size) != upload->checksum) {
+        /* On a new link, the client resumes with this chunk. */
+        log_warning(&job->services->log, "an uploaded chunk failed its checksum");
+        client_hang_up(client);
+    } else {
+        upload_receive(job, part, client->landing, size, upload->checksum);
+        client->landing = NULL;
+        regulate(client);
+    }
+}

@@ -1,0 +1,340 @@
+#include "coordinator/jobs/attempt.h"
+
+#include "common/machine.h"
+#include "coordinator/jobs/prepare.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const char damage_news[] = "a stored result block is damaged, and is computed again";
+
+static void tell_scheduler(struct attempt *attempt, enum event_kind kind, struct job_offer offer)
+{
+    services_tell(attempt->job->services,
+                  (struct event){.kind = kind, .job = attempt->id, .job_offer = offer});
+}
+
+static void tell_job(struct job *job, enum life_event_kind kind, const char *text)
+{
+    struct error error;
+    error_format(&error, STATUS_FAILED, "%s", text);
+    job_tell(job, kind, &error);
+}
+
+static void start_over(struct job *job, const struct recipe *recipe, const char *reason)
+{
+    job->queue.sizing.recipe = *recipe;
+    job_note(job, reason);
+    tell_job(job, LIFE_AGAIN, reason);
+}
+
+static void create(struct job *job, bool resumed)
+{
+    job->attempt = memory_allocate(1, sizeof *job->attempt);
+    *job->attempt = (struct attempt){.id = job->record.attempt.id, .job = job, .resumed = resumed};
+}
+
+void attempt_start(struct job *job)
+{
+    struct job_record *record = &job->record;
+    record->attempt = (struct attempt_record){.id = machine_random_id(),
+                                              .number = record->attempt.number + 1,
+                                              .recipe = job->queue.sizing.recipe};
+    record->judged = false;
+    record->ended_at = 0;
+    ledger_begin_round(&record->ledger);
+    store_clear_acceptances(job->services->store, record->id);
+    job_clear_blocks(job);
+    job->progress_lost = false;
+    job_save(job);
+    create(job, false);
+}
+
+void attempt_resume(struct job *job)
+{
+    create(job, true);
+    job->attempt->surveyed = job->record.attempt.survey_checksum != 0;
+}
+
+void attempt_destroy(struct attempt *attempt)
+{
+    attempt_observe(attempt);
+    if (attempt->preparation != NULL) {
+        attempt->preparation->stop = true;
+        attempt->preparation->owner = NULL;
+    }
+    if (attempt->offered)
+        tell_scheduler(attempt, EVENT_JOB_REMOVED, (struct job_offer){0});
+    attempt->job->attempt = NULL;
+    plan_free(&attempt->plan);
+    free(attempt->slots);
+    free(attempt);
+}
+
+/* Returns the attempt if it still wants what the preparation found. */
+static struct attempt *collect(struct preparation *work)
+{
+    struct attempt *attempt = work->owner;
+    if (attempt == NULL)
+        return NULL;
+    attempt->preparation = NULL;
+    services_wake(attempt->job->services);
+    if (work->error.status == STATUS_OK)
+        return attempt;
+    attempt->halted = true;
+    job_tell(attempt->job, work->error.status == STATUS_FAILED ? LIFE_READ_FAILED : LIFE_FAILED,
+             &work->error);
+    return NULL;
+}
+
+void attempt_retry(struct attempt *attempt)
+{
+    attempt->halted = false;
+}
+
+static void adopt_plan(struct attempt *attempt, struct preparation *work)
+{
+    struct job *job = attempt->job;
+    attempt->plan = work->plan;
+    work->plan = (struct plan){0};
+    attempt->planned = true;
+    attempt->slots = memory_allocate(attempt->plan.blocks.count, sizeof *attempt->slots);
+    bool damaged = false;
+    for (size_t place = 0; place < work->blocks.count; place++) {
+        const struct result_block *block = &work->blocks.items[place];
+        if (block->version != 0 && block->index < attempt->plan.blocks.count) {
+            attempt->slots[block->index] = (struct result_slot){block->version, place, NULL};
+        } else if (job->blocks.items[place].version != 0) {
+            job_remove_block(job, place);
+            damaged = true;
+        }
+    }
+    if (damaged)
+        job_note(job, damage_news);
+    job->queue.sizing.reservation = work->reservation;
+    job->record.attempt.fingerprint = work->record.fingerprint;
+    job->record.ledger.flops_planned = attempt->plan.flops;
+    job->record.ledger.tasks_planned = (int64_t)attempt->plan.steps.count;
+    job->changed = true;
+}
+
+static void on_planned(void *context)
+{
+    struct preparation *work = context;
+    struct attempt *attempt = collect(work);
+    if (attempt != NULL && work->stale) {
+        attempt->halted = true;
+        start_over(attempt->job, &work->record.recipe,
+                   "what was stored of it does not fit its plan, so it starts again");
+    } else if (attempt != NULL) {
+        adopt_plan(attempt, work);
+    }
+    prepare_destroy(work);
+}
+
+static void on_surveyed(void *context)
+{
+    struct preparation *work = context;
+    struct attempt *attempt = collect(work);
+    if (attempt != NULL) {
+        struct attempt_record *record = &attempt->job->record.attempt;
+        record->survey = work->record.survey;
+        record->survey_checksum = work->record.survey_checksum;
+        record->survey_bytes = work->record.survey_bytes;
+        attempt->surveyed = attempt->has_more_input = true;
+        job_save(attempt->job);
+    }
+    prepare_destroy(work);
+}
+
+static void prepare(struct attempt *attempt)
+{
+    struct job *job = attempt->job;
+    if (attempt->preparation != NULL || attempt->halted ||
+        (attempt->planned && (attempt->surveyed || job->life.phase != JOB_ACCEPTED)))
+        return;
+    struct preparation *work = attempt->preparation = prepare_create(job, attempt);
+    work->survey_layout = attempt->plan.survey_layout;
+    if (attempt->planned)
+        job_files_queue(job->files, true, prepare_survey, on_surveyed, work);
+    else
+        background_run(job->services->threads.lengthy, prepare_plan, on_planned, work);
+}
+
+static void offer(struct attempt *attempt)
+{
+    struct job *job = attempt->job;
+    ARRAY(uint32_t) stored = {0};
+    for (size_t i = 0; i < job->blocks.count; i++)
+        if (job->blocks.items[i].version != 0)
+            *ARRAY_PUSH(&stored) = job->blocks.items[i].index;
+    attempt->offered = true;
+    tell_scheduler(attempt, EVENT_JOB_ADDED,
+                   (struct job_offer){.plan = &attempt->plan,
+                                      .lent = job->record.submission.lent,
+                                      .accepted = job->accepted.items,
+                                      .accepted_count = attempt->resumed ? job->accepted.count : 0,
+                                      .stored = stored.items,
+                                      .stored_count = stored.count,
+                                      .expected_workers = job->record.attempt.workers,
+                                      .deaths = job->record.attempt.deaths});
+    free(job->accepted.items);
+    job->accepted = (acceptances){0};
+    free(stored.items);
+}
+
+void attempt_advance(struct attempt *attempt, bool may_offer)
+{
+    prepare(attempt);
+    if (attempt->planned && !attempt->offered && may_offer)
+        offer(attempt);
+    if (attempt->offered && attempt->surveyed && !attempt->survey_told) {
+        attempt->survey_told = true;
+        tell_scheduler(attempt, EVENT_JOB_SURVEYED, (struct job_offer){0});
+    }
+}
+
+const char *attempt_observe(struct attempt *attempt)
+{
+    struct job *job = attempt->job;
+    if (!attempt->offered)
+        return attempt->planned ? "the workers to start" : "the plan";
+    if (job->life.work == WORK_PASSED)
+        return NULL;
+    struct job_progress progress = scheduler_job_progress(job->services->scheduler, attempt->id);
+    job->record.ledger.flops_done = progress.flops_done;
+    job->record.ledger.tasks_done = progress.steps_done;
+    return attempt->surveyed ? progress.waiting_for : "the survey of the input";
+}
+
+static int ledger_index(struct job *job, const struct worker_identity *worker)
+{
+    return worker == NULL ? LEDGER_COORDINATOR
+                          : ledger_worker(&job->record.ledger, worker->name, worker->blas_kernel);
+}
+
+void attempt_count_traffic(struct attempt *attempt, const struct worker_identity *from,
+                           const struct worker_identity *to, int64_t bytes)
+{
+    struct job *job = attempt->job;
+    int source = ledger_index(job, from);
+    ledger_add_traffic(&job->record.ledger, source, ledger_index(job, to), bytes);
+    job->changed = true;
+}
+
+void attempt_locate_lent_file(const struct attempt *attempt, struct order_message *message)
+{
+    const struct submission *submission = &attempt->job->record.submission;
+    uint32_t *file = &message->order.placement.file;
+    if (message->order.kind == ORDER_READ) {
+        message->file.layout = submission->request.inputs[*file];
+        *file = prepare_input_part(&submission->request, *file);
+        message->file.offset = submission->input_offsets[*file];
+    } else {
+        struct matrix_layout outputs[JOB_OUTPUTS];
+        job_outputs(&submission->request, outputs);
+        message->file.layout = outputs[*file];
+        message->file.offset = submission->output_offsets[*file];
+    }
+}
+
+void attempt_store_result(struct attempt *attempt, const struct result_block *block)
+{
+    struct result_slot *slot = &attempt->slots[block->index];
+    slot->version = block->version;
+    slot->place = job_add_block(attempt->job, block);
+}
+
+void attempt_drop_result(struct attempt *attempt, uint32_t index)
+{
+    struct result_slot *slot = &attempt->slots[index];
+    if (slot->version != 0)
+        job_remove_block(attempt->job, slot->place);
+    slot->version = 0;
+}
+
+void attempt_mend(struct job *job, size_t place)
+{
+    struct attempt *attempt = job->attempt;
+    const struct result_block *block = &job->blocks.items[place];
+    job_note(job, damage_news);
+    if (job->life.work != WORK_RUNNING) {
+        job_tell(job, LIFE_RESULT_DAMAGED, NULL);
+        return;
+    }
+    struct report report = {.kind = REPORT_LOST,
+                            .name = {attempt->id, block->index, 0, block->version}};
+    attempt_drop_result(attempt, report.name.index);
+    services_report(job->services, HOME, &report);
+}
+
+static void accept_chain(struct attempt *attempt, const struct acceptance *acceptance)
+{
+    struct job *job = attempt->job;
+    const struct plan_chain *chain = &attempt->plan.chains.items[acceptance->chain];
+    for (uint32_t i = chain->first_output; i < chain->first_output + chain->output_count; i++)
+        if (attempt->slots[i].version != acceptance->version)
+            attempt_drop_result(attempt, i);
+    if (!job->record.submission.lent)
+        store_put_acceptance(job->services->store, job->record.id, acceptance);
+}
+
+static bool has_whole_result(const struct attempt *attempt)
+{
+    for (size_t i = 0; i < attempt->plan.blocks.count; i++)
+        if (attempt->plan.blocks.items[i].flags & BLOCK_RESULT && attempt->slots[i].version == 0)
+            return false;
+    return true;
+}
+
+static void judge(struct attempt *attempt)
+{
+    struct job *job = attempt->job;
+    struct job_record *record = &job->record;
+    struct verdict verdict = {0};
+    planner_judge(&record->submission.request, &record->attempt.recipe, &attempt->plan,
+                  &record->attempt.survey,
+                  scheduler_job_outcomes(job->services->scheduler, attempt->id), &verdict);
+    if (verdict.again) {
+        start_over(job, &verdict.next, verdict.reason);
+        return;
+    }
+    record->judged = true;
+    record->verdict = verdict;
+    if (verdict.error.status != STATUS_OK) {
+        job_tell(job, LIFE_FAILED, &verdict.error);
+    } else if (!record->submission.lent && !has_whole_result(attempt)) {
+        start_over(job, &record->attempt.recipe, "a result block is missing, so it starts again");
+    } else {
+        struct ledger *ledger = &record->ledger;
+        ledger->flops_done = ledger->flops_planned;
+        ledger->tasks_done = ledger->tasks_planned;
+        /* Steps that ended while the coordinator was away were never reported. */
+        ledger->flops_executed = fmax(ledger->flops_executed, ledger->flops_planned);
+        job_tell(job, LIFE_PASSED, NULL);
+    }
+}
+
+void attempt_act(struct attempt *attempt, const struct action *action,
+                 const struct worker_identity *worker)
+{
+    struct job *job = attempt->job;
+    if (job->life.work != WORK_RUNNING)
+        return;
+    if (action->kind == ACTION_ACCEPT) {
+        accept_chain(attempt, &action->acceptance);
+    } else if (action->kind == ACTION_TRACE && worker != NULL) {
+        job_add_task(job, ledger_add_task(&job->record.ledger, ledger_index(job, worker),
+                                          worker->threads, &action->trace, job_age(job)));
+    } else if (action->kind == ACTION_DEATHS) {
+        job->record.attempt.deaths = action->deaths;
+        job_save(job);
+    } else if (action->kind == ACTION_JOB_ENDED) {
+        judge(attempt);
+    } else if (action->kind == ACTION_JOB_UNFIT) {
+        job_note(job, action->text);
+        tell_job(job, LIFE_UNFIT, action->text);
+    } else if (action->kind == ACTION_JOB_FAILED) {
+        tell_job(job, LIFE_FAILED, action->text);
+    }
+}

@@ -1,0 +1,68 @@
+/* One attempt at a job, which users call a round: it is planned, offered to the scheduler,
+ * surveyed, run and judged. It never ends itself: it tells the job's life cycle. */
+#pragma once
+
+#include "coordinator/jobs/job.h"
+
+/* What the coordinator has of a result block of the plan. */
+struct result_slot {
+    uint64_t version; /* that is stored, or 0 */
+    size_t place;     /* of that in the job's blocks */
+    void *fetch;      /* under way; it belongs to whoever collects results */
+};
+
+struct attempt {
+    uint64_t id;
+    struct job *job;
+    bool resumed, offered, surveyed;
+    bool planned; /* from then on, the next two are there */
+    struct plan plan;
+    struct result_slot *slots; /* one for each block of the plan */
+    bool has_more_input;       /* source blocks that were waiting may go on */
+
+    struct preparation *preparation; /* under way */
+    bool survey_told, halted;        /* the latter until attempt_retry */
+};
+
+/* A worker, as a job's ledger knows it. */
+struct worker_identity {
+    const char *name, *blas_kernel;
+    int64_t threads;
+};
+
+/* With the recipe in the job's sizing. */
+void attempt_start(struct job *job);
+
+/* The attempt in the job's record, whose blocks are loaded. */
+void attempt_resume(struct job *job);
+
+/* Stops it and takes it from its job. */
+void attempt_destroy(struct attempt *attempt);
+
+void attempt_retry(struct attempt *attempt);
+
+/* With `may_offer` false, it is not yet given to the scheduler. */
+void attempt_advance(struct attempt *attempt, bool may_offer);
+
+/* Updates the job's progress, and returns what the attempt waits for, or NULL. The text lasts until
+ * the scheduler's next step. */
+const char *attempt_observe(struct attempt *attempt);
+
+/* Carries out an action of the scheduler that is about this attempt. `worker` may be NULL. */
+void attempt_act(struct attempt *attempt, const struct action *action,
+                 const struct worker_identity *worker);
+
+/* NULL stands for the coordinator. */
+void attempt_count_traffic(struct attempt *attempt, const struct worker_identity *from,
+                           const struct worker_identity *to, int64_t bytes);
+
+/* Completes an ORDER_READ or ORDER_WRITE. */
+void attempt_locate_lent_file(const struct attempt *attempt, struct order_message *message);
+
+/* Takes over the block. */
+void attempt_store_result(struct attempt *attempt, const struct result_block *block);
+void attempt_drop_result(struct attempt *attempt, uint32_t index);
+
+/* The job's block at `place` has failed its checksum. If the job has not ended, it is made again.
+ */
+void attempt_mend(struct job *job, size_t place);

@@ -1,0 +1,115 @@
+#include "coordinator/jobs/intake.h"
+
+#include "common/text.h"
+#include "coordinator/jobs/retention.h"
+#include "coordinator/jobs/upload.h"
+
+#include <sys/resource.h>
+
+enum {
+    ENTRY = sizeof(double),
+    /* In the database: a chain's acceptance and result blocks, and a column of a block. */
+    CHAIN_BYTES = 512,
+    COLUMN_BYTES = 16,
+    /* For each file's last block, the manifests and the record. */
+    OVERHEAD_BYTES = 128 << 10
+};
+
+static bool check_lent(const struct submission *submission, struct recipe *recipe,
+                       struct error *error)
+{
+    if (submission->workers < 1 || submission->workers > SCHEDULER_WORKER_LIMIT ||
+        submission->threads < 1 || submission->threads > INT16_MAX || submission->memory < 1 ||
+        submission->detach)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "a private cluster needs 1 to %d workers, with threads and memory",
+                         SCHEDULER_WORKER_LIMIT);
+    struct cluster_size size = {submission->workers, submission->threads, submission->memory};
+    return planner_choose(&submission->request, size, submission->token, recipe, error);
+}
+
+bool intake_check(const struct job_table *table, const struct submission *submission,
+                  struct recipe *recipe, struct error *error)
+{
+    if (submission->lent != table->services->private)
+        return error_set(error, STATUS_BAD_INPUT, "%s",
+                         submission->lent ? "this coordinator takes no lent files; upload them"
+                                          : "this coordinator is private to one `invctl run`");
+    if (!job_check(&submission->request, error))
+        return false;
+    if (submission->looks_size > LOOKS_LIMIT)
+        return error_set(error, STATUS_BAD_INPUT, "the labels take %s, past the limit of %s",
+                         text_bytes(submission->looks_size).text, text_bytes(LOOKS_LIMIT).text);
+    if (job_table_count_unfinished(table) >= UNFINISHED_JOB_LIMIT)
+        return error_set(error, STATUS_FAILED,
+                         "the coordinator has its limit of %d unfinished jobs; wait for some, or "
+                         "cancel them",
+                         UNFINISHED_JOB_LIMIT);
+    return !submission->lent || check_lent(submission, recipe, error);
+}
+
+static int64_t bytes_of(struct matrix_layout layout)
+{
+    return layout.rows * layout.columns * ENTRY;
+}
+
+int64_t intake_disk_need(const struct submission *submission, const struct sizing *sizing)
+{
+    int64_t bytes = OVERHEAD_BYTES + bytes_of(sizing->survey_layout) +
+                    sizing->chains * CHAIN_BYTES +
+                    sizing->steps * (int64_t)sizeof(struct timeline_task);
+    for (int part = 0; part < UPLOAD_PARTS; part++)
+        bytes += submission_part_size(submission, part);
+    struct matrix_layout outputs[JOB_OUTPUTS];
+    for (int i = job_outputs(&submission->request, outputs); i-- > 0;)
+        bytes += bytes_of(outputs[i]) + smaller(outputs[i].rows, outputs[i].columns) * COLUMN_BYTES;
+    return bytes;
+}
+
+static bool check_file_size(const struct submission *submission, struct error *error)
+{
+    struct matrix_layout outputs[JOB_OUTPUTS];
+    job_outputs(&submission->request, outputs);
+    int64_t largest = RESULT_HEADER_BYTES + bytes_of(outputs[0]);
+    for (int part = 0; part < UPLOAD_PARTS; part++)
+        largest = larger(largest, submission_part_size(submission, part));
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || (rlim_t)largest <= limit.rlim_cur ||
+           error_set(error, STATUS_FAILED,
+                     "the job needs a file of %s on the coordinator, whose `ulimit -f` allows %s; "
+                     "start it with a higher limit",
+                     text_bytes(largest).text, text_bytes((int64_t)limit.rlim_cur).text);
+}
+
+enum intake_answer intake_check_room(struct job_table *table, const struct submission *submission,
+                                     const struct sizing *sizing, struct error *error)
+{
+    /* Without workers, only what no cluster could do is refused. */
+    const worker_rooms *workers = &table->cluster.rooms;
+    if ((workers->count > 0 && admission_refuses(sizing, workers, error)) ||
+        !check_file_size(submission, error))
+        return INTAKE_REFUSED;
+    int64_t promised = 0;
+    bool freeing = false;
+    for (size_t i = 0; i < table->open.count; i++) {
+        const struct job *job = table->open.items[i];
+        freeing |= lifecycle_is_freeing_room(&job->life);
+        if (!job_ended(job))
+            promised +=
+                larger(job->record.disk_need - upload_written(job) - job->record.result_bytes, 0);
+    }
+    int64_t need = intake_disk_need(submission, sizing) + DISK_RESERVE_BYTES;
+    int64_t free_bytes = store_free_bytes(table->services->store);
+    int64_t lacking = need + promised - free_bytes;
+    if (lacking <= 0)
+        return INTAKE_TAKEN;
+    if (freeing || retention_make_room(table, lacking))
+        return INTAKE_LATER;
+    error_format(error, STATUS_FAILED,
+                 "the job needs %s on the coordinator's disk, which has %s free, with %s promised "
+                 "to other jobs and %s held by unfetched results; fetch or forget those, or use a "
+                 "larger --state-dir",
+                 text_bytes(need).text, text_bytes(free_bytes).text, text_bytes(promised).text,
+                 text_bytes(retention_result_bytes(table, JOB_DONE)).text);
+    return INTAKE_REFUSED;
+}

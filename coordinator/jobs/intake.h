@@ -1,0 +1,29 @@
+/* Whether a submission is taken at all. */
+#pragma once
+
+#include "coordinator/jobs/table.h"
+
+enum {
+    UNFINISHED_JOB_LIMIT = 1000,
+    /* Left free on the coordinator's disk, for the database's log. */
+    DISK_RESERVE_BYTES = 8 << 20
+};
+
+/* Refuses what is wrong in itself, or with this coordinator. For a private one, that is all, and it
+ * chooses the recipe. */
+bool intake_check(const struct job_table *table, const struct submission *submission,
+                  struct recipe *recipe, struct error *error);
+
+/* The most that a job with this plan has on the coordinator's disk at once. */
+int64_t intake_disk_need(const struct submission *submission, const struct sizing *sizing);
+
+enum intake_answer {
+    INTAKE_TAKEN,
+    INTAKE_REFUSED,
+    INTAKE_LATER, /* files are being deleted: ask again */
+};
+
+/* Refuses, with the numbers, a job that the workers or the coordinator's disk cannot hold. It may
+ * delete fetched results to make room. Only for use within a pass. */
+enum intake_answer intake_check_room(struct job_table *table, const struct submission *submission,
+                                     const struct sizing *sizing, struct error *error);

@@ -1,0 +1,121 @@
+#include "coordinator/jobs/prepare.h"
+
+#include "common/file.h"
+#include "common/machine.h"
+#include "coordinator/store/manifest.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    /* Beyond this, memory bandwidth limits the survey and its buffers would add up. */
+    SURVEY_THREAD_LIMIT = 8
+};
+
+struct preparation *prepare_create(const struct job *job, void *owner)
+{
+    struct preparation *work = memory_allocate(1, sizeof *work);
+    work->submission = job->record.submission;
+    work->record = job->record.attempt;
+    work->files = job_files_retain(job->files);
+    work->owner = owner;
+    for (size_t i = 0; i < job->blocks.count; i++) {
+        const struct result_block *block = &job->blocks.items[i];
+        struct result_block copy = *block;
+        memset(&copy.columns, 0, sizeof copy.columns);
+        for (size_t k = 0; k < block->columns.count; k++)
+            *ARRAY_PUSH(&copy.columns) = block->columns.items[k];
+        *ARRAY_PUSH(&work->blocks) = copy;
+    }
+    return work;
+}
+
+void prepare_destroy(struct preparation *work)
+{
+    job_files_release(work->files);
+    plan_free(&work->plan);
+    result_blocks_clear(&work->blocks);
+    free(work);
+}
+
+void prepare_plan(void *context)
+{
+    struct preparation *work = context;
+    struct attempt_record *record = &work->record;
+    planner_build(&work->submission.request, &record->recipe, &work->plan);
+    if (!work->submission.lent)
+        work->reservation =
+            admission_reserve(&work->submission.request, &record->recipe, &work->plan);
+    work->stale = record->fingerprint != 0 && record->fingerprint != work->plan.fingerprint;
+    record->fingerprint = work->plan.fingerprint;
+    for (size_t i = 0; !work->stale && i < work->blocks.count; i++) {
+        struct result_block *block = &work->blocks.items[i];
+        struct result_file file =
+            result_file_of(work->files, &work->submission, (int)block->output);
+        struct error error;
+        bool sound;
+        if (!result_file_verify(&file, block, &work->stop, &sound, &error)) {
+            work->error = error;
+            return;
+        }
+        if (!sound)
+            block->version = 0;
+    }
+}
+
+/* An attempt writes only the areas that it makes, so what an earlier one wrote has to go. */
+static bool clear_lent_outputs(const struct submission *submission, struct error *error)
+{
+    struct matrix_layout outputs[JOB_OUTPUTS];
+    for (int i = job_outputs(&submission->request, outputs); i-- > 0;)
+        if (!file_zero_from(LENT_FIRST_OUTPUT + i, submission->output_offsets[i], error))
+            return error_wrap(error, "cannot clear the output for another round");
+    return true;
+}
+
+static bool survey(struct preparation *work, const struct matrix_file inputs[JOB_INPUTS],
+                   struct error *error)
+{
+    const struct submission *submission = &work->submission;
+    struct attempt_record *record = &work->record;
+    struct matrix_file output = {job_files_open(work->files, FILE_SURVEY, O_RDWR | O_CREAT, error),
+                                 0, work->survey_layout};
+    if (output.descriptor < 0)
+        return false;
+    record->survey_bytes = output.layout.rows * output.layout.columns * (int64_t)sizeof(double);
+    int64_t threads = submission->lent ? submission->workers * submission->threads : INT64_MAX;
+    threads = smaller(smaller(threads, machine_cores()), SURVEY_THREAD_LIMIT);
+    bool done = (ftruncate(output.descriptor, 0) == 0 &&
+                 ftruncate(output.descriptor, record->survey_bytes) == 0) ||
+                error_set(error, STATUS_FAILED, "cannot store the survey: %s", strerror(errno));
+    done = done && planner_survey(&submission->request, &record->recipe, inputs, &output,
+                                  (int)threads, &work->stop, &record->survey, error);
+    close(output.descriptor);
+    return done && manifest_sum_file(work->files, FILE_SURVEY, record->survey_bytes, &work->stop,
+                                     &record->survey_checksum, error);
+}
+
+void prepare_survey(void *context)
+{
+    struct preparation *work = context;
+    const struct submission *submission = &work->submission;
+    struct matrix_file inputs[JOB_INPUTS];
+    struct error error;
+    bool done =
+        !submission->lent || work->record.number == 1 || clear_lent_outputs(submission, &error);
+    for (uint32_t i = 0; i < JOB_INPUTS; i++) {
+        int part = prepare_input_part(&submission->request, i);
+        inputs[i] = (struct matrix_file){
+            done ? job_files_open(work->files, part, O_RDONLY, &error) : -1,
+            submission->lent ? submission->input_offsets[part] : 0, submission->request.inputs[i]};
+        done = inputs[i].descriptor >= 0;
+    }
+    if (!done || !survey(work, inputs, &error))
+        work->error = error;
+    for (uint32_t i = 0; i < JOB_INPUTS; i++)
+        if (inputs[i].descriptor >= 0)
+            close(inputs[i].descriptor);
+}

@@ -1,0 +1,40 @@
+/* The parts of an attempt that take long, and so run on a thread: building the plan, checking what
+ * a restart found on disk, and the survey. They work on copies, so the job may end meanwhile. */
+#pragma once
+
+#include "coordinator/jobs/job.h"
+
+struct preparation {
+    /* Copied from the job. */
+    struct submission submission;
+    struct attempt_record record;
+    struct job_files *files;
+    result_blocks blocks;
+    struct matrix_layout survey_layout; /* set by the caller, for the survey */
+
+    _Atomic bool stop;
+    void *owner;
+
+    /* Found. Both steps also complete `record`. */
+    struct plan plan;
+    struct reservation reservation;
+    bool stale;         /* the stored attempt does not fit the plan */
+    struct error error; /* STATUS_FAILED is an error of the disk; any other, the input's */
+};
+
+struct preparation *prepare_create(const struct job *job, void *owner);
+void prepare_destroy(struct preparation *work);
+
+/* These two are background steps, with the preparation as their context. */
+
+/* Builds the plan. Stored blocks that fail their checksums get the version 0. */
+void prepare_plan(void *context);
+
+/* For the job's queue of file work. */
+void prepare_survey(void *context);
+
+/* The upload part that holds input `index`. */
+static inline int prepare_input_part(const struct job_request *request, uint32_t index)
+{
+    return (int)smaller(index, job_input_count(request) - 1);
+}

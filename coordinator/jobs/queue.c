@@ -1,0 +1,112 @@
+#include "coordinator/jobs/queue.h"
+
+#include "common/machine.h"
+
+#include <stdlib.h>
+
+/* Workers tend to come together, and a plan made for the first would not suit them all. */
+#define GATHERING_SECONDS 0.1
+
+/* A job that does not fit is sized again this often, as the workers' free disk changes. */
+#define RESIZE_SECONDS 5.0
+
+static void size(void *context)
+{
+    struct sizing_task *task = context;
+    task->succeeded = admission_size(&task->request, &task->rooms, machine_random_id(),
+                                     &task->sizing, &task->error);
+}
+
+static void on_sized(void *context)
+{
+    struct sizing_task *task = context;
+    task->finished = true;
+    services_wake(task->services);
+    if (task->abandoned)
+        sizing_task_release(task);
+}
+
+struct sizing_task *sizing_task_start(struct services *services, const struct job_request *request,
+                                      const struct cluster_view *cluster)
+{
+    struct sizing_task *task = memory_allocate(1, sizeof *task);
+    task->services = services;
+    task->request = *request;
+    task->generation = cluster->generation;
+    for (size_t i = 0; i < cluster->rooms.count; i++)
+        *ARRAY_PUSH(&task->rooms) = cluster->rooms.items[i];
+    background_run(services->threads.lengthy, size, on_sized, task);
+    return task;
+}
+
+void sizing_task_release(struct sizing_task *task)
+{
+    if (task != NULL && !task->finished) {
+        task->abandoned = true;
+    } else if (task != NULL) {
+        free(task->rooms.items);
+        free(task);
+    }
+}
+
+void queue_take_sizing(struct job *job, const struct sizing_task *task)
+{
+    job->queue.sizing = task->sizing;
+    job->queue.sized_for = task->generation;
+    job->queue.sized_at = services_time(job->services);
+    job->queue.unplannable = !task->succeeded;
+}
+
+static const char *find_obstacle(struct queue *queue, struct job *job,
+                                 const struct cluster_view *cluster, const reservations *running)
+{
+    struct queue_state *state = &job->queue;
+    double now = services_time(job->services);
+    if (cluster->rooms.count == 0)
+        return "a worker";
+    if (state->obstacle != NULL && cluster->grew_at > job->record.submitted_at &&
+        now - cluster->grew_at < GATHERING_SECONDS)
+        return state->obstacle;
+    bool current = state->sized_for == cluster->generation;
+    bool unfit =
+        current && (state->unplannable ||
+                    admission_refuses(&state->sizing, &cluster->rooms, &(struct error){0}));
+    if (queue->task == NULL && (!current || (unfit && now - state->sized_at > RESIZE_SECONDS))) {
+        queue->task = sizing_task_start(job->services, &job->record.submission.request, cluster);
+        queue->job = job->record.id;
+    }
+    if (!current)
+        return state->obstacle != NULL ? state->obstacle : "the plan";
+    return state->unplannable ? "workers with more memory or disk"
+                              : admission_obstacle(&state->sizing, &cluster->rooms, running);
+}
+
+void queue_review(struct queue *queue, const job_list *jobs, const struct cluster_view *cluster)
+{
+    struct sizing_task *sized = queue->task != NULL && queue->task->finished ? queue->task : NULL;
+    reservations running = {0};
+    for (size_t i = 0; i < jobs->count; i++) {
+        struct job *job = jobs->items[i];
+        if (lifecycle_holds_room(&job->life))
+            *ARRAY_PUSH(&running) = job->queue.sizing.reservation;
+        else if (sized != NULL && job->record.id == queue->job)
+            queue_take_sizing(job, sized);
+    }
+    if (sized != NULL) {
+        sizing_task_release(sized);
+        queue->task = NULL;
+    }
+    for (size_t i = 0; i < jobs->count; i++) {
+        struct job *job = jobs->items[i];
+        if (!lifecycle_wants_room(&job->life, services_time(job->services)))
+            continue;
+        if (!job->services->private)
+            job->queue.obstacle = find_obstacle(queue, job, cluster, &running);
+        if (job->queue.obstacle != NULL)
+            continue;
+        job->queue.sized_for = 0;
+        *ARRAY_PUSH(&running) = job->queue.sizing.reservation;
+        job_tell(job, LIFE_GRANTED, NULL);
+    }
+    free(running.items);
+}

@@ -1,0 +1,264 @@
+#include "coordinator/workers/collect_results.h"
+
+#include "common/text.h"
+
+#include <stdlib.h>
+
+/* A result block on its way in. It lasts while its slot names it or it has chunks to be written. */
+struct result_fetch {
+    struct collector *collector;
+    struct attempt *attempt; /* NULL once it has ended */
+    struct order order;
+    uint64_t instance;
+    double ordered_at;
+    bool is_unlinked;
+    LIST_ENTRY(result_fetch) unlinked;
+    struct data_link *link;    /* NULL until it has begun */
+    struct fetching *fetching; /* NULL before that, and after the last chunk */
+    int64_t size, written, writing;
+
+    /* These belong to the job's queue of file work while `writing` is not 0. */
+    struct block_intake intake;
+    bool failed;
+    struct error error;
+};
+
+struct result_chunk {
+    struct result_fetch *fetch;
+    void *bytes;
+    int64_t size;
+    bool written;
+};
+
+struct data_link *data_link_find(const data_link_list *links, uint64_t instance)
+{
+    for (size_t i = 0; i < links->count; i++)
+        if (links->items[i]->instance == instance && links->items[i]->transfer != NULL)
+            return links->items[i];
+    return NULL;
+}
+
+static void free_if_unused(struct result_fetch *fetch)
+{
+    if (fetch->attempt != NULL || fetch->writing > 0)
+        return;
+    free(fetch->intake.block.columns.items);
+    free(fetch);
+}
+
+static void detach(struct result_fetch *fetch)
+{
+    if (fetch->fetching != NULL)
+        fetching_cancel(fetch->fetching);
+    if (fetch->is_unlinked)
+        LIST_REMOVE(fetch, unlinked);
+    fetch->attempt->slots[fetch->order.name.index].fetch = NULL;
+    fetch->attempt = NULL;
+}
+
+static void end_fetch(struct result_fetch *fetch)
+{
+    detach(fetch);
+    free_if_unused(fetch);
+}
+
+static void report(struct services *services, const struct order *order, struct report report)
+{
+    report.ticket = order->ticket;
+    report.name = order->name;
+    services_report(services, HOME, &report);
+}
+
+static void fail_fetch(struct result_fetch *fetch, enum fetch_failure failure, const char *cause)
+{
+    struct report failed = {.kind = REPORT_FETCH_FAILED, .failure = failure};
+    text_copy(failed.message, sizeof failed.message, cause);
+    report(fetch->collector->jobs->services, &fetch->order, failed);
+    end_fetch(fetch);
+}
+
+/* It is neither begun nor waiting for a link: so it stays until the job retries. */
+static struct result_fetch *create_fetch(struct collector *collector, struct attempt *attempt,
+                                         const struct order *order, uint64_t instance)
+{
+    const struct plan_block *block = &attempt->plan.blocks.items[order->name.index];
+    const struct job *job = attempt->job;
+    struct result_file file =
+        result_file_of(job->files, &job->record.submission, (int)block->placement.file);
+    struct result_fetch *fetch = memory_allocate(1, sizeof *fetch);
+    *fetch = (struct result_fetch){
+        collector,
+        attempt,
+        *order,
+        instance,
+        .size = shape_bytes(block->shape),
+        .intake = result_file_intake(file, block->shape, block->placement.area.row)};
+    attempt->slots[order->name.index].fetch = fetch;
+    return fetch;
+}
+
+static void begin(struct result_fetch *fetch)
+{
+    struct collector *collector = fetch->collector;
+    fetch->link = data_link_find(collector->links, fetch->instance);
+    if (fetch->link != NULL) {
+        if (fetch->is_unlinked)
+            LIST_REMOVE(fetch, unlinked);
+        fetch->fetching = transfer_fetch(fetch->link->transfer, fetch->order.name, fetch->size,
+                                         fetch->order.priority, fetch);
+    } else if (!fetch->is_unlinked) {
+        fetch->ordered_at = services_time(collector->jobs->services);
+        LIST_INSERT_HEAD(&collector->unlinked, fetch, unlinked);
+    }
+    fetch->is_unlinked = fetch->link == NULL;
+}
+
+static void regulate(struct data_link *link)
+{
+    if (link->transfer != NULL)
+        transfer_pause(link->transfer,
+                       link->write_bytes >= services_allowance(link->jobs->services));
+}
+
+static void write_chunk(void *context)
+{
+    struct result_chunk *chunk = context;
+    struct result_fetch *fetch = chunk->fetch;
+    fetch->failed =
+        fetch->failed || !result_file_put(&fetch->intake, chunk->bytes, chunk->size, &fetch->error);
+    chunk->written = !fetch->failed;
+}
+
+static void store(struct result_fetch *fetch)
+{
+    struct result_block block = fetch->intake.block;
+    block.index = fetch->order.name.index;
+    block.version = fetch->order.name.version;
+    fetch->intake.block = (struct result_block){0};
+    attempt_store_result(fetch->attempt, &block);
+    report(fetch->collector->jobs->services, &fetch->order,
+           (struct report){.kind = REPORT_ARRIVED});
+    detach(fetch);
+}
+
+static void on_written(void *context)
+{
+    struct result_chunk *chunk = context;
+    struct result_fetch *fetch = chunk->fetch;
+    struct attempt *attempt = fetch->attempt;
+    fetch->link->jobs->services->buffered -= chunk->size;
+    fetch->link->write_bytes -= chunk->size;
+    regulate(fetch->link);
+    fetch->writing -= chunk->size;
+    fetch->written += chunk->size;
+    if (attempt != NULL && !chunk->written) {
+        detach(fetch);
+        create_fetch(fetch->collector, attempt, &fetch->order, fetch->instance);
+        job_tell(attempt->job, LIFE_WRITE_FAILED, &fetch->error);
+    } else if (attempt != NULL && fetch->written == fetch->size) {
+        store(fetch);
+    }
+    free_if_unused(fetch);
+    free(chunk->bytes);
+    free(chunk);
+}
+
+void *result_place(void *owner, struct fetching *fetching, int64_t size)
+{
+    (void)fetching;
+    struct data_link *link = owner;
+    free(link->landing);
+    link->landing = memory_allocate_raw(size);
+    return link->landing;
+}
+
+void result_received(void *owner, struct fetching *fetching, int64_t size)
+{
+    struct data_link *link = owner;
+    struct result_fetch *fetch = fetching->context;
+    if (fetching->received == fetching->size)
+        fetch->fetching = NULL;
+    struct result_chunk *chunk = memory_allocate(1, sizeof *chunk);
+    *chunk = (struct result_chunk){fetch, link->landing, size, false};
+    link->landing = NULL;
+    link->jobs->services->buffered += size;
+    link->write_bytes += size;
+    fetch->writing += size;
+    job_files_queue(fetch->attempt->job->files, false, write_chunk, on_written, chunk);
+    const struct worker *source =
+        registry_by_number(fetch->collector->registry, fetch->order.source);
+    if (source != NULL)
+        attempt_count_traffic(fetch->attempt, &source->identity, NULL, size);
+    regulate(link);
+}
+
+void result_failed(void *owner, struct fetching *fetching, enum fetch_failure failure,
+                   const char *cause)
+{
+    (void)owner;
+    struct result_fetch *fetch = fetching->context;
+    fetch->fetching = NULL;
+    fail_fetch(fetch, failure, cause);
+}
+
+void collector_review(struct collector *collector)
+{
+    double overdue =
+        services_time(collector->jobs->services) - TRANSFER_PATIENCE_MILLISECONDS / 1e3;
+    for (struct result_fetch *fetch = LIST_FIRST(&collector->unlinked), *next; fetch != NULL;
+         fetch = next) {
+        next = LIST_NEXT(fetch, unlinked);
+        begin(fetch);
+        if (fetch->is_unlinked && fetch->ordered_at < overdue)
+            fail_fetch(fetch, FETCH_UNREACHABLE, "it has no data connection");
+    }
+}
+
+void collector_accept(struct attempt *attempt, const struct acceptance *acceptance)
+{
+    const struct plan_chain *chain = &attempt->plan.chains.items[acceptance->chain];
+    for (uint32_t i = chain->first_output; i < chain->first_output + chain->output_count; i++) {
+        struct result_fetch *fetch = attempt->slots[i].fetch;
+        if (fetch != NULL && fetch->order.name.version != acceptance->version)
+            end_fetch(fetch);
+    }
+}
+
+void collector_obey(struct collector *collector, const struct order *order)
+{
+    struct attempt *attempt = job_table_find_attempt(collector->jobs, order->name.job);
+    if (attempt == NULL || attempt->job->life.work != WORK_RUNNING ||
+        (order->kind != ORDER_FETCH && order->kind != ORDER_DROP))
+        return;
+    const struct result_slot *slot = &attempt->slots[order->name.index];
+    struct result_fetch *earlier = slot->fetch;
+    if (earlier != NULL &&
+        (order->kind == ORDER_FETCH || earlier->order.name.version == order->name.version))
+        end_fetch(earlier);
+    bool here = slot->version == order->name.version;
+    if (order->kind == ORDER_DROP && here) {
+        attempt_drop_result(attempt, order->name.index);
+    } else if (order->kind == ORDER_FETCH && here) {
+        report(collector->jobs->services, order, (struct report){.kind = REPORT_ARRIVED});
+    } else if (order->kind == ORDER_FETCH) {
+        const struct worker *source = registry_by_number(collector->registry, order->source);
+        attempt_drop_result(attempt, order->name.index);
+        begin(create_fetch(collector, attempt, order, source != NULL ? source->instance : 0));
+    }
+}
+
+void collector_retry(struct attempt *attempt)
+{
+    for (size_t i = 0; i < attempt->plan.blocks.count; i++) {
+        struct result_fetch *fetch = attempt->slots[i].fetch;
+        if (fetch != NULL && fetch->link == NULL)
+            begin(fetch);
+    }
+}
+
+void collector_end_attempt(struct attempt *attempt)
+{
+    for (size_t i = 0; i < attempt->plan.blocks.count; i++)
+        if (attempt->slots[i].fetch != NULL)
+            end_fetch(attempt->slots[i].fetch);
+}
