@@ -10,11 +10,12 @@ import shutil
 import signal
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from harness import BIN, PATIENCE, inverse_residual, random_matrix, wait_until
+from harness import BIN, PATIENCE, inverse_residual, product_residual, random_matrix, wait_until
 from trap import calls, stopped_at, trapped
 
 A = random_matrix(40)
@@ -191,6 +192,23 @@ def test_power_cut_after_exit_leaves_the_new_files(box):
             assert contents(name) == written[name]
 
 
+def test_second_round_keeps_the_room_of_the_output(sandbox):
+    """Cholesky gives way to LU, and neither writes a result that would fill a hole again."""
+    singular = np.ones((300, 300))
+    sandbox.save("a.npy", singular)
+
+    def is_draft(status):
+        return status.st_nlink == 0 and status.st_size >= singular.nbytes
+
+    with stopped_at(sandbox, "fork", 0, *RUN, "--json") as client:
+        links = Path(f"/proc/{client.pid}/fd").iterdir()
+        [draft] = [link for link in links if is_draft(link.stat())]
+        file = open(draft, "rb")
+    with file:
+        assert client.wait() == 3 and json.loads(client.stdout)["rounds"] > 1
+        assert os.fstat(file.fileno()).st_blocks * 512 >= singular.nbytes
+
+
 @pytest.mark.parametrize("name", ["run", "submit", "convert", "generate", "timeline", "page"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signal_stops_a_command_only_before_the_output_gets_its_name(box, name, number):
@@ -354,6 +372,14 @@ def test_report_is_whole_only_once_the_file_is_in_place(box):
 def test_closed_streams_do_not_end_up_in_the_output(box):
     box.invctl(*RUN, preexec_fn=partial(os.closerange, 0, 3))
     assert inverse_residual(A, box.load("x.npy")) < 1
+
+
+def test_job_that_spills_more_than_the_file_size_limit_is_done(sandbox):
+    a, b = random_matrix(1200), random_matrix(1200, 1)
+    job = ("run", "solve", sandbox.save("a.npy", a), sandbox.save("b.npy", b), "-o", "x.npy")
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2 << 20, 2 << 20))
+    sandbox.invctl(*job, "--memory", "6M", "--threads", 1, preexec_fn=limit)
+    assert product_residual(a, sandbox.load("x.npy"), b) < 1
 
 
 @pytest.mark.parametrize("name", ["run", "text", "submit", "convert", "page", "factor"])
