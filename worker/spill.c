@@ -6,10 +6,9 @@
 
 enum {
     SMALLEST_SHELVED = 1 << 20,
-    /* Finding victims takes a pass over all blocks, so among many, one in this many goes at once.
-     */
+    /* Finding victims takes a pass over all blocks, so one block in this many goes at once, */
     BLOCKS_PER_VICTIM = 256,
-    DISTANT_RANKS = 256, /* but none goes early that is needed within so many tasks */
+    DISTANT_RANKS = 256, /* but none that is needed within so many tasks. */
 };
 
 static bool can_evict(const struct stored_block *block)
@@ -118,7 +117,8 @@ static bool evict_for(struct worker *worker, int64_t bytes, int64_t rank)
     size_t batch = store->all.count / BLOCKS_PER_VICTIM;
     int cause = 0;
     for (size_t i = 0; cause == 0 && i < count; i++) {
-        if (!spill_is_short_of(worker, bytes) && (i >= batch || victims[i]->rank < rank + DISTANT_RANKS))
+        if (!spill_is_short_of(worker, bytes) &&
+            (i >= batch || victims[i]->rank < rank + DISTANT_RANKS))
             break;
         cause = evict(worker, victims[i], false);
         if (cause != 0)

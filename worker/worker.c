@@ -28,20 +28,6 @@ void worker_drop(struct worker *worker, struct stored_block *block)
     worker_wake(worker);
 }
 
-void worker_lose(struct worker *worker, struct stored_block *block, const char *cause)
-{
-    if (block->dropped)
-        return;
-    if (!block->complete) {
-        worker_give_up(worker, block->name.job, cause);
-        return;
-    }
-    log_warning(&worker->log, "a block in %s is damaged or unreadable: %s",
-                worker->store.scratch.directory, cause);
-    control_report(worker, &(struct report){.kind = REPORT_LOST, .name = block->name});
-    worker_drop(worker, block);
-}
-
 void worker_forget_job(struct worker *worker, uint64_t job)
 {
     agenda_end_job(worker, job);
@@ -69,6 +55,22 @@ void worker_give_up(struct worker *worker, uint64_t job, const char *cause)
 void worker_give_up_for_memory(struct worker *worker, uint64_t job)
 {
     report_failure(worker, job, "the system has no memory left: lower --memory", true);
+}
+
+void worker_lose(struct worker *worker, struct stored_block *block, const char *cause)
+{
+    if (block->dropped)
+        return;
+    struct error error;
+    error_format(&error, STATUS_FAILED, "a block in %s is damaged or unreadable: %s",
+                 worker->store.scratch.directory, cause);
+    if (!block->complete) {
+        report_failure(worker, block->name.job, error.message, true);
+        return;
+    }
+    log_warning(&worker->log, "%s", error.message);
+    control_report(worker, &(struct report){.kind = REPORT_LOST, .name = block->name});
+    worker_drop(worker, block);
 }
 
 static bool others_have_spilled(const struct store *store, uint64_t job)

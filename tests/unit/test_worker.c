@@ -1,6 +1,7 @@
 /* A real worker on a thread of its own, with the test in the coordinator's place. */
 #include "worker/worker.h"
 
+#include "common/file.h"
 #include "proto/kernel_call.h"
 #include "tests/unit/block_peer.h"
 #include "tests/unit/loopback.h"
@@ -299,29 +300,44 @@ static void returning_worker_offers_its_complete_blocks(void **state)
     expect_result(fixture);
 }
 
-/* Scratch files have no names, but this process has them open. */
-static void damage_scratch_files(const struct fixture *fixture)
+/* Scratch files have no names, but this process has them open. Returns -1 after the last. */
+static int next_scratch_file(const struct fixture *fixture, int descriptor)
 {
-    for (int descriptor = 0; descriptor < 256; descriptor++) {
-        char path[32], target[64] = "";
-        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-        if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, fixture->directory))
-            assert_int_equal(pwrite(descriptor, "damage", 6, 5000), 6);
+    while (++descriptor < 256) {
+        char target[64] = "";
+        if (readlink(file_path_of(descriptor).text, target, sizeof target - 1) > 0 &&
+            strstr(target, fixture->directory))
+            return descriptor;
     }
+    return -1;
 }
 
 static void damaged_spill_is_reported_and_tasks_wait_for_a_new_copy(void **state)
 {
     struct fixture *fixture = *state;
     bring_inputs(fixture, INPUTS);
-    damage_scratch_files(fixture);
+    for (int file = -1; (file = next_scratch_file(fixture, file)) >= 0;)
+        assert_int_equal(pwrite(file, "damage", 6, 5000), 6);
     lease(fixture, 0, INPUTS);
     for (int i = 0; i < INPUTS - BUDGET / BLOCK_BYTES; i++)
         order_fetch(fixture, expect(fixture, REPORT_LOST).name.index);
     expect_result(fixture);
 }
 
-static void full_disk_fails_the_job_and_not_the_worker(void **state)
+static void unreadable_part_of_a_relayed_block_is_a_passing_failure(void **state)
+{
+    struct fixture *fixture = *state;
+    bring_inputs(fixture, 2);
+    fixture->home.blocks[2].available = CHUNK_SIZE;
+    order_fetch(fixture, 2);
+    RUN_UNTIL(&fixture->loopback, lseek(next_scratch_file(fixture, -1), 0, SEEK_END) == CHUNK_SIZE);
+    assert_int_equal(ftruncate(next_scratch_file(fixture, -1), 0), 0);
+    request(fixture, input_name(2));
+    struct report failure = expect(fixture, REPORT_FAILED);
+    assert_true(failure.passing && strstr(failure.message, fixture->directory) != NULL);
+}
+
+static void file_size_limit_fails_the_job_and_not_the_worker(void **state)
 {
     struct fixture *fixture = *state;
     signal(SIGXFSZ, SIG_IGN);
@@ -332,6 +348,7 @@ static void full_disk_fails_the_job_and_not_the_worker(void **state)
     catch_up(fixture);
     setrlimit(RLIMIT_FSIZE, &fixture->file_size);
     assert_true(failure.name.job == JOB && strstr(failure.message, fixture->directory) != NULL);
+    assert_false(failure.passing);
 }
 
 static void impossible_orders_fail_the_job_and_not_the_worker(void **state)
@@ -387,7 +404,8 @@ int main(void)
         TEST(recall_keeps_the_state_and_cancel_does_not),
         TEST(returning_worker_offers_its_complete_blocks),
         TEST(damaged_spill_is_reported_and_tasks_wait_for_a_new_copy),
-        TEST(full_disk_fails_the_job_and_not_the_worker),
+        TEST(unreadable_part_of_a_relayed_block_is_a_passing_failure),
+        TEST(file_size_limit_fails_the_job_and_not_the_worker),
         TEST(impossible_orders_fail_the_job_and_not_the_worker),
         cmocka_unit_test(spare_buffers_never_raise_the_peak),
     };
