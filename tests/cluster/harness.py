@@ -60,6 +60,13 @@ def assert_no_sanitizer_report(text):
     assert not any(mark in text for mark in SANITIZER_MARKS), text
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 class Process:
     """A program in the background, whose stderr goes to a file."""
 

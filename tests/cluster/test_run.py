@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import SANITIZED, inverse_residual, random_matrix, wait_until
+from harness import SANITIZED, inverse_residual, is_running, random_matrix, wait_until
 
 LARGE = random_matrix(2000)
 
@@ -18,13 +18,6 @@ LARGE = random_matrix(2000)
 def files(sandbox):
     paths = sandbox.directory.rglob("*")
     return sorted(path.name for path in paths if path.is_file() and path.suffix != ".log")
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 def start(sandbox, *options):

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import os
 import shutil
 import signal
 import subprocess
@@ -13,12 +14,18 @@ from harness import wait_until
 
 
 @functools.cache
-def library():
+def library(name):
     directory = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, directory)
-    path, source = f"{directory}/trap.so", Path(__file__).with_suffix(".c")
+    path, source = f"{directory}/preload.so", Path(__file__).with_name(name)
     subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-o", path], check=True)
     return path
+
+
+def preloading(name: str) -> dict[str, str]:
+    """The variables that load a C file of this directory into a program."""
+    options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    return {"LD_PRELOAD": library(name), "ASAN_OPTIONS": options}
 
 
 def trapped(sandbox, call="none", index=0, *, sends=0, fails=0, named=False):
@@ -27,8 +34,7 @@ def trapped(sandbox, call="none", index=0, *, sends=0, fails=0, named=False):
     log.write_text("")
     return {
         **sandbox.environment,
-        "LD_PRELOAD": library(),
-        "ASAN_OPTIONS": sandbox.environment.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        **preloading("trap.c"),
         "TRAP": f"{call} {index} {int(sends) or -fails}",
         "TRAP_LOG": str(log),
         **({"TRAP_NAMED": "1"} if named else {}),

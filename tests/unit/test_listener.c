@@ -115,7 +115,7 @@ static int run_for(struct loopback *loopback, uint64_t milliseconds)
 static void both_ends_wait_for_a_descriptor_without_spinning(void **state)
 {
     struct fixture *fixture = *state;
-    int taken[DESCRIPTORS], count = 0;
+    int taken[DESCRIPTORS] = {0}, count = 0;
     while ((taken[count] = open("/dev/null", O_RDONLY)) >= 0)
         count++;
     const struct caller *caller = call(fixture, 0, LINK_CONTROL);
