@@ -10,7 +10,7 @@ needed=(build-essential pkg-config libuv1-dev libopenblas-dev 'libmsgpack-c-dev|
 
 for goal in "$@"; do
     case $goal in
-    test | test-cluster | test-clone)
+    test | test-cluster | test-clone | test-threads)
         needed+=(libcmocka-dev "${python_stack[@]}" python3-pip python3-setuptools python3-wheel git)
         ;;
     test-unit) needed+=(libcmocka-dev) ;;
