@@ -1,30 +1,64 @@
 """The faults. Each is a context: entering it does the harm, and leaving it ends what can end."""
 
 import random
+import resource
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from harness import Process
-from namespaces import NetworkCluster, address_of, on_host
+from namespaces import NetworkCluster, address_of, on_host, require_network
+from shortage import fill_up, idle_connections, limited
 
 HOSTS = 5
+DESCRIPTORS = 256  # the hard limit of every daemon in a round that has a crowd
+FIRST_PORT = 7500
 
 
 class Victim(NetworkCluster):
     """A cluster that keeps a journal of what is done to it."""
 
-    def __init__(self, directory: Path, chance: random.Random) -> None:
+    def __init__(self, directory: Path, chance: random.Random, faults: list[str]) -> None:
+        self.faults = faults
+        self.mounts = ExitStack()
+        self.disks: set[Path] = set()
         super().__init__(directory)
         self.chance = chance
         self.start = time.monotonic()
         self.leaving: set[Process] = set()
         self.tables = 0
         # A matrix takes up to 8 MB, so these budgets make the workers spill.
-        self.memory = chance.choice(([], [], [], ["--memory", "4M"], ["--memory", "8M"]))
+        budgets = [["--memory", "4M"], ["--memory", "8M"]]
+        self.memory = chance.choice(budgets if "full-scratch" in faults else [[], [], [], *budgets])
+
+    def small_disk(self, path: Path) -> Path:
+        """Mounts one at `path` until the cluster is closed. Only this lane sees it."""
+        if path not in self.disks:
+            path.mkdir(exist_ok=True)
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=160m", "none", path], check=True)
+            self.mounts.callback(subprocess.run, ["umount", "--lazy", path], check=True)
+            self.disks.add(path)
+        return path
+
+    def spawn(self, program: str, *arguments, **options) -> Process:
+        if "crowd" in self.faults and program != "invctl":
+            options["preexec_fn"] = limited(resource.RLIMIT_NOFILE, DESCRIPTORS)
+        return super().spawn(program, *arguments, **options)
+
+    def start_coordinator(self, **options) -> None:
+        if "full-state" in self.faults:
+            require_network()
+            self.small_disk(self.state_directory)
+        super().start_coordinator(**options)
+        self.coordinator.address = self.address
+
+    def close(self, check: bool = True) -> None:
+        with self.mounts:
+            super().close(check)
 
     def note(self, text: str) -> None:
         with open(self / "journal.txt", "a") as journal:
@@ -41,7 +75,13 @@ class Victim(NetworkCluster):
         free = [host for host in range(1, HOSTS + 1) if host not in taken]
         shared = not free or self.chance.random() < 0.2
         host = self.chance.choice(range(HOSTS + 1) if shared else free)
-        worker = self.start_worker_on(host, *self.memory, name=name)
+        address = f"{address_of(host)}:{FIRST_PORT + len(self.processes)}"
+        scratch = self.home / f"scratch-on-host-{host}"
+        if "full-scratch" in self.faults:
+            self.small_disk(scratch)
+        options = *self.memory, "--listen", address, "--scratch-dir", scratch
+        worker = self.start_worker_on(host, *options, name=name)
+        worker.address, worker.scratch = address, scratch
         self.note(f"{worker.name} starts on host {host}, logging to {worker.log_path.name}")
         return worker
 
@@ -49,6 +89,12 @@ class Victim(NetworkCluster):
         worker = self.chance.choice(self.members() or [self.join()])
         self.note(f"{action} {worker.name}")
         return worker
+
+    def pick_daemon(self, action: str) -> Process:
+        if self.chance.random() < 0.5:
+            return self.pick(action)
+        self.note(f"{action} the coordinator")
+        return self.coordinator
 
     def strike(self, process: Process) -> None:
         assert process.alive or process.seen_exit, f"{process.log_path.name} died by itself"
@@ -157,6 +203,40 @@ def one_way(cluster: Victim, packets: str = ""):
     return dropping(cluster, first, f"{from_host(second)} {packets}")
 
 
+@contextmanager
+def full(cluster: Victim, disks: set[Path]) -> Iterator[None]:
+    spare = cluster.chance.choice((0, 0, 1 << 16, 1 << 20))
+    cluster.note(f"{spare} bytes are left in {', '.join(sorted(disk.name for disk in disks))}")
+    with ExitStack() as ballast:
+        for disk in disks:
+            ballast.callback(fill_up(disk, spare).unlink)
+        yield
+
+
+def full_scratch(cluster: Victim):
+    one = cluster.pick("fill the disk of, at least,")
+    workers = cluster.chance.choice(([one], [one, *cluster.members()]))
+    return full(cluster, {worker.scratch for worker in workers})
+
+
+@contextmanager
+def no_descriptors(cluster: Victim) -> Iterator[None]:
+    """What the daemon has open stays so, but it can open nothing more."""
+    daemon = cluster.pick_daemon("deny descriptors to")
+
+    def allow(count: int) -> None:
+        if daemon.alive:
+            with suppress(ProcessLookupError):
+                hard = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)[1]
+                resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (min(count, hard), hard))
+
+    # Short of descriptors for its libraries and its key, a program rightly does not start.
+    if daemon is cluster.coordinator or "joined" in daemon.log:
+        allow(3)
+    yield
+    allow(sys.maxsize)
+
+
 FAULTS = {
     "kill": kill,
     "restart": restart,
@@ -172,6 +252,10 @@ FAULTS = {
     "partition": partition,
     "one-way": one_way,
     "firewall": lambda cluster: one_way(cluster, "tcp flags & (syn | ack) == syn"),
+    "full-state": lambda cluster: full(cluster, {cluster.state_directory}),
+    "full-scratch": full_scratch,
+    "crowd": lambda cluster: idle_connections(cluster.pick_daemon("crowd").address, 300),
+    "no-descriptors": no_descriptors,
 }
-# Only a job that was acknowledged is promised to outlive its coordinator.
-NEED_DETACHED_JOB = ("restart-coordinator", "blackout")
+# Only a job that was acknowledged is promised to outlive its coordinator, or to wait for it.
+NEED_DETACHED_JOB = ("restart-coordinator", "blackout", "full-state", "no-descriptors")

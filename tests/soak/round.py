@@ -50,10 +50,9 @@ def inflict(cluster: Victim, client: Process, names: list[str], struck: list[str
                 fault.close()
 
 
-def play(cluster: Victim, allowed: list[str], patience: float, outcome: dict[str, Any]) -> None:
-    chance = cluster.chance
+def play(cluster: Victim, patience: float, outcome: dict[str, Any]) -> None:
+    chance, names = cluster.chance, cluster.faults
     job = draw_job(chance, cluster)
-    names = chance.choices(allowed, k=chance.randint(1, 4))
     cluster.wait_for_workers(*(cluster.join().name for _ in range(chance.randint(2, 4))))
     outcome["job"] = " ".join([job.description, "on", str(len(cluster.workers)), *cluster.memory])
     if chance.random() < 0.3 or set(names) & set(NEED_DETACHED_JOB):
@@ -93,11 +92,12 @@ def run_round(seed: int, directory: Path, allowed: list[str], patience: float) -
     outcome = {"seed": seed, "job": "", "faults": [], "failure": None}
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
-    start = time.monotonic()
+    start, chance = time.monotonic(), random.Random(seed)
+    faults = chance.choices(allowed, k=chance.randint(1, 4))
     with open(directory / "failure.txt", "w") as log, redirect_stdout(log):
         try:
-            with Victim(directory, random.Random(seed)) as cluster:
-                play(cluster, allowed, patience, outcome)
+            with Victim(directory, chance, faults) as cluster:
+                play(cluster, patience, outcome)
         except (AssertionError, OSError, ValueError, subprocess.SubprocessError) as error:
             traceback.print_exc(file=log)
             outcome["failure"] = (str(error) or repr(error)).splitlines()[0]
