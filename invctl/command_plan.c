@@ -125,8 +125,7 @@ static void sweep_workers(const struct job_request *request, struct study *study
             continue;
         tasks += forecast.tasks;
         int place = study->sweep_count++;
-        for (; place > 0 && study->sweep[place - 1].recipe.cluster.workers > cluster.workers;
-             place--)
+        for (; place > 0 && study->sweep[place - 1].workers > cluster.workers; place--)
             study->sweep[place] = study->sweep[place - 1];
         study->sweep[place] = forecast;
     }
@@ -134,7 +133,7 @@ static void sweep_workers(const struct job_request *request, struct study *study
 
 static json_t *times_as_json(const struct forecast *forecast)
 {
-    return json_pack("{sI sf sf sf ss}", "workers", (json_int_t)forecast->recipe.cluster.workers,
+    return json_pack("{sI sf sf sf ss}", "workers", (json_int_t)forecast->workers,
                      "compute_seconds", forecast->compute_seconds, "total_seconds",
                      forecast->total_seconds, "efficiency", forecast->efficiency, "bottleneck",
                      bottlenecks[forecast->bottleneck].name);
@@ -153,6 +152,8 @@ static void print_json(const struct job_request *request, const struct study *st
     bool multiply = request->operation == OPERATION_MULTIPLY;
     json_t *scaling = json_array(), *worker = usage_as_json(&forecast->worker);
     json_object_set_new(worker, "memory_bytes", json_integer(forecast->worker.peak_memory));
+    json_object_set_new(worker, "reserved_bytes", json_integer(forecast->reservation.bytes));
+    json_object_set_new(worker, "disk_needed_bytes", json_integer(forecast->disk_needed));
     for (int i = 0; i < study->sweep_count; i++)
         json_array_append_new(scaling, times_as_json(&study->sweep[i]));
     json_t *document = json_pack(
@@ -201,6 +202,13 @@ static void print_text(const struct job_request *request, const struct study *st
            text_duration(forecast->compute_seconds).text);
     printf("Each worker  up to %s of memory and ", text_bytes(forecast->worker.peak_memory).text);
     print_traffic(&forecast->worker);
+    printf("Admission    reserves %s on each of %" PRId64 " worker%s, ",
+           text_bytes(forecast->reservation.bytes).text, forecast->reservation.workers,
+           forecast->reservation.workers == 1 ? "" : "s");
+    if (forecast->disk_needed > 0)
+        printf("which needs %s of disk\n", text_bytes(forecast->disk_needed).text);
+    else
+        printf("which its memory holds\n");
     printf("Coordinator  ");
     print_traffic(&forecast->coordinator);
     printf("Bottleneck   %s: %s\n\n", bottlenecks[forecast->bottleneck].name,
@@ -209,7 +217,7 @@ static void print_text(const struct job_request *request, const struct study *st
            "bottleneck");
     for (int i = 0; i < study->sweep_count; i++) {
         const struct forecast *row = &study->sweep[i];
-        printf("%7" PRId64 "  %12s  %12s  %9.0f%%  %s\n", row->recipe.cluster.workers,
+        printf("%7" PRId64 "  %12s  %12s  %9.0f%%  %s\n", row->workers,
                text_duration(row->total_seconds).text, text_duration(row->compute_seconds).text,
                100 * row->efficiency, bottlenecks[row->bottleneck].name);
     }

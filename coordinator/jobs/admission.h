@@ -6,7 +6,7 @@
 
 enum {
     RUNNING_JOB_LIMIT = 64, /* of small jobs, and as many others */
-    /* A job that needs no more of the workers than this never waits for larger ones. */
+    /* A job that needs no more of the workers than this has slots apart from larger ones. */
     SMALL_JOB_BYTES = 64 << 20
 };
 
@@ -20,9 +20,11 @@ struct worker_room {
 /* The workers that are ready and mean to stay. */
 typedef ARRAY(struct worker_room) worker_rooms;
 
-/* What a running job has for its own. */
+/* What a running job has for its own, in memory and on disk together. */
 struct reservation {
-    int64_t bytes; /* in memory and on disk, on all workers together */
+    int64_t workers, bytes; /* on each of this many equal workers */
+    int64_t lone_bytes;     /* on one that does it all */
+    int64_t task_bytes;     /* the least memory with which a worker can take part */
 };
 
 typedef ARRAY(struct reservation) reservations;
@@ -32,10 +34,12 @@ struct sizing {
     struct reservation reservation;
     int64_t steps, chains; /* of the plan */
     struct matrix_layout survey_layout;
+    bool too_many_steps; /* in blocks that these workers hold; the rest is for larger workers */
 };
 
-/* Chooses a recipe for these workers, or for any cluster if there are none, and finds what it
- * needs. It may take seconds. Fails if the request is at fault, whatever the workers. */
+/* Chooses a recipe for the workers that are worth using, or for any cluster if there are none, and
+ * measures its plan. It may take seconds. Fails if the request is at fault, whatever the workers.
+ */
 bool admission_size(const struct job_request *request, const worker_rooms *workers, uint64_t seed,
                     struct sizing *sizing, struct error *error);
 
@@ -43,6 +47,9 @@ bool admission_size(const struct job_request *request, const worker_rooms *worke
  * take seconds. */
 struct reservation admission_reserve(const struct job_request *request, const struct recipe *recipe,
                                      const struct plan *plan);
+
+/* The scratch disk that each planned worker needs beside that memory. */
+int64_t admission_disk(const struct reservation *reservation, int64_t memory);
 
 /* Whether the workers, of which there are some, could not hold the job even if they were idle; if
  * so, `error` gives the numbers. Quick. */

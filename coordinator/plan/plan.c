@@ -1,6 +1,7 @@
 #include "coordinator/plan/plan.h"
 
 #include "common/random.h"
+#include "proto/orders.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -25,16 +26,28 @@ void plan_chain(struct plan *plan, uint32_t lane, struct shape state)
         (struct plan_chain){.state = state, .first_step = plan->steps.count, .lane = lane};
 }
 
+static void charge_step(struct plan *plan, struct shape shape)
+{
+    plan->step_bytes += block_charge(shape_bytes(shape));
+    plan->task_bytes = larger(plan->task_bytes, plan->step_bytes);
+}
+
 void plan_step(struct plan *plan, struct plan_step step)
 {
     struct plan_chain *chain = current_chain(plan);
     assert(chain->output_count == 0 && step.cost > 0 && step.operand_count <= STEP_OPERANDS);
+    plan->step_bytes = 0;
+    charge_step(plan, chain->state);
     for (uint32_t i = 0; i < step.operand_count; i++) {
         assert(step.operands[i] < plan->blocks.count);
+        charge_step(plan, plan->blocks.items[step.operands[i]].shape);
         for (uint32_t j = 0; j < i; j++)
             assert(step.operands[i] != step.operands[j]);
     }
-    *ARRAY_PUSH(&plan->steps) = step;
+    if (plan->outline)
+        plan->steps.count++;
+    else
+        *ARRAY_PUSH(&plan->steps) = step;
     chain->step_count++;
 }
 
@@ -46,7 +59,8 @@ uint32_t plan_output(struct plan *plan, struct shape shape, uint32_t flags,
         chain->first_output = plan->blocks.count;
     assert(chain->first_output + chain->output_count == plan->blocks.count);
     assert(chain->output_count < CHAIN_OUTPUTS && shape_bytes(shape) > 0);
-    chain->output_count++;
+    if (chain->output_count++ > 0 || !chain->state_is_output)
+        charge_step(plan, shape);
     *ARRAY_PUSH(&plan->blocks) =
         (struct plan_block){shape, plan->chains.count - 1, flags, placement};
     return plan->blocks.count - 1;
@@ -92,7 +106,6 @@ static void total_chain(struct plan *plan, const struct plan_chain *chain)
     assert(chain->step_count > 0 && chain->output_count > 0);
     plan->lane_count = larger(plan->lane_count, chain->lane + 1);
     fingerprint(plan, shape_bytes(chain->state));
-    int64_t bytes = 0;
     for (uint32_t position = 0; position < chain->step_count; position++) {
         const struct plan_step *step = &plan->steps.items[chain->first_step + position];
         plan->flops += step->flops;
@@ -100,20 +113,15 @@ static void total_chain(struct plan *plan, const struct plan_chain *chain)
         fingerprint(plan, (uint64_t)step->call.kernel << 16 | step->call.flags);
         for (int i = 0; i < STEP_ARGUMENTS; i++)
             fingerprint(plan, step->call.arguments[i]);
-        bytes = shape_bytes(chain->state);
-        for (uint32_t i = 0; i < step->operand_count; i++) {
+        for (uint32_t i = 0; i < step->operand_count; i++)
             fingerprint(plan, step->operands[i]);
-            bytes += shape_bytes(plan->blocks.items[step->operands[i]].shape);
-        }
-        plan->task_bytes = larger(plan->task_bytes, bytes);
     }
-    for (uint32_t i = chain->state_is_output; i < chain->output_count; i++)
-        bytes += shape_bytes(plan->blocks.items[chain->first_output + i].shape);
-    plan->task_bytes = larger(plan->task_bytes, bytes);
 }
 
 void plan_finish(struct plan *plan)
 {
+    if (plan->outline)
+        return;
     inherit_priorities(plan);
     for (size_t i = 0; i < plan->chains.count; i++)
         total_chain(plan, &plan->chains.items[i]);

@@ -25,6 +25,11 @@ enum block_flag {
     BLOCK_PARKED = 8, /* with BLOCK_LATE: so does the first copy, because memory is dearer */
 };
 
+struct cluster_size {
+    int64_t workers;
+    int64_t threads, memory; /* of the smallest worker */
+};
+
 struct plan_block {
     struct shape shape;
     uint32_t chain; /* PLAN_NONE for a source block */
@@ -51,15 +56,18 @@ struct plan_chain {
 };
 
 struct plan {
+    /* Set before building, to count and size the steps without storing them. It cannot be run. */
+    bool outline;
     ARRAY(struct plan_block) blocks;
     ARRAY(struct plan_step) steps;
     ARRAY(struct plan_chain) chains;
     struct matrix_layout survey_layout;
+    int64_t task_bytes; /* the most memory that one step needs */
+    int64_t step_bytes; /* that the latest one needs */
     /* Set by plan_finish: */
     uint32_t lane_count;
     double flops, cost;
     int64_t result_bytes;
-    int64_t task_bytes;   /* the most memory that one step needs */
     uint64_t fingerprint; /* differs if blocks made under another plan would not fit this one */
 };
 

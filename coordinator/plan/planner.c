@@ -24,8 +24,7 @@ static bool choose_method(const struct job_request *request, enum method *method
     return true;
 }
 
-/* An upper bound, which also holds for a later round by LU. */
-static double count_steps(const struct job_request *request, const struct recipe *recipe)
+double planner_step_bound(const struct job_request *request, const struct recipe *recipe)
 {
     if (request->operation == OPERATION_MULTIPLY) {
         struct tiling tiling = tiling_of(request, recipe);
@@ -60,50 +59,13 @@ bool planner_choose(const struct job_request *request, struct cluster_size clust
                                  ? smaller(request->block_size, request->inputs[0].rows)
                                  : sizes_block(request, recipe);
     }
-    double steps = count_steps(request, recipe);
+    double steps = planner_step_bound(request, recipe);
     if (steps > PLAN_STEP_LIMIT)
         return error_set(error, STATUS_BAD_INPUT,
                          "blocks of %" PRId64 " make about %.2g tasks, past the limit of %d; "
                          "choose a larger --block-size",
                          recipe->block_size, steps, PLAN_STEP_LIMIT);
     return true;
-}
-
-static double bytes_of(int64_t rows, int64_t columns)
-{
-    return (double)shape_bytes(builder_panel(rows, columns));
-}
-
-int64_t planner_working_bytes(const struct job_request *request, const struct recipe *recipe)
-{
-    int64_t workers = recipe->cluster.workers;
-    if (request->operation == OPERATION_MULTIPLY) {
-        /* A source can be fetched again, but a tile of A that was formed has to be held. */
-        struct tiling tiling = tiling_of(request, recipe);
-        int64_t m = tiling.rows.size, n = tiling.columns.size, k = tiling.inner.size;
-        double step = 2 * bytes_of(m, n) + bytes_of(m, k) + bytes_of(k, n);
-        bool formed = builder_changes_a(request);
-        int64_t busy = smaller(workers, tiling.rows.count * tiling.columns.count * tiling.layers);
-        return (int64_t)((double)busy * step + (formed ? bytes_of(m, tiling.inner.total) : 0));
-    }
-    int64_t n = request->inputs[0].rows, b = recipe->block_size, panels = divide_up(n, b);
-    double matrix = bytes_of(n, n), panel = bytes_of(n, b + 1);
-    if (recipe->method == METHOD_BLOCK_RECURSIVE)
-        return (int64_t)(4 * (double)(panels * panels) * bytes_of(b, b));
-    /* The kept factors, twice if there is a second worker, and the panels that are being worked on.
-     */
-    double factors = (matrix + panel) * (double)smaller(workers, 2);
-    int64_t active =
-        request->operation == OPERATION_INVERT ? smaller(panels, sizes_group(request, recipe)) : 0;
-    return (int64_t)(factors + (double)(active + 2 * smaller(workers, panels)) * panel);
-}
-
-int64_t planner_least_task_bytes(const struct job_request *request, const struct recipe *recipe)
-{
-    if (request->operation == OPERATION_MULTIPLY || recipe->method == METHOD_BLOCK_RECURSIVE)
-        return 0;
-    /* Loading a panel takes its source and its state. */
-    return 2 * request->inputs[0].rows * recipe->block_size * (int64_t)sizeof(double);
 }
 
 void planner_build(const struct job_request *request, const struct recipe *recipe,

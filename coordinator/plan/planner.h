@@ -7,11 +7,6 @@
 
 #include "coordinator/plan/plan.h"
 
-struct cluster_size {
-    int64_t workers;
-    int64_t threads, memory; /* of the smallest worker */
-};
-
 /* All that a plan depends on beside the request. It is stored with the job. */
 struct recipe {
     enum method method; /* never METHOD_AUTO, except in `multiply`, which has none */
@@ -44,13 +39,10 @@ struct verdict {
 bool planner_choose(const struct job_request *request, struct cluster_size cluster, uint64_t seed,
                     struct recipe *recipe, struct error *error);
 
-/* The bytes, in memory and on disk together, that all workers need at the peak. Quick. */
-int64_t planner_working_bytes(const struct job_request *request, const struct recipe *recipe);
+/* At least as many as the plan has steps, in this round or a later one. Quick. */
+double planner_step_bound(const struct job_request *request, const struct recipe *recipe);
 
-/* A lower bound on the plan's task_bytes. Quick. */
-int64_t planner_least_task_bytes(const struct job_request *request, const struct recipe *recipe);
-
-/* Fills in and finishes a zeroed plan. */
+/* Fills in and finishes a plan that is zeroed, but for `outline`. */
 void planner_build(const struct job_request *request, const struct recipe *recipe,
                    struct plan *plan);
 

@@ -35,6 +35,9 @@ static bool audit_chain(const struct sched_job *job, uint32_t index, int64_t *us
             chain->run->worker != chain->former->worker);
     REQUIRE(chain->run == NULL ||
             chain->run->worker == job->lanes[chain_plan(job, index)->lane].owner);
+    const struct run *counted = chain->former != NULL ? chain->former : chain->run;
+    uint32_t finished = chain->version != 0 ? chain_plan(job, index)->step_count : 0;
+    REQUIRE(chain->steps_done == (counted != NULL ? counted->done : finished));
     /* What is accepted was made from what is accepted. */
     REQUIRE(chain->version == 0 || stamp_at(job, index, chain_plan(job, index)->step_count) != 0);
     return audit_run(job, chain->run, uses, error) && audit_run(job, chain->former, uses, error);

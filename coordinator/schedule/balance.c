@@ -17,6 +17,11 @@
 #define SPEED_NOISE 1.12
 #define DEALING_NOISE 1.4
 
+/* Weighing a move reads the whole plan, so lanes that are a small share of the imbalance move
+ * together, up to a larger share. */
+#define SMALL_LANE_SHARE (1.0 / 64)
+#define BATCH_SHARE (1.0 / 4)
+
 #define SETTLE_PULSES 5
 #define WITHHELD_PULSES 100
 
@@ -113,18 +118,18 @@ static void deal_orphans(struct sched_job *job)
 }
 
 struct heir_traffic {
-    double at_once; /* the lane's states, and operands that its owner has in hand */
+    double at_once; /* the lanes' states, and operands that their owner has in hand */
     double in_all;  /* with all else that the heir has yet to fetch */
 };
 
-static struct heir_traffic traffic_to_move(const struct sched_job *job, uint32_t lane,
+static struct heir_traffic traffic_to_move(const struct sched_job *job, uint32_t giver,
                                            uint32_t heir)
 {
     struct heir_traffic traffic = {0};
     bool *needed = memory_allocate(job->plan->blocks.count, sizeof *needed);
     for (uint32_t index = 0; index < job->plan->chains.count; index++) {
         const struct run *run = job->chains[index].run;
-        if (run == NULL || chain_plan(job, index)->lane != lane)
+        if (run == NULL || !job->lanes[chain_plan(job, index)->lane].moving)
             continue;
         if (run->leased > 0)
             traffic.at_once += (double)shape_bytes(chain_plan(job, index)->state);
@@ -138,12 +143,12 @@ static struct heir_traffic traffic_to_move(const struct sched_job *job, uint32_t
         uint32_t maker = block_plan(job, block)->chain;
         uint32_t maker_lane = maker == PLAN_NONE ? PLAN_NONE : chain_plan(job, maker)->lane;
         bool own = maker != PLAN_NONE && job->chains[maker].run != NULL &&
-                   (maker_lane == lane || job->lanes[maker_lane].owner == heir);
+                   (job->lanes[maker_lane].moving || job->lanes[maker_lane].owner == heir);
         bool used = copy != NULL && copy->uses > 0;
         if (own || !(needed[block] || used) || (copy != NULL && copy->state == COPY_HELD))
             continue;
         double bytes = (double)shape_bytes(block_plan(job, block)->shape);
-        const struct copy *owners = copy_find(job, block, job->lanes[lane].owner);
+        const struct copy *owners = copy_find(job, block, giver);
         traffic.in_all += bytes;
         if (!used && job->seats[heir].load > 0 && owners != NULL && owners->leased > 0 &&
             job->scheduler->workers[heir].runs > 0)
@@ -169,17 +174,34 @@ static uint32_t latest_worker(const struct sched_job *job)
     return latest;
 }
 
-/* Moves one lane from the worker that would finish last, if that is worth it. */
+/* Marks lane `first` as moving, with small lanes of its owner. Returns their cost. */
+static double choose_batch(struct sched_job *job, uint32_t first, double imbalance)
+{
+    uint32_t giver = job->lanes[first].owner;
+    double cost = job->lanes[first].cost;
+    for (uint32_t index = 0; index < job->plan->lane_count; index++) {
+        struct lane *lane = &job->lanes[index];
+        bool joins = index != first && lane->owner == giver && lane->cost > 0 &&
+                     lane->settled_until <= job->scheduler->now &&
+                     lane->cost <= SMALL_LANE_SHARE * imbalance &&
+                     cost + lane->cost <= BATCH_SHARE * imbalance;
+        lane->moving = joins || index == first;
+        cost += joins ? lane->cost : 0;
+    }
+    return cost;
+}
+
+/* Moves a lane from the worker that would finish last, if that is worth it. */
 static bool relieve_latest(struct sched_job *job)
 {
     struct scheduler *scheduler = job->scheduler;
     uint32_t giver = latest_worker(job), heir = soonest_worker(job, 0, SPEED_NOISE);
-    if (giver == heir || health_path_broken(scheduler, heir, giver) ||
-        health_path_broken(scheduler, giver, heir))
+    if (giver == heir || paths_broken(scheduler, heir, giver) ||
+        paths_broken(scheduler, giver, heir))
         return false;
     double giver_rate = rate_of(job, giver, SPEED_NOISE),
            heir_rate = rate_of(job, heir, SPEED_NOISE);
-    double before = job->seats[giver].load / giver_rate, after = before, heir_after = 0;
+    double before = job->seats[giver].load / giver_rate, after = before;
     uint32_t best = PLAN_NONE;
     for (uint32_t index = 0; index < job->plan->lane_count; index++) {
         const struct lane *lane = &job->lanes[index];
@@ -190,21 +212,25 @@ static bool relieve_latest(struct sched_job *job)
         if (time < after) {
             best = index;
             after = time;
-            heir_after = heir_time;
         }
     }
     if (best == PLAN_NONE)
         return false;
+    double imbalance =
+        (before - job->seats[heir].load / heir_rate) / (1 / giver_rate + 1 / heir_rate);
+    double heir_after = (job->seats[heir].load + choose_batch(job, best, imbalance)) / heir_rate;
     double deadline = (1 - GAIN_SHARE) * before - GAIN_SECONDS;
     if (heir_after >= deadline)
         return false;
     /* On slow links it is the heir's fetching, not its arithmetic, that decides when it ends. */
-    struct heir_traffic traffic = traffic_to_move(job, best, heir);
+    struct heir_traffic traffic = traffic_to_move(job, giver, heir);
     if (heir_after + TRANSFER_WEIGHT * health_transfer_seconds(scheduler, heir, traffic.at_once) >=
             deadline ||
         health_transfer_seconds(scheduler, heir, traffic.in_all) >= deadline)
         return false;
-    give(job, &job->lanes[best], heir, SETTLE_PULSES);
+    for (uint32_t index = 0; index < job->plan->lane_count; index++)
+        if (job->lanes[index].moving)
+            give(job, &job->lanes[index], heir, SETTLE_PULSES);
     return true;
 }
 

@@ -37,6 +37,10 @@ void copy_set_state(struct sched_job *job, uint32_t block, struct copy *copy, en
 {
     if (copy->state == COPY_ARRIVING)
         copy_find(job, block, copy->source)->readers--;
+    if (copy->state == COPY_ARRIVING && copy->worker == HOME) {
+        job->seats[copy->source].result_bytes -= shape_bytes(block_plan(job, block)->shape);
+        mark_seat(job, copy->source);
+    }
     if (copy->worker == HOME)
         job->unstored += (copy->state == COPY_HELD) - (state == COPY_HELD);
     copy->state = state;
@@ -128,8 +132,11 @@ static void drop_idle_copies(struct sched_job *job, uint32_t index)
     block->copies.count = count;
 }
 
-static void wake_waiters(struct sched_job *job, struct block *block)
+bool copies_wake_waiters(struct sched_job *job, uint32_t index)
 {
+    struct block *block = &job->blocks[index];
+    if (block->waiters.count == 0 || !job->surveyed || !copies_available(job, index))
+        return false;
     uint32_t *waiters = block->waiters.items;
     size_t count = block->waiters.count;
     block->waiters.items = NULL;
@@ -137,21 +144,18 @@ static void wake_waiters(struct sched_job *job, struct block *block)
     for (size_t i = 0; i < count; i++)
         lease_offer(job, waiters[i]);
     free(waiters);
+    return true;
 }
 
 void copies_reconcile(struct sched_job *job, uint32_t index)
 {
-    struct block *block = &job->blocks[index];
-    bool available = copies_available(job, index);
-    if (available && job->surveyed && block->waiters.count > 0) {
-        /* Lease first, so that the relay can be laid in order of urgency. */
-        wake_waiters(job, block);
+    /* Lease first, so that the relay can be laid in order of urgency. */
+    if (copies_wake_waiters(job, index))
         for (size_t i = 0; i < job->marked_seats.count; i++)
             lease_fill(job, job->marked_seats.items[i]);
-    }
     keepers_choose(job, index);
     fetch_abandon_poor_sources(job, index);
-    if (available)
+    if (copies_available(job, index))
         fetch_order_wanted(job, index);
     drop_idle_copies(job, index);
     keepers_shelve(job, index);

@@ -35,7 +35,7 @@ static enum quality quality_of(const struct sched_job *job, uint32_t index,
     bool favoured = source->worker == HOME || seat_eligible(job, source->worker);
     if (source->state == COPY_ARRIVING && (!favoured || reader == HOME))
         return SOURCE_USELESS;
-    if (health_path_broken(job->scheduler, reader, source->worker))
+    if (paths_broken(job->scheduler, reader, source->worker))
         return source->state == COPY_HELD ? SOURCE_UNREACHABLE : SOURCE_USELESS;
     return favoured ? SOURCE_GOOD : SOURCE_SHUNNED;
 }
@@ -105,6 +105,7 @@ static void order_fetch(struct sched_job *job, uint32_t index, struct copy *copy
     source->readers++;
     source->shelved = false;
     job->seats[source->worker].sent_bytes += bytes;
+    job->seats[source->worker].result_bytes += copy->worker == HOME ? bytes : 0;
 
     struct order *order = write ? action_order(job, source->worker, ORDER_WRITE)
                                 : action_order(job, copy->worker, read ? ORDER_READ : ORDER_FETCH);
@@ -165,11 +166,11 @@ static void take_failure(struct sched_job *job, uint32_t index, struct copy *cop
         discard_damaged(job, index, source);
     if (report->failure != FETCH_UNREACHABLE || seat_tier(job, source->worker) >= TIER_SILENT)
         return;
-    double seconds = health_path_failed(scheduler, copy->worker, source->worker, report->message);
+    double seconds = paths_failed(scheduler, copy->worker, source->worker, report->message);
     enum quality quality;
     best_source(job, index, copy->worker, false, &quality);
     if (quality == SOURCE_UNREACHABLE && seconds >= PATH_PATIENCE_PULSES * scheduler->pulse)
-        health_isolate(scheduler, copy->worker, source->worker);
+        paths_isolate(scheduler, copy->worker, source->worker);
 }
 
 void fetch_report(struct sched_job *job, uint32_t worker, const struct report *report)
@@ -190,7 +191,9 @@ void fetch_report(struct sched_job *job, uint32_t worker, const struct report *r
     if (copy->ticket != report->ticket || !copy->ordered || copy->state == COPY_HELD)
         return;
     if (report->kind == REPORT_ARRIVED) {
-        if (copy->state == COPY_ARRIVING && copy->source != HOME && copy->worker != HOME)
+        /* An input may be held up at HOME even if it comes by way of a peer. */
+        if (copy->state == COPY_ARRIVING && block_plan(job, index)->chain != PLAN_NONE &&
+            copy->worker != HOME)
             health_measure_fetch(job->scheduler, worker, shape_bytes(block_plan(job, index)->shape),
                                  copy->ordered_at);
         copy_set_state(job, index, copy, COPY_HELD);

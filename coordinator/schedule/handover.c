@@ -5,6 +5,10 @@
  * replays the chain, and whichever of the two gets further wins. */
 #include "coordinator/schedule/state.h"
 
+enum {
+    MOST_DEALT_BLOCKS = 1024 /* to one worker: each is an open request at both ends */
+};
+
 double handover_replay_seconds(const struct sched_job *job, const struct run *run, uint32_t heir)
 {
     const struct scheduler *scheduler = job->scheduler;
@@ -68,13 +72,14 @@ static void deal_inputs(struct sched_job *job, uint32_t index, uint32_t owner)
 {
     const struct plan_step *step = step_plan(job, index, 0);
     struct seat *seat = &job->seats[owner];
+    int64_t room = footprint_backlog(job->scheduler->workers[owner].memory);
     for (uint32_t i = 0; i < step->operand_count; i++) {
         const struct plan_block *block = block_plan(job, step->operands[i]);
         struct copy *copy = copy_find(job, step->operands[i], owner);
         if (block->chain != PLAN_NONE || block->placement.file == PLAN_SURVEY_FILE || copy->dealt)
             continue;
-        seat->dealt_bytes += shape_bytes(block->shape);
-        copy->dealt = seat->dealt_bytes <= job->scheduler->workers[owner].memory / 2;
+        seat->dealt_bytes += larger(shape_bytes(block->shape), room / MOST_DEALT_BLOCKS);
+        copy->dealt = seat->dealt_bytes <= room;
         copy->priority = (uint64_t)step->priority << 32 | chain_plan(job, index)->first_step;
         mark_block(job, step->operands[i]);
     }

@@ -1,4 +1,4 @@
-/* Judges each worker by its heartbeats, its speed and the paths to its peers. */
+/* Judges each worker by its heartbeats and its speed. */
 #include "coordinator/schedule/state.h"
 
 #include <math.h>
@@ -8,10 +8,8 @@
 #define SILENT_PULSES 4
 #define RECOVERY_PULSES 3    /* a worker that was silent or late must first behave for this long */
 #define SLOW_PULSES 100      /* until a slow worker is tried again */
-#define ISOLATION_PULSES 300 /* until an unreachable one is */
 #define FORGIVING_PULSES 600 /* each offence sooner than this doubles the penalty */
-#define BROKEN_PATH_PULSES 100
-#define STUCK_PULSES 300 /* with a task that could start, and does not */
+#define STUCK_PULSES 300     /* with a task that could start, and does not */
 #define LATE_PULSES 5
 #define LATE_FACTOR 5
 
@@ -105,20 +103,22 @@ void health_update_tier(struct scheduler *scheduler, uint32_t number)
         scheduler->jobs.items[i]->reshaped = true;
 }
 
-/* When a penalty that starts now ends. */
-static double penalty_end(const struct scheduler *scheduler, struct sched_worker *worker,
+double health_penalty_end(const struct scheduler *scheduler, struct offences *offences,
                           double pulses)
 {
-    if (scheduler->now - worker->offended_at > FORGIVING_PULSES * scheduler->pulse)
-        worker->offences = 0;
-    double seconds = ldexp(pulses * scheduler->pulse, (int)smaller(worker->offences++, 6));
-    worker->offended_at = scheduler->now + seconds;
-    return scheduler->now + seconds;
+    if (scheduler->now - offences->ended_at > FORGIVING_PULSES * scheduler->pulse)
+        offences->count = 0;
+    double seconds = ldexp(pulses * scheduler->pulse, (int)smaller(offences->count++, 6));
+    return offences->ended_at = scheduler->now + seconds;
 }
 
-static void shun(struct scheduler *scheduler, struct sched_worker *worker, double pulses)
+/* Short pauses and slowness are counted apart, or many of the one would punish the other for long.
+ */
+static void shun(struct scheduler *scheduler, struct sched_worker *worker, bool slow)
 {
-    worker->shunned_until = fmax(worker->shunned_until, penalty_end(scheduler, worker, pulses));
+    double end = slow ? health_penalty_end(scheduler, &worker->slowdowns, SLOW_PULSES)
+                      : health_penalty_end(scheduler, &worker->pauses, RECOVERY_PULSES);
+    worker->shunned_until = fmax(worker->shunned_until, end);
 }
 
 void health_heard(struct scheduler *scheduler, uint32_t number)
@@ -127,67 +127,11 @@ void health_heard(struct scheduler *scheduler, uint32_t number)
     worker->heard_at = scheduler->now;
     if (!worker->silent)
         return;
-    if (worker->offences == 0)
+    if (worker->pauses.count == 0)
         action_note(scheduler, 0, "worker %s answers again", worker->name);
     worker->silent = false;
-    shun(scheduler, worker, RECOVERY_PULSES);
+    shun(scheduler, worker, false);
     health_update_tier(scheduler, number);
-}
-
-static struct broken_path *find_path(const struct scheduler *scheduler, uint32_t number,
-                                     uint32_t source)
-{
-    const struct sched_worker *worker = &scheduler->workers[number];
-    for (size_t i = 0; i < worker->broken_paths.count; i++)
-        if (worker->broken_paths.items[i].source == source)
-            return &worker->broken_paths.items[i];
-    return NULL;
-}
-
-bool health_path_broken(const struct scheduler *scheduler, uint32_t number, uint32_t source)
-{
-    return find_path(scheduler, number, source) != NULL;
-}
-
-double health_path_failed(struct scheduler *scheduler, uint32_t number, uint32_t source,
-                          const char *message)
-{
-    struct broken_path *path = find_path(scheduler, number, source);
-    if (path == NULL) {
-        path = ARRAY_PUSH(&scheduler->workers[number].broken_paths);
-        *path = (struct broken_path){.source = source, .since = scheduler->now};
-        action_note(scheduler, 0, "%s", message);
-    }
-    path->latest = scheduler->now;
-    return path->latest - path->since;
-}
-
-static void forget_old_paths(const struct scheduler *scheduler, struct sched_worker *worker)
-{
-    for (size_t i = worker->broken_paths.count; i-- > 0;)
-        if (scheduler->now - worker->broken_paths.items[i].latest >
-            BROKEN_PATH_PULSES * scheduler->pulse)
-            worker->broken_paths.items[i] =
-                worker->broken_paths.items[--worker->broken_paths.count];
-}
-
-/* One end of the path has to go. A worker that reaches several peers badly is the likelier one. */
-void health_isolate(struct scheduler *scheduler, uint32_t number, uint32_t source)
-{
-    bool blame_reader =
-        source == HOME || (number != HOME && scheduler->workers[number].broken_paths.count > 1);
-    uint32_t culprit = blame_reader ? number : source, other = blame_reader ? source : number;
-    struct sched_worker *worker = &scheduler->workers[culprit];
-    if (worker->tier == TIER_ISOLATED && scheduler->workers[other].tier != TIER_ISOLATED)
-        return;
-    worker->isolated_until = penalty_end(scheduler, worker, ISOLATION_PULSES);
-    health_update_tier(scheduler, culprit);
-    if (other != HOME) {
-        scheduler->workers[other].isolated_until = 0;
-        health_update_tier(scheduler, other);
-    }
-    action_note(scheduler, 0, "worker %s is left out for %.0f s: blocks cannot cross its network",
-                worker->name, worker->isolated_until - scheduler->now);
 }
 
 static bool could_start(const struct sched_job *job, const struct run *run)
@@ -241,7 +185,7 @@ static void review_pace(struct scheduler *scheduler, uint32_t number)
         worker->proven = false;
     /* If the task was merely taken away, the worker may well be hung still. */
     if (!late && worker->late)
-        shun(scheduler, worker, worker->proven ? RECOVERY_PULSES : SLOW_PULSES);
+        shun(scheduler, worker, !worker->proven);
     worker->late = late;
 
     if (worker->slow && scheduler->now >= worker->shunned_until) {
@@ -252,7 +196,7 @@ static void review_pace(struct scheduler *scheduler, uint32_t number)
         double share = rate_estimate(rate, scheduler->usual_speed, 0.02) / scheduler->usual_speed;
         worker->slow = share < SLOW_SHARE && scheduler->highest_worker > 1;
         if (worker->slow) {
-            shun(scheduler, worker, SLOW_PULSES);
+            shun(scheduler, worker, true);
             action_note(scheduler, 0, "worker %s runs at %.0f%% of the usual speed: its work moves",
                         worker->name, 100 * share);
         }
@@ -287,12 +231,10 @@ static void update_usual_speed(struct scheduler *scheduler)
 void health_review(struct scheduler *scheduler)
 {
     update_usual_speed(scheduler);
-    forget_old_paths(scheduler, &scheduler->workers[HOME]);
     for (uint32_t number = 1; number <= scheduler->highest_worker; number++) {
         struct sched_worker *worker = &scheduler->workers[number];
         if (!worker->ready)
             continue;
-        forget_old_paths(scheduler, worker);
         if (!worker->silent &&
             scheduler->now - worker->heard_at > SILENT_PULSES * scheduler->pulse) {
             worker->silent = true;

@@ -31,6 +31,7 @@ void inventory_submit(struct scheduler *scheduler, uint32_t number)
                 (struct order){.kind = ORDER_END_JOB, .name.job = ended};
         } else if (job != NULL) {
             job->seats[number].involved = true;
+            deaths_pardon(job);
             if (locate_chain(job, &holding))
                 *ARRAY_PUSH(&job->inventory) = holding;
         }
@@ -38,6 +39,16 @@ void inventory_submit(struct scheduler *scheduler, uint32_t number)
     free(worker->inventory.items);
     worker->inventory.items = NULL;
     worker->inventory.count = 0;
+}
+
+void inventory_strike(struct sched_job *job, uint32_t number, struct block_name name)
+{
+    for (size_t i = job->inventory.count; i-- > 0;) {
+        const struct holding *holding = &job->inventory.items[i];
+        if (holding->worker == number && holding->name.index == name.index &&
+            holding->name.position == name.position && holding->name.version == name.version)
+            job->inventory.items[i] = job->inventory.items[--job->inventory.count];
+    }
 }
 
 /* Ancestors first. Within a chain: outputs that can vouch for themselves, other outputs, and then

@@ -5,14 +5,6 @@
  * Work that it outranks does not count, so an urgent step never waits behind a full window. */
 #include "coordinator/schedule/state.h"
 
-enum {
-    WINDOW_STEPS = 24,
-    WINDOW_STEPS_PER_THREAD = 4,
-    /* Fetching runs this many steps' operands ahead, or this many bytes if that is more. */
-    WINDOW_FETCHES = 2,
-    WINDOW_BYTES = 8 << 20,
-};
-
 static uint64_t next_priority(const struct sched_job *job, const struct run *run)
 {
     uint32_t step = chain_plan(job, run->chain)->first_step + run->leased;
@@ -78,6 +70,27 @@ static bool window_has_room(const struct sched_job *job, uint32_t worker, uint64
             steps <= threads);
 }
 
+/* A chain that begins adds its state to what the worker holds. It waits while results pile up, and
+ * it does not jump the queue if it would only be spilled. */
+static bool may_begin(const struct sched_job *job, uint32_t worker, uint64_t priority)
+{
+    const struct seat *seat = &job->seats[worker];
+    int64_t memory = job->scheduler->workers[worker].memory;
+    if (seat->result_bytes > footprint_backlog(memory))
+        return false;
+    for (size_t i = 0; seat->state_bytes > memory && i < seat->leases.count; i++)
+        if (seat->leases.items[i].priority < priority)
+            return false;
+    return true;
+}
+
+void lease_set_count(struct sched_job *job, struct run *run, uint32_t leased)
+{
+    job->seats[run->worker].state_bytes +=
+        ((leased > 0) - (run->leased > 0)) * shape_bytes(chain_plan(job, run->chain)->state);
+    run->leased = leased;
+}
+
 static void describe_task(const struct sched_job *job, const struct lease *lease, struct task *task)
 {
     const struct run *run = lease->run;
@@ -127,7 +140,7 @@ static void grant(struct sched_job *job, struct run *run, int64_t fetch_bytes)
         if (copy->state == COPY_ABSENT)
             mark_block(job, step->operands[i]);
     }
-    run->leased++;
+    lease_set_count(job, run, run->leased + 1);
     run->leased_stamp = lease.stamp_after;
 }
 
@@ -143,7 +156,8 @@ void lease_fill(struct sched_job *job, uint32_t worker)
             continue;
         }
         int64_t fetch_bytes = bytes_to_fetch(job, run);
-        if (!window_has_room(job, worker, next.key, fetch_bytes))
+        if (!window_has_room(job, worker, next.key, fetch_bytes) ||
+            (run->leased == 0 && !may_begin(job, worker, next.key)))
             return;
         heap_pop(ready);
         grant(job, run, fetch_bytes);
@@ -179,7 +193,7 @@ void lease_withdraw_all(struct sched_job *job, struct run *run)
     for (size_t place = seat->leases.count; run->leased > run->done && place-- > 0;) {
         if (seat->leases.items[place].run == run) {
             remove_lease(job, seat, place);
-            run->leased--;
+            lease_set_count(job, run, run->leased - 1);
         }
     }
     run->leased_stamp = run->done_stamp;

@@ -34,6 +34,8 @@ void lineage_reconcile(struct sched_job *job, uint32_t index)
 static void set_version(struct sched_job *job, uint32_t index, uint64_t version,
                         const struct outcome *outcome)
 {
+    job->accepted_cost +=
+        job->chains[index].cost * ((version != 0) - (job->chains[index].version != 0));
     job->chains[index].version = version;
     job->outcomes[index] = *outcome;
     action_add(job->scheduler, ACTION_ACCEPT, job->id, HOME)->acceptance =
@@ -48,7 +50,7 @@ void lineage_accept(struct sched_job *job, uint32_t index, uint64_t version,
     job->halted |= outcome->halts;
 }
 
-static void withdraw(struct sched_job *job, uint32_t index)
+void lineage_withdraw(struct sched_job *job, uint32_t index)
 {
     const struct plan_chain *plan = chain_plan(job, index);
     for (uint32_t block = plan->first_output; block < plan->first_output + plan->output_count;
@@ -90,7 +92,7 @@ static void discard_descendants(struct sched_job *job, uint32_t origin)
     /* Descendants first, so that the job's record is sound wherever it is cut short. */
     for (size_t index = count; index-- > origin;)
         if (tainted[index] && job->chains[index].version != 0)
-            withdraw(job, index);
+            lineage_withdraw(job, index);
     free(tainted);
     action_note(job->scheduler, job->id,
                 "a recomputed block came out with other bits: redoing all that was made from it");

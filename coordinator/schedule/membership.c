@@ -2,13 +2,18 @@
 #include "coordinator/schedule/state.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-/* Workers may die under one task this many times before it is taken for the cause. */
-enum {
-    FATALITY_LIMIT = 3
-};
+struct head_count membership_count(const struct scheduler *scheduler)
+{
+    struct head_count count = {0};
+    for (uint32_t number = 1; number <= scheduler->highest_worker; number++) {
+        const struct sched_worker *worker = &scheduler->workers[number];
+        count.ready += worker->ready;
+        count.joining += worker->name != NULL && !worker->ready;
+    }
+    return count;
+}
 
 void membership_join(struct scheduler *scheduler, uint32_t number, const struct worker_offer *offer)
 {
@@ -20,6 +25,7 @@ void membership_join(struct scheduler *scheduler, uint32_t number, const struct 
                               .memory = offer->memory,
                               .offered_speed = offer->speed > 1e6 ? offer->speed : 1e6,
                               .tier = TIER_ABSENT,
+                              .joined_at = scheduler->now,
                               .heard_at = scheduler->now,
                               .progressed_at = scheduler->now};
     scheduler->highest_worker = larger(scheduler->highest_worker, number);
@@ -27,30 +33,8 @@ void membership_join(struct scheduler *scheduler, uint32_t number, const struct 
         scheduler->usual_speed = scheduler->workers[number].offered_speed;
 }
 
-static void blame_running_tasks(struct sched_job *job, uint32_t number)
-{
-    const struct seat *seat = &job->seats[number];
-    /* A crash can outrun REPORT_STARTED. From now on, this job's tasks wait for it to leave. */
-    job->announce |= seat->leases.count > 0;
-    for (size_t i = 0; i < seat->leases.count; i++) {
-        const struct run *run = seat->leases.items[i].run;
-        if (!run->started || seat->leases.items[i].position != run->done)
-            continue;
-        struct chain *chain = &job->chains[run->chain];
-        chain->fatalities = chain->fatal_position == run->done ? chain->fatalities + 1 : 1;
-        chain->fatal_position = run->done;
-        if (chain->fatalities >= FATALITY_LIMIT)
-            sched_job_fail(job,
-                           "%d workers died while running the same task (step %" PRIu32
-                           " of chain %" PRIu32 "), the last being %s: see its log, and check that "
-                           "its --memory is really free",
-                           FATALITY_LIMIT, run->done, run->chain,
-                           job->scheduler->workers[number].name);
-    }
-}
-
 /* A worker that is not known to be dead could still write to a lent file, at any later time. */
-static void refuse_stray_writes(struct sched_job *job, uint32_t number)
+void membership_refuse_stray_writes(struct sched_job *job, uint32_t number)
 {
     for (uint32_t block = 0; job->lent && block < job->plan->blocks.count; block++) {
         const struct copy *home = copy_find(job, block, HOME);
@@ -60,60 +44,33 @@ static void refuse_stray_writes(struct sched_job *job, uint32_t number)
     }
 }
 
-static void forget_paths_to(struct scheduler *scheduler, uint32_t source)
-{
-    for (uint32_t number = HOME; number <= scheduler->highest_worker; number++) {
-        struct sched_worker *worker = &scheduler->workers[number];
-        for (size_t i = worker->broken_paths.count; i-- > 0;)
-            if (worker->broken_paths.items[i].source == source)
-                worker->broken_paths.items[i] =
-                    worker->broken_paths.items[--worker->broken_paths.count];
-        if (worker->broken_paths.count == 0) {
-            free(worker->broken_paths.items);
-            worker->broken_paths.items = NULL;
-        }
-    }
-}
-
 void membership_leave(struct scheduler *scheduler, uint32_t number, bool evicted)
 {
     struct sched_worker *worker = &scheduler->workers[number];
     if (worker->name == NULL)
         return;
-    bool died = !evicted && !worker->silent && !worker->dismissed;
+    if (!evicted && !worker->silent && !worker->dismissed)
+        deaths_count(scheduler, number);
     worker->tier = TIER_ABSENT;
     for (size_t i = 0; i < scheduler->jobs.count; i++) {
         struct sched_job *job = scheduler->jobs.items[i];
-        if (died)
-            blame_running_tasks(job, number);
         if (evicted)
-            refuse_stray_writes(job, number);
+            membership_refuse_stray_writes(job, number);
         int64_t lost = sched_job_vacate(job, number);
-        job->seats[number].barred = false;
+        job->seats[number].barred_until = 0;
+        job->seats[number].refusals = 0;
+        if (job->spared == number)
+            job->spared = HOME;
         if (lost > 0 && !job->over)
             action_note(scheduler, job->id, "worker %s lost, %" PRId64 " block%s to recompute",
                         worker->name, lost, lost == 1 ? "" : "s");
     }
+    worker->ready = false;
+    paths_forget(scheduler, number);
     free(worker->name);
     free(worker->broken_paths.items);
     free(worker->inventory.items);
     *worker = (struct sched_worker){.tier = TIER_ABSENT};
-    forget_paths_to(scheduler, number);
-}
-
-void membership_bar(struct sched_job *job, uint32_t number, const char *reason)
-{
-    if (number == HOME) {
-        sched_job_fail(job, "%s", reason);
-        return;
-    }
-    snprintf(job->refusal, sizeof job->refusal, "worker %.64s cannot go on: %s",
-             job->scheduler->workers[number].name, reason);
-    action_note(job->scheduler, job->id, "%s", job->refusal);
-    refuse_stray_writes(job, number);
-    action_order(job, number, ORDER_END_JOB);
-    job->seats[number].barred = job->refused = true;
-    sched_job_vacate(job, number);
 }
 
 static bool job_still_needs(const struct sched_job *job, uint32_t number)

@@ -2,38 +2,55 @@
 #include "coordinator/schedule/state.h"
 
 #include <assert.h>
+#include <math.h>
+#include <stdio.h>
 
-static const char *waiting_for(const struct sched_job *job)
+static const char *want_of_a_worker(struct sched_job *job)
+{
+    if (job->spared != HOME)
+        return "another worker: some have died under this job, so it is kept off the last one";
+    if (membership_count(job->scheduler).ready == 0)
+        return "a worker: none is connected";
+    snprintf(job->waiting_for, sizeof job->waiting_for, "a worker with room for it (%s)",
+             job->refusal);
+    return job->waiting_for;
+}
+
+static const char *waiting_for(struct sched_job *job)
 {
     if (job->over)
         return NULL;
     if (job->paused_until > 0)
         return "workers to reconnect";
     if (job->best_tier == TIER_ABSENT)
-        return job->refusal[0] != '\0' ? "a worker with room for it"
-                                       : "a worker: none is connected";
+        return want_of_a_worker(job);
     if (job->best_tier == TIER_SILENT)
         return "a worker: none answers";
     return job->surveyed ? NULL : "its input";
 }
 
+void progress_update(struct sched_job *job, uint32_t index)
+{
+    struct chain *chain = &job->chains[index];
+    const struct run *run = chain->former != NULL ? chain->former : chain->run;
+    double flops = chain->version != 0 ? chain->flops : 0;
+    int64_t steps = chain->version != 0 ? chain_plan(job, index)->step_count : 0;
+    if (run != NULL) {
+        flops = run->done_flops;
+        steps = run->done;
+    }
+    job->flops_done += flops - chain->flops_done;
+    job->steps_done += steps - chain->steps_done;
+    chain->flops_done = flops;
+    chain->steps_done = steps;
+}
+
 struct job_progress scheduler_job_progress(const struct scheduler *scheduler, uint64_t id)
 {
-    const struct sched_job *job = sched_job_find(scheduler, id);
+    struct sched_job *job = sched_job_find(scheduler, id);
     assert(job != NULL);
-    struct job_progress progress = {.waiting_for = waiting_for(job)};
-    for (uint32_t index = 0; index < job->plan->chains.count; index++) {
-        const struct chain *chain = &job->chains[index];
-        const struct run *run = chain->former != NULL ? chain->former : chain->run;
-        if (run != NULL) {
-            progress.flops_done += run->done_flops;
-            progress.steps_done += run->done;
-        } else if (chain->version != 0) {
-            progress.flops_done += chain->flops;
-            progress.steps_done += chain_plan(job, index)->step_count;
-        }
-    }
-    return progress;
+    return (struct job_progress){fmin(fmax(job->flops_done, 0), job->plan->flops), job->steps_done,
+                                 waiting_for(job)};
 }
 
 const struct outcome *scheduler_job_outcomes(const struct scheduler *scheduler, uint64_t id)

@@ -58,9 +58,9 @@ struct run *run_create(struct sched_job *job, uint32_t chain, uint32_t worker, u
                         .chain = chain,
                         .worker = worker,
                         .done = position,
-                        .leased = position,
                         .done_stamp = stamp,
                         .leased_stamp = stamp};
+    lease_set_count(job, run, position);
     for (uint32_t i = 0; i < chain_plan(job, chain)->step_count; i++) {
         const struct plan_step *step = step_plan(job, chain, i);
         if (i < position) {
@@ -97,6 +97,7 @@ static void destroy(struct sched_job *job, struct run *run)
     struct chain *chain = &job->chains[run->chain];
     set_started(job, run, false);
     lease_withdraw_all(job, run);
+    lease_set_count(job, run, 0);
     for (uint32_t i = run->done; i < chain_plan(job, run->chain)->step_count; i++)
         release_operands(job, step_plan(job, run->chain, i), run->worker);
     mark_outputs(job, run->chain);
@@ -166,8 +167,7 @@ static void complete_step(struct sched_job *job, struct run *run, const struct r
     release_operands(job, step, worker);
     run->remaining_cost -= step->cost;
     run->done_flops += step->flops;
-    if (chain->fatal_position == run->done)
-        chain->fatalities = 0;
+    deaths_clear_step(job, run);
     run->done++;
     chain->furthest = larger(chain->furthest, run->done);
     if (chain->former != NULL)
@@ -176,6 +176,7 @@ static void complete_step(struct sched_job *job, struct run *run, const struct r
         run_forget(job, run);
         lineage_finish(job, index, worker, report->name.version, &report->outcome);
     }
+    progress_update(job, index);
 }
 
 static void complete_recall(struct sched_job *job, struct run *run)
@@ -191,7 +192,7 @@ static void fail_handover(struct sched_job *job, struct run *run, const struct r
 {
     struct run *former = job->chains[run->chain].former;
     if (report->failure == FETCH_UNREACHABLE && seat_usable(job, former->worker))
-        health_path_failed(job->scheduler, run->worker, former->worker, report->message);
+        paths_failed(job->scheduler, run->worker, former->worker, report->message);
     former->withheld = true;
     run_cancel(job, report->failure == FETCH_CORRUPT ? former : run);
     job->unbalanced = true;

@@ -39,26 +39,49 @@ void mark_seat(struct sched_job *job, uint32_t worker)
     job->seats[worker].marked = true;
 }
 
-static void restore(struct sched_job *job, const struct job_offer *offer)
+/* An acceptance whose ancestor's record was lost cannot stand: the ancestor may come out with other
+ * bits. */
+static void restore_acceptances(struct sched_job *job, const struct job_offer *offer)
 {
     for (size_t i = 0; i < offer->accepted_count; i++) {
         const struct acceptance *accepted = &offer->accepted[i];
-        if (accepted->chain >= job->plan->chains.count || accepted->version == 0)
-            continue;
-        job->chains[accepted->chain].version = accepted->version;
-        job->chains[accepted->chain].furthest = chain_plan(job, accepted->chain)->step_count;
-        job->outcomes[accepted->chain] = accepted->outcome;
-        job->halted |= accepted->outcome.halts;
+        if (accepted->chain < job->plan->chains.count && accepted->version != 0) {
+            job->chains[accepted->chain].version = accepted->version;
+            job->outcomes[accepted->chain] = accepted->outcome;
+        }
     }
+    for (uint32_t index = 0; index < job->plan->chains.count; index++) {
+        struct chain *chain = &job->chains[index];
+        if (chain->version == 0)
+            continue;
+        job->accepted_cost += chain->cost;
+        chain->furthest = chain_plan(job, index)->step_count;
+        if (stamp_at(job, index, chain->furthest) == 0)
+            lineage_withdraw(job, index);
+        job->halted |= job->outcomes[index].halts;
+        progress_update(job, index);
+    }
+}
+
+void sched_job_pause(struct sched_job *job, uint32_t expected_workers)
+{
+    job->expected_workers = expected_workers;
+    job->paused_until = job->scheduler->now + RECONNECT_PULSES * job->scheduler->pulse;
+    job->reshaped = true;
+}
+
+static void restore(struct sched_job *job, const struct job_offer *offer)
+{
+    restore_acceptances(job, offer);
     for (size_t i = 0; i < offer->stored_count; i++) {
         uint32_t block = offer->stored[i];
         if (block < job->plan->blocks.count && block_plan(job, block)->flags & BLOCK_RESULT &&
             block_version(job, block) != 0)
             copy_set_state(job, block, copy_find(job, block, HOME), COPY_HELD);
     }
-    job->expected_workers = offer->expected_workers;
-    if (job->expected_workers > 0)
-        job->paused_until = job->scheduler->now + RECONNECT_PULSES * job->scheduler->pulse;
+    deaths_restore(job, &offer->deaths);
+    if (offer->expected_workers > 0)
+        sched_job_pause(job, offer->expected_workers);
 }
 
 struct sched_job *sched_job_create(struct scheduler *scheduler, uint64_t id,
@@ -77,6 +100,7 @@ struct sched_job *sched_job_create(struct scheduler *scheduler, uint64_t id,
                            .seats = memory_allocate(SCHEDULER_WORKER_LIMIT + 1, sizeof *job->seats),
                            .best_tier = TIER_ABSENT,
                            .lent = offer->lent,
+                           .reviewed_at = scheduler->now,
                            .reshaped = true};
     *ARRAY_PUSH(&scheduler->jobs) = job;
     for (uint32_t chain = 0; chain < plan->chains.count; chain++) {
@@ -138,12 +162,12 @@ struct sched_job *sched_job_find(const struct scheduler *scheduler, uint64_t id)
     return NULL;
 }
 
-void sched_job_fail(struct sched_job *job, const char *format, ...)
+void sched_job_stop(struct sched_job *job, enum action_kind kind, const char *format, ...)
 {
     if (job->over)
         return;
     job->over = true;
-    struct action *action = action_add(job->scheduler, ACTION_JOB_FAILED, job->id, HOME);
+    struct action *action = action_add(job->scheduler, kind, job->id, HOME);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(action->text, sizeof action->text, format, arguments);
@@ -184,39 +208,50 @@ void sched_job_tick(struct sched_job *job)
     double interval =
         job->scheduler->pulse / 3 + BALANCE_SECONDS_PER_CHAIN * (double)job->plan->chains.count;
     job->unbalanced |= job->scheduler->now - job->balanced_at >= interval;
+    fitness_review(job);
+    deaths_review(job);
+}
+
+static void end_pause_if_due(struct sched_job *job)
+{
+    struct head_count count = membership_count(job->scheduler);
+    double grace = count.joining > 0 ? INVENTORY_PULSES * job->scheduler->pulse : 0;
+    if (count.ready >= job->expected_workers || job->scheduler->now >= job->paused_until + grace)
+        job->paused_until = 0;
 }
 
 static void count_workers(struct sched_job *job)
 {
-    uint32_t present = 0, joining = 0;
+    fitness_survey(job);
+    end_pause_if_due(job);
+    if (job->paused_until == 0 && !job->over)
+        deaths_judge(job);
     job->best_tier = TIER_ABSENT;
     job->eligible_workers = 0;
     for (uint32_t number = 1; number <= job->scheduler->highest_worker; number++) {
-        const struct sched_worker *worker = &job->scheduler->workers[number];
-        enum tier tier = seat_tier(job, number);
-        present += tier != TIER_ABSENT;
-        joining += worker->name != NULL && !worker->ready;
-        if (tier < job->best_tier) {
-            job->best_tier = tier;
+        if (seat_tier(job, number) < job->best_tier) {
+            job->best_tier = seat_tier(job, number);
             job->eligible_workers = 0;
         }
         job->eligible_workers += seat_eligible(job, number);
     }
-    double grace = joining > 0 ? INVENTORY_PULSES * job->scheduler->pulse : 0;
-    if (present >= job->expected_workers || job->scheduler->now >= job->paused_until + grace)
-        job->paused_until = 0;
-    /* A job that merely lost its last fit worker waits for another, if another can come. */
-    if (present == 0 && (job->refused || (job->lent && job->refusal[0] != '\0')))
+    if (job->best_tier != TIER_ABSENT)
+        job->refused = false;
+    /* Nobody can join a private cluster. */
+    else if (job->lent && job->refusal[0] != '\0')
         sched_job_fail(job, "%s", job->refusal);
-    job->refused = false;
 }
 
 /* After a change in the cluster, nothing that was settled can be assumed to hold. */
 static void reshape(struct sched_job *job)
 {
     inventory_adopt(job);
-    for (uint32_t block = 0; block < job->plan->blocks.count; block++)
+    for (uint32_t block = 0; block < job->plan->blocks.count; block++) {
         mark_block(job, block);
+        /* All are offered before any is leased. One by one, each could outrank those before it, and
+         * so pass the window. */
+        copies_wake_waiters(job, block);
+    }
     for (uint32_t worker = 1; worker <= job->scheduler->highest_worker; worker++)
         mark_seat(job, worker);
     job->reshaped = false;
@@ -231,6 +266,7 @@ static bool reconcile_one(struct sched_job *job)
     } else if (job->marked_chains.count > 0) {
         uint32_t chain = heap_pop(&job->marked_chains).value;
         lineage_reconcile(job, chain);
+        progress_update(job, chain);
         job->chains[chain].marked = false;
     } else if (job->marked_seats.count > 0) {
         uint32_t worker = job->marked_seats.items[--job->marked_seats.count];

@@ -53,8 +53,12 @@ static void take_job_report(struct scheduler *scheduler, uint32_t number,
     scheduler->workers[number].progressed_at = scheduler->now;
     bool about_a_block = report->kind == REPORT_ARRIVED || report->kind == REPORT_FETCH_FAILED ||
                          report->kind == REPORT_LOST;
-    if (report->kind == REPORT_FAILED)
-        membership_bar(job, number, report->message);
+    if (report->kind == REPORT_LOST)
+        inventory_strike(job, number, report->name);
+    if (report->kind == REPORT_FAILED && number == HOME)
+        sched_job_fail(job, "%s", report->message);
+    else if (report->kind == REPORT_FAILED)
+        fitness_bar(job, number, report);
     else if (about_a_block && report->name.position == 0)
         fetch_report(job, number, report);
     else if (number != HOME)
@@ -89,7 +93,10 @@ static void take_report(struct scheduler *scheduler, uint32_t number, const stru
         health_update_tier(scheduler, number);
         break;
     default:
-        take_job_report(scheduler, number, report);
+        if (report->name.job == 0)
+            paths_report(scheduler, report);
+        else
+            take_job_report(scheduler, number, report);
     }
 }
 
@@ -121,6 +128,7 @@ void scheduler_step(struct scheduler *scheduler, const struct event *event)
     advance_clock(scheduler, event->now);
     switch (event->kind) {
     case EVENT_TICK:
+        paths_review(scheduler);
         health_review(scheduler);
         membership_review(scheduler);
         for (size_t i = 0; i < scheduler->jobs.count; i++)

@@ -30,11 +30,14 @@ struct acceptance {
 struct death_record {
     /* Of workers that died in the same way while the job got no further: */
     int64_t deaths;
-    int64_t waves;   /* how many times a newcomer followed its predecessors */
-    int64_t bytes;   /* of the job, that the last one held */
-    double progress; /* the share of the job that was done before the first */
+    int64_t waves;                         /* how many times a newcomer followed its predecessors */
+    int64_t bytes;                         /* of the job, that each held, more or less */
+    double progress;                       /* the flops that were done before the first */
+    int64_t lighter_deaths, lighter_bytes; /* the latest in a row that held much less, and alike */
     /* 1 + the index of the step under which the most workers died, and how many: */
     int64_t fatal_step, fatalities;
+    double fatal_seconds; /* into that step, at the last of them */
+    bool doubtful;        /* something speaks for chance */
     int64_t most_workers; /* that were there at a death */
 };
 
@@ -130,7 +133,7 @@ struct action {
 struct job_progress {
     double flops_done; /* of the plan's; falls when work is lost */
     int64_t steps_done;
-    const char *waiting_for; /* static text, or NULL while it runs */
+    const char *waiting_for; /* valid until the next event; NULL while it runs */
 };
 
 struct worker_progress {

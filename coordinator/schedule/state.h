@@ -10,12 +10,14 @@
 #pragma once
 
 #include "common/heap.h"
+#include "coordinator/plan/footprint.h"
 #include "coordinator/schedule/scheduler.h"
 
 /* From best to worst. Lanes go to the best tier that has a worker. */
 enum tier {
     TIER_GOOD,
     TIER_SHUNNED,  /* slow or only just back; its blocks can still be had */
+    TIER_CRAMPED,  /* for one job: it has far less memory than that was planned for */
     TIER_LATE,     /* it may be hung, so even a shunned worker is better */
     TIER_DRAINING, /* the last tier whose blocks count as available */
     TIER_ISOLATED, /* it answers the coordinator, but a peer cannot reach it or the reverse */
@@ -33,6 +35,20 @@ struct broken_path {
     double since, latest;
 };
 
+/* A test of the path for which a worker is left out. */
+struct probe {
+    uint32_t reader, source;
+    uint64_t ticket; /* 0 between tries */
+    double due_at;   /* when the try has passed, or the next begins */
+    bool passed;
+};
+
+/* Of one kind, in quick succession. */
+struct offences {
+    int count;
+    double ended_at; /* the last one's penalty */
+};
+
 struct holding {
     struct block_name name;
     uint64_t stamp;
@@ -47,9 +63,10 @@ struct sched_worker {
     enum tier tier;
     bool ready, draining, dismissed, silent, late, slow;
     bool proven; /* it has finished a step since it became late */
-    double heard_at, progressed_at, arrival_at;
-    double shunned_until, isolated_until, offended_at;
-    int offences;
+    double joined_at, heard_at, progressed_at, arrival_at;
+    double shunned_until, isolated_until;
+    struct offences pauses, slowdowns, isolations;
+    struct probe probe;
     struct rate recent, steady, bandwidth;
     struct rate arithmetic; /* of steps that are nearly all dgemm: what forecasts go by */
     int64_t leases, running, runs;
@@ -78,8 +95,12 @@ struct chain {
     struct run *former; /* on an earlier owner, until `run` has its state or overtakes it */
     uint64_t version;   /* of the accepted outputs, or 0. It outlives their copies. */
     double cost, flops;
+    double flops_done; /* these two are its part of the job's */
+    int64_t steps_done;
     uint32_t furthest; /* steps that have been done at least once */
     uint32_t fatal_position, fatalities;
+    float fatal_seconds; /* into that step, at the last death */
+    bool doubtful;       /* they came at unlike times, or another worker got through it */
     bool marked;
 };
 
@@ -112,6 +133,7 @@ struct block {
 struct lane {
     uint32_t owner; /* HOME: none */
     double cost, settled_until;
+    bool moving; /* only while a move is weighed */
 };
 
 struct lease {
@@ -126,8 +148,12 @@ struct seat {
     struct heap ready; /* chains by the priority of their next step; entries may be stale */
     ARRAY(struct lease) leases;
     int64_t sent_bytes, dealt_bytes;
+    int64_t state_bytes;  /* of the chains that have begun there */
+    int64_t result_bytes; /* on their way from there to HOME */
     double load;
-    bool marked, barred, involved;
+    double barred_until; /* 0 unless it has given the job up */
+    int refusals;
+    bool marked, involved;
 };
 
 struct sched_job {
@@ -142,11 +168,24 @@ struct sched_job {
     enum tier best_tier;
     uint32_t eligible_workers, expected_workers;
     int64_t unstored; /* result blocks not yet at HOME */
+    double flops_done;
+    int64_t steps_done;
     int damaged_inputs;
     bool lent, surveyed, halted, over, announce, unbalanced, reshaped;
-    bool refused; /* a worker was barred in this very event */
-    double paused_until, balanced_at;
-    char refusal[ERROR_MESSAGE_SIZE]; /* why the last barred worker could not go on */
+    double paused_until, balanced_at, accepted_cost;
+    /* fitness.c */
+    int64_t useful_memory;
+    bool refused; /* for a lasting cause, by the last worker that could take part */
+    double stranded_seconds, reviewed_at, retry_at;
+    char refusal[ERROR_MESSAGE_SIZE]; /* why the last unfit worker was so */
+    char waiting_for[ERROR_MESSAGE_SIZE + 32];
+    /* deaths.c */
+    struct death_record deaths;
+    uint32_t spared; /* the worker that it is kept off, or HOME */
+    bool bereaved;   /* since this coordinator started */
+    bool risks_last_worker;
+    double wave_at, accompanied_at;
+
     struct heap marked_chains;
     ARRAY(uint32_t) marked_blocks, marked_seats, waiting_blocks, waiting_chains;
     ARRAY(struct holding) inventory;
@@ -191,7 +230,11 @@ static inline enum tier seat_tier(const struct sched_job *job, uint32_t worker)
 {
     if (worker == HOME)
         return TIER_GOOD;
-    return job->seats[worker].barred ? TIER_ABSENT : job->scheduler->workers[worker].tier;
+    const struct sched_worker *own = &job->scheduler->workers[worker];
+    if (job->seats[worker].barred_until > 0 || worker == job->spared ||
+        own->memory < job->plan->task_bytes)
+        return TIER_ABSENT;
+    return own->tier < TIER_CRAMPED && own->memory < job->useful_memory ? TIER_CRAMPED : own->tier;
 }
 
 /* Whether the worker may own lanes. */
@@ -219,8 +262,12 @@ struct sched_job *sched_job_create(struct scheduler *scheduler, uint64_t id,
                                    const struct job_offer *offer);
 void sched_job_destroy(struct sched_job *job);
 struct sched_job *sched_job_find(const struct scheduler *scheduler, uint64_t id);
-__attribute__((format(printf, 2, 3))) void sched_job_fail(struct sched_job *job, const char *format,
-                                                          ...);
+/* Ends it with an action of that kind, whose text gives the reason. */
+__attribute__((format(printf, 3, 4))) void
+sched_job_stop(struct sched_job *job, enum action_kind kind, const char *format, ...);
+#define sched_job_fail(job, ...) sched_job_stop(job, ACTION_JOB_FAILED, __VA_ARGS__)
+/* Nothing is settled until that many workers are there, or those that can have reconnected. */
+void sched_job_pause(struct sched_job *job, uint32_t expected_workers);
 /* Forgets, without orders, all that the worker had. Returns how many blocks went with it. */
 int64_t sched_job_vacate(struct sched_job *job, uint32_t worker);
 void sched_job_tick(struct sched_job *job);
@@ -235,25 +282,55 @@ void health_measure_step(struct sched_worker *worker, const struct plan_step *st
                          double thread_seconds);
 void health_measure_fetch(struct scheduler *scheduler, uint32_t number, int64_t bytes,
                           double ordered_at);
-/* Returns for how many seconds the path has been broken. */
-double health_path_failed(struct scheduler *scheduler, uint32_t number, uint32_t source,
-                          const char *message);
-bool health_path_broken(const struct scheduler *scheduler, uint32_t number, uint32_t source);
-void health_isolate(struct scheduler *scheduler, uint32_t number, uint32_t source);
+/* Counts an offence, and returns when its penalty ends. */
+double health_penalty_end(const struct scheduler *scheduler, struct offences *offences,
+                          double pulses);
 void health_review(struct scheduler *scheduler);
 void health_update_tier(struct scheduler *scheduler, uint32_t number);
 double health_speed(const struct scheduler *scheduler, uint32_t number); /* of one thread */
 double health_transfer_seconds(const struct scheduler *scheduler, uint32_t number, double bytes);
 
+/* paths.c. paths_failed returns for how many seconds the path has been broken. */
+double paths_failed(struct scheduler *scheduler, uint32_t number, uint32_t source,
+                    const char *message);
+bool paths_broken(const struct scheduler *scheduler, uint32_t number, uint32_t source);
+void paths_isolate(struct scheduler *scheduler, uint32_t number, uint32_t source);
+void paths_report(struct scheduler *scheduler, const struct report *report);
+void paths_review(struct scheduler *scheduler);
+void paths_forget(struct scheduler *scheduler, uint32_t source);
+
+/* fitness.c */
+void fitness_exclude(struct sched_job *job, uint32_t number); /* frees its part of the job */
+void fitness_bar(struct sched_job *job, uint32_t number, const struct report *report);
+void fitness_survey(struct sched_job *job); /* when the workers have changed */
+void fitness_review(struct sched_job *job);
+
+/* deaths.c */
+void deaths_count(struct scheduler *scheduler, uint32_t number); /* before it is vacated */
+void deaths_pardon(struct sched_job *job); /* a worker has come back with its blocks */
+void deaths_clear_step(struct sched_job *job, const struct run *run); /* step `done` has ended */
+void deaths_restore(struct sched_job *job, const struct death_record *record);
+void deaths_judge(struct sched_job *job); /* when the workers or the record have changed */
+void deaths_review(struct sched_job *job);
+
+/* progress.c */
+void progress_update(struct sched_job *job, uint32_t index); /* after the chain has changed */
+
 /* membership.c */
+struct head_count {
+    uint32_t ready, joining;
+};
+struct head_count membership_count(const struct scheduler *scheduler);
 void membership_join(struct scheduler *scheduler, uint32_t number,
                      const struct worker_offer *offer);
 void membership_leave(struct scheduler *scheduler, uint32_t number, bool evicted);
-void membership_bar(struct sched_job *job, uint32_t number, const char *reason);
+void membership_refuse_stray_writes(struct sched_job *job, uint32_t number);
 void membership_review(struct scheduler *scheduler);
 
 /* inventory.c */
 void inventory_submit(struct scheduler *scheduler, uint32_t number);
+/* A block is lost that may have been offered and not yet adopted. */
+void inventory_strike(struct sched_job *job, uint32_t number, struct block_name name);
 void inventory_adopt(struct sched_job *job);
 
 /* run.c */
@@ -274,6 +351,7 @@ void lineage_finish(struct sched_job *job, uint32_t index, uint32_t worker, uint
                     const struct outcome *outcome);
 void lineage_accept(struct sched_job *job, uint32_t index, uint64_t version,
                     const struct outcome *outcome);
+void lineage_withdraw(struct sched_job *job, uint32_t index);
 void lineage_discard(struct sched_job *job, uint32_t index, uint32_t worker, uint64_t version);
 
 /* handover.c */
@@ -292,6 +370,8 @@ bool copies_available(const struct sched_job *job, uint32_t block);
 bool copies_secure(const struct sched_job *job, uint32_t block); /* on an eligible worker */
 /* Whether an order to drop the block could cross with the worker making it again. */
 bool copies_in_the_making(const struct sched_job *job, uint32_t block, uint32_t worker);
+/* Offers the steps that wait for the block, if it can be had. Returns whether there were any. */
+bool copies_wake_waiters(struct sched_job *job, uint32_t index);
 void copies_reconcile(struct sched_job *job, uint32_t index);
 
 /* keepers.c */
@@ -305,6 +385,7 @@ void fetch_report(struct sched_job *job, uint32_t worker, const struct report *r
 
 /* lease.c */
 void lease_offer(struct sched_job *job, uint32_t chain);
+void lease_set_count(struct sched_job *job, struct run *run, uint32_t leased);
 void lease_fill(struct sched_job *job, uint32_t worker);
 /* Ends the lease of step `run->done`, and returns the stamp after it. */
 uint64_t lease_complete(struct sched_job *job, struct run *run);

@@ -3,12 +3,38 @@
 
 #include <stdlib.h>
 
+static void count_fatality(struct world_job *job, const struct task *task)
+{
+    uint32_t step = job->public->plan->chains.items[task->chain].first_step + task->position;
+    int64_t count = 0;
+    *ARRAY_PUSH(&job->fatal_steps) = step;
+    for (size_t i = 0; i < job->fatal_steps.count; i++)
+        count += job->fatal_steps.items[i] == step;
+    job->public->fatalities = larger(job->public->fatalities, count);
+}
+
+static void count_death(struct simulation *world, const struct machine *machine)
+{
+    for (size_t i = 0; i < world->jobs.count; i++) {
+        struct world_job *job = &world->jobs.items[i];
+        if (job->over)
+            continue;
+        job->public->deaths++;
+        for (size_t j = 0; j < machine->running.count; j++)
+            if (machine->running.items[j].task.job == job->id)
+                count_fatality(job, &machine->running.items[j].task);
+    }
+}
+
 static void kill_machine(struct simulation *world, uint32_t number)
 {
     struct machine *machine = world_machine(world, number);
+    if (number != HOME)
+        count_death(world, machine);
     virtual_worker_disconnect(world, number);
     while (machine->blocks.count > 0)
         virtual_store_drop(world, number, machine->blocks.items[machine->blocks.count - 1]);
+    machine->broke_with = 0;
     machine->running.count = machine->backlog.count = 0;
     machine->usage.running = machine->stopped = machine->draining = false;
     if (number != HOME)
@@ -59,14 +85,21 @@ static void corrupt_block(struct simulation *world, uint32_t number)
     block->damaged = block->complete;
 }
 
-static void run_out_of_room(struct simulation *world, uint32_t number)
+static void break_connection(struct simulation *world, uint32_t number)
+{
+    struct machine *machine = world_machine(world, number);
+    if (machine->connection == 0)
+        return;
+    world->doubts++;
+    machine->broke_with = world_machine(world, HOME)->life;
+    virtual_worker_disconnect(world, number);
+}
+
+static void give_up_a_job(struct simulation *world, uint32_t number, bool passing)
 {
     const struct machine *machine = world_machine(world, number);
     if (machine->queue.count > 0)
-        world_report(world, number,
-                     &(struct report){.kind = REPORT_FAILED,
-                                      .name.job = machine->queue.items[0].job,
-                                      .message = "the scratch disk is full"});
+        virtual_worker_give_up(world, number, machine->queue.items[0].job, passing);
 }
 
 static void afflict(struct simulation *world, struct fault fault)
@@ -86,9 +119,9 @@ static void afflict(struct simulation *world, struct fault fault)
     else if (machine->stopped || fault.machine == HOME)
         return;
     else if (fault.kind == FAULT_DISCONNECT)
-        virtual_worker_disconnect(world, fault.machine);
-    else if (fault.kind == FAULT_NO_ROOM)
-        run_out_of_room(world, fault.machine);
+        break_connection(world, fault.machine);
+    else if (fault.kind == FAULT_NO_ROOM || fault.kind == FAULT_REFUSE)
+        give_up_a_job(world, fault.machine, fault.kind == FAULT_NO_ROOM);
     else if (fault.kind == FAULT_DRAIN && (machine->draining = true))
         world_report(world, fault.machine, &(struct report){.kind = REPORT_LEAVING});
     if (fault.machine != HOME && machine->usage.running && !machine->stopped)
@@ -98,7 +131,15 @@ static void afflict(struct simulation *world, struct fault fault)
 void simulation_inject(struct simulation *simulation, struct fault fault)
 {
     struct machine *machine = world_machine(simulation, fault.machine);
-    if (fault.kind == FAULT_PARTITION)
+    if (fault.kind == FAULT_NO_ROOM)
+        machine->full_until = simulation->now + fault.amount;
+    if (fault.kind == FAULT_UNREADABLE)
+        machine->unreadable_until = simulation->now + fault.amount;
+    else if (fault.kind == FAULT_ROLL_BACK && fault.machine == HOME && !machine->usage.running)
+        virtual_records_roll_back(simulation, fault.amount);
+    else if (fault.kind == FAULT_CORRUPT && fault.machine == HOME && !machine->stopped)
+        virtual_records_damage(simulation);
+    else if (fault.kind == FAULT_PARTITION)
         *ARRAY_PUSH(&machine->unreachable) = fault.peer;
     else if (fault.kind == FAULT_HEAL)
         machine->unreachable.count = 0;

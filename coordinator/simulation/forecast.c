@@ -1,8 +1,9 @@
 #include "coordinator/simulation/forecast.h"
 
-#include "common/text.h"
+#include "coordinator/plan/footprint.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* What the model assumes of every machine. */
 #define LATENCY_SECONDS 1e-4
@@ -19,17 +20,18 @@
 /* A resource that is busy for less of the time than this is not what the job waits for. */
 #define SATURATED 0.6
 
-static struct cluster_size size_of(const struct forecast_cluster *cluster, double *speed)
+/* Their disks are as large as the job may want. */
+static worker_rooms rooms_of(const struct forecast_cluster *cluster, double *speed)
 {
-    struct cluster_size size = {cluster->workers, INT64_MAX, INT64_MAX};
+    worker_rooms rooms = {0};
     *speed = 0;
     for (int64_t i = 0; i < cluster->workers; i++) {
         struct hardware hardware = cluster->kinds[i % cluster->kind_count];
-        size.threads = smaller(size.threads, hardware.threads);
-        size.memory = smaller(size.memory, hardware.memory);
+        *ARRAY_PUSH(&rooms) = (struct worker_room){
+            .threads = hardware.threads, .memory = hardware.memory, .disk = FOOTPRINT_LIMIT};
         *speed += hardware.speed * (double)hardware.threads;
     }
-    return size;
+    return rooms;
 }
 
 static double input_bytes(const struct job_request *request)
@@ -53,8 +55,10 @@ static void gather_usage(const struct simulation *world, const struct forecast_c
         most->spill_bytes = fmax(most->spill_bytes, usage.spill_bytes);
         most->peak_memory = larger(most->peak_memory, usage.peak_memory);
         most->peak_disk = larger(most->peak_disk, usage.peak_disk);
+        most->peak_held = larger(most->peak_held, usage.peak_held);
         forecast->efficiency += busy / (double)cluster->workers;
     }
+    most->peak_disk = larger(most->peak_disk, forecast->disk_needed);
     forecast->coordinator = simulation_usage(world, HOME);
 }
 
@@ -132,28 +136,27 @@ static bool simulate(const struct job_request *request, const struct forecast_cl
     return done;
 }
 
-static bool check_task(int64_t bytes, struct cluster_size size, struct error *error)
-{
-    return bytes <= size.memory ||
-           error_set(error, STATUS_BAD_INPUT,
-                     "one task needs at least %s, but a worker has %s: raise --memory or lower "
-                     "--block-size",
-                     text_bytes(bytes).text, text_bytes(size.memory).text);
-}
-
 bool forecast_job(const struct job_request *request, const struct forecast_cluster *cluster,
                   struct forecast *forecast, struct error *error)
 {
     double speed;
-    struct cluster_size size = size_of(cluster, &speed);
-    *forecast = (struct forecast){0};
-    if (!planner_choose(request, size, 1, &forecast->recipe, error) ||
-        !check_task(planner_least_task_bytes(request, &forecast->recipe), size, error))
+    worker_rooms rooms = rooms_of(cluster, &speed);
+    struct sizing sizing;
+    bool fits = admission_size(request, &rooms, 1, &sizing, error) &&
+                !admission_refuses(&sizing, &rooms, error);
+    free(rooms.items);
+    if (!fits) {
+        error->status = STATUS_BAD_INPUT;
         return false;
+    }
+    *forecast = (struct forecast){
+        .workers = cluster->workers,
+        .recipe = sizing.recipe,
+        .reservation = sizing.reservation,
+        .disk_needed = admission_disk(&sizing.reservation, sizing.recipe.cluster.memory)};
     struct plan plan = {0};
     planner_build(request, &forecast->recipe, &plan);
-    bool done = check_task(plan.task_bytes, size, error) &&
-                simulate(request, cluster, &plan, speed, forecast, error);
+    bool done = simulate(request, cluster, &plan, speed, forecast, error);
     plan_free(&plan);
     return done;
 }

@@ -2,7 +2,7 @@
  * own, but runs the real planner and scheduler in the simulator. */
 #pragma once
 
-#include "coordinator/plan/planner.h"
+#include "coordinator/jobs/admission.h"
 #include "coordinator/simulation/simulation.h"
 
 struct forecast_cluster {
@@ -21,7 +21,10 @@ enum bottleneck {
 };
 
 struct forecast {
+    int64_t workers; /* the recipe is for those of them that are worth using */
     struct recipe recipe;
+    struct reservation reservation;
+    int64_t disk_needed; /* on each worker, for the job to be admitted */
     int64_t tasks, events;
     double flops;
     double input_seconds, compute_seconds, total_seconds;
@@ -31,6 +34,6 @@ struct forecast {
     struct machine_usage coordinator;
 };
 
-/* Fails like planner_choose, or if a task cannot fit a worker's memory. */
+/* Fails if admission would refuse the job whatever the disks. */
 bool forecast_job(const struct job_request *request, const struct forecast_cluster *cluster,
                   struct forecast *forecast, struct error *error);

@@ -30,27 +30,31 @@ uint32_t simulation_add_worker(struct simulation *simulation, struct hardware ha
 
 void simulation_destroy(struct simulation *simulation)
 {
+    for (size_t i = 0; i < simulation->jobs.count; i++)
+        simulation->jobs.items[i].over = true;
     for (uint32_t number = simulation->machines.count; number-- > 0;)
         simulation_inject(simulation, (struct fault){.kind = FAULT_KILL, .machine = number});
     for (uint32_t number = 0; number < simulation->machines.count; number++) {
         struct machine *machine = world_machine(simulation, number);
         for (size_t i = 0; i < machine->shelves.count; i++)
             free(machine->shelves.items[i]);
-        void *arrays[] = {machine->backlog.items, machine->unreachable.items,
-                          machine->shelves.items, machine->blocks.items,
-                          machine->fetches.items, machine->queue.items,
-                          machine->running.items, machine};
+        void *arrays[] = {
+            machine->backlog.items, machine->unreachable.items, machine->shelves.items,
+            machine->blocks.items,  machine->fetches.items,     machine->queue.items,
+            machine->running.items, machine->probes.items,      machine};
         for (size_t i = 0; i < COUNT_OF(arrays); i++)
             free(arrays[i]);
     }
     for (size_t i = 0; i < simulation->jobs.count; i++) {
         free(simulation->jobs.items[i].accepted);
         free(simulation->jobs.items[i].stored);
+        free(simulation->jobs.items[i].fatal_steps.items);
     }
     free(simulation->agenda.items);
     free(simulation->happenings.items);
     free(simulation->free_happenings.items);
     free(simulation->machines.items);
+    free(simulation->journal.items);
     free(simulation->jobs.items);
     free(simulation);
 }
@@ -61,18 +65,23 @@ struct world_job *world_job(const struct simulation *world, uint64_t id)
     return &world->jobs.items[id - 1];
 }
 
-void simulation_submit(struct simulation *simulation, struct simulated_job *job)
+struct world_job *world_add_attempt(struct simulation *world, struct simulated_job *job)
 {
-    struct world_job *added = ARRAY_PUSH(&simulation->jobs);
+    struct world_job *added = ARRAY_PUSH(&world->jobs);
     *added = (struct world_job){
         .public = job,
-        .id = simulation->jobs.count,
+        .id = world->jobs.count,
         .accepted = memory_allocate(job->plan->chains.count, sizeof *added->accepted),
         .stored = memory_allocate(job->plan->blocks.count, sizeof *added->stored)};
+    return added;
+}
+
+void simulation_submit(struct simulation *simulation, struct simulated_job *job)
+{
     job->submitted_at = simulation->now;
     job->first_flop_at = INFINITY;
     simulation->unfinished++;
-    virtual_coordinator_add(simulation, added);
+    virtual_coordinator_add(simulation, world_add_attempt(simulation, job));
 }
 
 struct happening *world_schedule(struct simulation *world, double time, enum happening_kind kind,
@@ -132,6 +141,8 @@ void world_dispatch(struct simulation *world, const struct happening *happening)
         virtual_coordinator_handle(world, happening);
     else
         virtual_worker_handle(world, happening);
+    if (machine->hardware.fatal_memory > 0 && machine->memory > machine->hardware.fatal_memory)
+        simulation_inject(world, (struct fault){.kind = FAULT_KILL, .machine = happening->machine});
 }
 
 bool simulation_run(struct simulation *simulation, double seconds, struct error *error)
@@ -176,4 +187,20 @@ int64_t simulation_block_count(const struct simulation *simulation)
 struct machine_usage simulation_usage(const struct simulation *simulation, uint32_t number)
 {
     return world_machine(simulation, number)->usage;
+}
+
+struct job_progress simulation_job_progress(const struct simulation *simulation,
+                                            const struct simulated_job *job)
+{
+    uint64_t id = simulation->jobs.count;
+    while (world_job(simulation, id)->public != job)
+        id--;
+    return scheduler_job_progress(simulation->scheduler, id);
+}
+
+struct worker_progress simulation_worker_progress(const struct simulation *simulation,
+                                                  uint32_t number)
+{
+    return scheduler_worker_progress(simulation->scheduler,
+                                     world_machine(simulation, number)->number);
 }

@@ -19,8 +19,9 @@ struct simulation_settings {
 
 struct hardware {
     int64_t threads, memory;
-    double speed;      /* flops a second on one thread */
-    uint32_t rounding; /* workers that differ in this make different bits */
+    double speed;         /* flops a second on one thread */
+    uint32_t rounding;    /* workers that differ in this make different bits */
+    int64_t fatal_memory; /* it is killed on using more; 0 for no limit */
 };
 
 enum fault_kind {
@@ -29,14 +30,20 @@ enum fault_kind {
     FAULT_START, /* after a kill: a worker is empty, the coordinator has its state directory */
     FAULT_STOP,
     FAULT_CONTINUE,
-    FAULT_CORRUPT, /* damages a block at random */
+    FAULT_CORRUPT, /* damages a block at random, or a dead coordinator's record */
+    /* For `amount` seconds, a worker gives its jobs up and the coordinator stores no result. */
+    FAULT_NO_ROOM,
     /* On a worker: */
     FAULT_SPEED,      /* its arithmetic goes at `amount` times the speed; 0 hangs it */
     FAULT_DISCONNECT, /* its control connection breaks */
     FAULT_DRAIN,
-    FAULT_NO_ROOM,   /* it gives up one of its jobs */
+    FAULT_REFUSE,    /* it gives one of its jobs up for good */
     FAULT_PARTITION, /* it cannot fetch from `peer` */
     FAULT_HEAL,      /* it can fetch from everyone again */
+    /* On the coordinator: */
+    FAULT_UNREADABLE, /* for `amount` seconds, it sends no source block */
+    FAULT_ROLL_BACK,  /* while it is dead: the latest `amount` share of its commits is undone */
+    FAULT_KIND_COUNT
 };
 
 struct fault {
@@ -56,6 +63,10 @@ struct simulated_job {
     double submitted_at, first_flop_at, last_flop_at, ended_at;
     double flops_executed;
     int64_t recomputed, speculated;
+    int64_t unfit;      /* times that it was dropped as unfit, and begun again */
+    int64_t deaths;     /* of workers that were really killed while it ran */
+    int64_t fatalities; /* the most of those under one step */
+    int64_t doubts;     /* broken connections that, by its end, no coordinator had seen mended */
 };
 
 struct machine_usage {
@@ -63,6 +74,8 @@ struct machine_usage {
     double busy_seconds; /* summed over threads */
     double bytes_sent, bytes_received, spill_bytes;
     int64_t peak_memory, peak_disk;
+    int64_t peak_held; /* in either, or both */
+    int64_t peak_leases;
 };
 
 struct simulation;
@@ -86,6 +99,13 @@ double simulation_now(const struct simulation *simulation);
 int64_t simulation_event_count(const struct simulation *simulation); /* given to the scheduler */
 int64_t simulation_block_count(const struct simulation *simulation); /* on the workers */
 struct machine_usage simulation_usage(const struct simulation *simulation, uint32_t number);
+
+/* What `status` would say. The coordinator must be running, and the job or worker be known to it.
+ */
+struct job_progress simulation_job_progress(const struct simulation *simulation,
+                                            const struct simulated_job *job);
+struct worker_progress simulation_worker_progress(const struct simulation *simulation,
+                                                  uint32_t number);
 
 /* How much longer a simulated pool takes over this task than if it were shared out perfectly,
  * unless one thread would be sooner done. */

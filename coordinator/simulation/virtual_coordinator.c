@@ -39,10 +39,18 @@ static void check_answer(struct simulation *world, const struct world_job *job)
             error_format(&world->broken, STATUS_FAILED, "result block %u is wrong", block);
 }
 
+static void remove_attempt(struct simulation *world, struct world_job *job)
+{
+    job->over = true;
+    scheduler_step(world->scheduler,
+                   &(struct event){.kind = EVENT_JOB_REMOVED, .now = world->now, .job = job->id});
+}
+
 static void end_job(struct simulation *world, const struct action *action)
 {
     struct world_job *job = world_job(world, action->job);
     job->public->ended = true;
+    job->public->doubts = world->doubts;
     job->public->ended_at = world->now;
     job->public->failed = action->kind == ACTION_JOB_FAILED;
     if (job->public->failed)
@@ -50,16 +58,39 @@ static void end_job(struct simulation *world, const struct action *action)
     else
         check_answer(world, job);
     world->unfinished--;
-    scheduler_step(world->scheduler,
-                   &(struct event){.kind = EVENT_JOB_REMOVED, .now = world->now, .job = job->id});
+    remove_attempt(world, job);
 }
 
-static void record_acceptance(struct world_job *job, const struct acceptance *acceptance)
+static void offer_attempt(struct simulation *world, const struct world_job *job)
 {
-    const struct plan_chain *chain = &job->public->plan->chains.items[acceptance->chain];
-    job->accepted[acceptance->chain] = *acceptance;
-    for (uint32_t i = 0; acceptance->version == 0 && i < chain->output_count; i++)
-        job->stored[chain->first_output + i] = 0;
+    const struct plan *plan = job->public->plan;
+    ARRAY(uint32_t) stored = {0};
+    for (uint32_t block = 0; block < plan->blocks.count; block++)
+        if (job->stored[block] != 0)
+            *ARRAY_PUSH(&stored) = block;
+    struct job_offer offer = {.plan = plan,
+                              .lent = job->public->lent,
+                              .accepted = job->accepted,
+                              .accepted_count = plan->chains.count,
+                              .stored = stored.items,
+                              .stored_count = stored.count,
+                              .expected_workers = world->workers_at_death,
+                              .deaths = job->deaths};
+    scheduler_step(world->scheduler, &(struct event){.kind = EVENT_JOB_ADDED,
+                                                     .now = world->now,
+                                                     .job = job->id,
+                                                     .job_offer = offer});
+    free(stored.items);
+    world_schedule(world, fmax(world->now, job->public->submitted_at + job->public->input_seconds),
+                   HAPPEN_SURVEYED, HOME, job->id);
+}
+
+/* The daemon would size it afresh; here it gets the same plan again. */
+static void begin_again(struct simulation *world, struct world_job *job)
+{
+    job->public->unfit++;
+    remove_attempt(world, job);
+    offer_attempt(world, world_add_attempt(world, job->public));
 }
 
 static void record_trace(const struct simulation *world, struct simulated_job *job,
@@ -102,14 +133,18 @@ static void act(struct simulation *world, const struct action *action)
         forget_worker(world, world_machine(world, world->machine_of[action->worker]));
         break;
     case ACTION_ACCEPT:
-        record_acceptance(world_job(world, action->job), &action->acceptance);
+        virtual_records_accept(world, world_job(world, action->job), &action->acceptance);
         break;
     case ACTION_TRACE:
         record_trace(world, world_job(world, action->job)->public, &action->trace);
         break;
     case ACTION_NOTE:
-    case ACTION_JOB_UNFIT:
+        break;
     case ACTION_DEATHS:
+        world_job(world, action->job)->deaths = action->deaths;
+        break;
+    case ACTION_JOB_UNFIT:
+        begin_again(world, world_job(world, action->job));
         break;
     case ACTION_JOB_ENDED:
     case ACTION_JOB_FAILED:
@@ -117,14 +152,21 @@ static void act(struct simulation *world, const struct action *action)
     }
 }
 
+/* Returns whether there were any. */
+static bool take_actions(struct simulation *world)
+{
+    bool any = false;
+    for (struct action action; scheduler_next_action(world->scheduler, &action); any = true)
+        act(world, &action);
+    return any;
+}
+
 static void step(struct simulation *world, struct event event)
 {
     event.now = world->now;
     scheduler_step(world->scheduler, &event);
     world->event_count++;
-    bool idle = true;
-    for (struct action action; scheduler_next_action(world->scheduler, &action); idle = false)
-        act(world, &action);
+    bool idle = !take_actions(world);
     bool heartbeat = event.kind == EVENT_REPORT && event.report->kind == REPORT_HEARTBEAT;
     if (world->settings.audit && world->broken.status == STATUS_OK &&
         !(idle && (heartbeat || event.kind == EVENT_TICK)))
@@ -133,18 +175,13 @@ static void step(struct simulation *world, struct event event)
 
 void virtual_coordinator_add(struct simulation *world, struct world_job *job)
 {
-    const struct plan *plan = job->public->plan;
-    ARRAY(uint32_t) stored = {0};
-    for (uint32_t block = 0; block < plan->blocks.count; block++)
-        if (job->stored[block] != 0)
-            *ARRAY_PUSH(&stored) = block;
-    struct job_offer offer = {
-        plan,         job->public->lent, job->accepted,          plan->chains.count,
-        stored.items, stored.count,      world->workers_at_death, {0}};
-    step(world, (struct event){.kind = EVENT_JOB_ADDED, .job = job->id, .job_offer = offer});
-    free(stored.items);
-    world_schedule(world, fmax(world->now, job->public->submitted_at + job->public->input_seconds),
-                   HAPPEN_SURVEYED, HOME, job->id);
+    offer_attempt(world, job);
+    take_actions(world);
+}
+
+void virtual_coordinator_report(struct simulation *world, const struct report *report)
+{
+    step(world, (struct event){.kind = EVENT_REPORT, .worker = HOME, .report = report});
 }
 
 void virtual_coordinator_start(struct simulation *world)
@@ -157,7 +194,7 @@ void virtual_coordinator_start(struct simulation *world)
     world->scheduler = scheduler_create();
     scheduler_slow_pulse(world->scheduler, world->settings.pulse);
     for (size_t i = 0; i < world->jobs.count; i++)
-        if (!world->jobs.items[i].public->ended)
+        if (!world->jobs.items[i].over)
             virtual_coordinator_add(world, &world->jobs.items[i]);
     world->workers_at_death = 0;
 }
@@ -205,6 +242,11 @@ void virtual_coordinator_handle(struct simulation *world, const struct happening
     } else if (happening->kind == HAPPEN_GOODBYE) {
         see_off(world, sender);
     } else {
+        if (happening->report.kind == REPORT_HOLDING &&
+            sender->broke_with == world_machine(world, HOME)->life) {
+            sender->broke_with = 0;
+            world->doubts--;
+        }
         step(world, (struct event){.kind = EVENT_REPORT,
                                    .worker = sender->number,
                                    .report = &happening->report});

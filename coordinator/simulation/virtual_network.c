@@ -15,15 +15,20 @@ enum {
 /* The source of an ORDER_READ. */
 #define LENT_FILE UINT32_MAX
 
+static void report_failure(struct simulation *world, uint32_t number, uint32_t source,
+                           struct report report)
+{
+    report.kind = REPORT_FETCH_FAILED;
+    snprintf(report.message, sizeof report.message, "w%u cannot reach w%u", number, source);
+    world_report(world, number, &report);
+}
+
 static void fail(struct simulation *world, uint32_t number, struct virtual_block *block,
                  enum fetch_failure failure)
 {
-    struct report report = {.kind = REPORT_FETCH_FAILED,
-                            .ticket = block->ticket,
-                            .name = block->name,
-                            .failure = failure};
-    snprintf(report.message, sizeof report.message, "w%u cannot reach w%u", number, block->source);
-    world_report(world, number, &report);
+    report_failure(
+        world, number, block->source,
+        (struct report){.ticket = block->ticket, .name = block->name, .failure = failure});
     virtual_store_drop(world, number, block);
 }
 
@@ -94,7 +99,10 @@ static void pump(struct simulation *world, uint32_t number, struct virtual_block
     }
     block->moved_at = world->now;
     block->deferred = false;
-    if (block->sending || block->sent == block->bytes)
+    const struct machine *home = world_machine(world, HOME);
+    if (block->sending || block->sent == block->bytes ||
+        (block->source == HOME && world->now < home->unreadable_until) ||
+        (number == HOME && world->now < home->full_until))
         return;
     int64_t available = 0;
     if (block->source == HOME || block->source == LENT_FILE) {
@@ -143,7 +151,8 @@ static void arrive(struct simulation *world, uint32_t number, struct virtual_blo
         world, number,
         &(struct report){.kind = REPORT_ARRIVED, .ticket = block->ticket, .name = block->name});
     if (number == HOME) {
-        world_job(world, block->name.job)->stored[block->name.index] = block->content;
+        virtual_records_store(world, world_job(world, block->name.job), block->name.index,
+                              block->content);
         virtual_store_drop(world, HOME, block);
     } else {
         virtual_compute_update(world, number);
@@ -199,6 +208,13 @@ void virtual_network_handle(struct simulation *world, const struct happening *ha
         pump_deferred(world, number, source);
         return;
     }
+    if (number == HOME && world->now < world_machine(world, HOME)->full_until) {
+        /* The write fails. The fetch starts again, without a word, when there is room. */
+        block->fetch = ++world->last_token;
+        block->sent = block->received = 0;
+        block->sending = false;
+        return;
+    }
     block->received = happening->order.shape.length;
     if (block->received == block->bytes)
         arrive(world, number, block);
@@ -206,9 +222,30 @@ void virtual_network_handle(struct simulation *world, const struct happening *ha
         virtual_network_offer(world, number, happening->order.name);
 }
 
+void virtual_network_probe(struct simulation *world, uint32_t number, const struct order *order)
+{
+    struct machine *machine = world_machine(world, number);
+    if (order->kind == ORDER_FETCH)
+        *ARRAY_PUSH(&machine->probes) =
+            (struct virtual_probe){order->ticket, order->source, world->now};
+    for (size_t i = machine->probes.count; order->kind == ORDER_DROP && i-- > 0;)
+        if (machine->probes.items[i].ticket == order->name.version)
+            machine->probes.items[i] = machine->probes.items[--machine->probes.count];
+}
+
 void virtual_network_review(struct simulation *world, uint32_t number)
 {
-    const struct machine *machine = world_machine(world, number);
+    struct machine *machine = world_machine(world, number);
     for (size_t i = machine->fetches.count; i-- > 0;)
         pump(world, number, machine->fetches.items[i]);
+    for (size_t i = machine->probes.count; i-- > 0;) {
+        struct virtual_probe *probe = &machine->probes.items[i];
+        if (!is_cut_off(world, number, probe->source)) {
+            probe->answered_at = world->now;
+        } else if (world->now - probe->answered_at > TIMEOUT_PULSES * world_pulse(world)) {
+            report_failure(world, number, probe->source,
+                           (struct report){.ticket = probe->ticket, .failure = FETCH_UNREACHABLE});
+            *probe = machine->probes.items[--machine->probes.count];
+        }
+    }
 }

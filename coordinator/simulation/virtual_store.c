@@ -72,7 +72,10 @@ struct virtual_block *virtual_store_add(struct simulation *world, uint32_t numbe
     struct virtual_block *block = memory_allocate(1, sizeof *block);
     *block = (struct virtual_block){.next = *list, .name = name, .bytes = bytes};
     *list = block;
-    *ARRAY_PUSH(&world_machine(world, number)->blocks) = block;
+    struct machine *machine = world_machine(world, number);
+    *ARRAY_PUSH(&machine->blocks) = block;
+    machine->held += bytes;
+    machine->usage.peak_held = larger(machine->usage.peak_held, machine->held);
     virtual_store_use(world, number, block);
     return block;
 }
@@ -105,6 +108,7 @@ void virtual_store_drop(struct simulation *world, uint32_t number, struct virtua
     remove_from(machine->blocks.items, &machine->blocks.count, block);
     machine->memory -= block->in_memory ? block->bytes : 0;
     machine->disk -= block->on_disk ? block->bytes : 0;
+    machine->held -= block->bytes;
     free(block);
 }
 

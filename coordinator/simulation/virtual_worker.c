@@ -1,6 +1,8 @@
 /* A virtual worker's side of the contract in proto/orders.h. */
 #include "coordinator/simulation/world.h"
 
+#include "common/text.h"
+
 static bool is_meant(const struct order *order, uint64_t job, uint32_t chain)
 {
     return job == order->name.job && (order->kind == ORDER_END_JOB || chain == order->name.index);
@@ -27,6 +29,30 @@ static void cancel(struct simulation *world, uint32_t number, const struct order
             (name.position > 0 || order->kind == ORDER_END_JOB))
             virtual_store_drop(world, number, machine->blocks.items[i]);
     }
+}
+
+void virtual_worker_give_up(struct simulation *world, uint32_t number, uint64_t job, bool passing)
+{
+    struct report report = {.kind = REPORT_FAILED, .name.job = job, .passing = passing};
+    text_copy(report.message, sizeof report.message,
+              passing ? "the scratch disk is full" : "a task is refused");
+    world_report(world, number, &report);
+    cancel(world, number, &(struct order){.kind = ORDER_END_JOB, .name.job = job});
+}
+
+static void take_task(struct simulation *world, uint32_t number, const struct task *task)
+{
+    struct machine *machine = world_machine(world, number);
+    if (world_job(world, task->job)->public->plan->task_bytes > machine->hardware.memory)
+        error_format(&world->broken, STATUS_FAILED, "w%u got a task that it cannot hold", number);
+    if (world->now < machine->full_until) {
+        virtual_worker_give_up(world, number, task->job, true);
+        return;
+    }
+    *ARRAY_PUSH(&machine->queue) = *task;
+    machine->usage.peak_leases = larger(machine->usage.peak_leases, (int64_t)machine->queue.count);
+    if (!virtual_compute_is_full(machine))
+        virtual_compute_update(world, number);
 }
 
 static void recall(struct simulation *world, uint32_t number, const struct order *order)
@@ -62,9 +88,7 @@ void virtual_worker_obey(struct simulation *world, uint32_t number, const struct
     struct virtual_block *block = NULL;
     switch (order->kind) {
     case ORDER_TASK:
-        *ARRAY_PUSH(&machine->queue) = order->task;
-        if (!virtual_compute_is_full(machine))
-            virtual_compute_update(world, number);
+        take_task(world, number, &order->task);
         break;
     case ORDER_CANCEL:
     case ORDER_END_JOB:
@@ -102,7 +126,8 @@ void virtual_worker_disconnect(struct simulation *world, uint32_t number)
     if (machine->connection != 0)
         world_send(world, number, HAPPEN_GOODBYE);
     machine->connection = 0;
-    machine->queue.count = 0;
+    machine->offered = false;
+    machine->queue.count = machine->probes.count = 0;
     while (machine->fetches.count > 0)
         virtual_store_drop(world, number, machine->fetches.items[0]);
 }
@@ -110,10 +135,16 @@ void virtual_worker_disconnect(struct simulation *world, uint32_t number)
 static void connect_again(struct simulation *world, uint32_t number)
 {
     struct machine *machine = world_machine(world, number);
-    if (!world_machine(world, HOME)->usage.running || machine->running.count > 0)
+    if (!world_machine(world, HOME)->usage.running)
         return;
     machine->connection = ++world->last_token;
     world_send(world, number, HAPPEN_HELLO);
+}
+
+static void offer_blocks(struct simulation *world, uint32_t number)
+{
+    struct machine *machine = world_machine(world, number);
+    machine->offered = true;
     for (size_t i = 0; i < machine->blocks.count; i++) {
         const struct virtual_block *block = machine->blocks.items[i];
         world_report(world, number,
@@ -135,6 +166,8 @@ void virtual_worker_handle(struct simulation *world, const struct happening *hap
         world_schedule(world, world->now + world_pulse(world), HAPPEN_PULSE, number, 0);
         if (machine->connection == 0)
             connect_again(world, number);
+        if (machine->connection != 0 && !machine->offered && machine->running.count == 0)
+            offer_blocks(world, number);
         world_report(world, number, &(struct report){.kind = REPORT_HEARTBEAT});
         virtual_network_review(world, number);
     } else if (happening->kind == HAPPEN_COMPUTED) {
@@ -146,6 +179,8 @@ void virtual_worker_handle(struct simulation *world, const struct happening *hap
         virtual_worker_disconnect(world, number);
     } else if (happening->kind == HAPPEN_WRITTEN) {
         write_result(world, number, &happening->order);
+    } else if (happening->order.name.job == 0 && happening->order.kind != ORDER_DISMISS) {
+        virtual_network_probe(world, number, &happening->order);
     } else {
         virtual_worker_obey(world, number, &happening->order);
     }

@@ -56,12 +56,39 @@ struct virtual_task {
     bool discarded;
 };
 
+/* One attempt at a job. */
 struct world_job {
     struct simulated_job *public;
     uint64_t id;
-
-    struct acceptance *accepted; /* the state directory: by chain */
+    bool over;
+    ARRAY(uint32_t) fatal_steps; /* that were running when a worker was killed */
+    /* The state directory: */
+    struct acceptance *accepted; /* by chain */
     uint64_t *stored;            /* the content of each result block at HOME, or 0 */
+    struct death_record deaths;
+};
+
+enum record_kind {
+    RECORD_ACCEPTANCE,
+    RECORD_RESULT
+};
+
+/* What a commit replaced. */
+struct record_change {
+    uint64_t job;
+    enum record_kind kind;
+    uint32_t index;
+    union {
+        struct acceptance acceptance;
+        uint64_t content;
+    };
+};
+
+/* A fetch of a block that nobody has. */
+struct virtual_probe {
+    uint64_t ticket;
+    uint32_t source;
+    double answered_at;
 };
 
 struct machine {
@@ -69,14 +96,18 @@ struct machine {
     struct machine_usage usage;
     uint64_t life, connection; /* connection is 0 while there is none */
     bool stopped, draining;
+    bool offered;        /* its blocks, on this connection */
+    uint64_t broke_with; /* the coordinator's life in which FAULT_DISCONNECT struck, or 0 */
+    double full_until, unreadable_until;
     double pace; /* FAULT_SPEED */
     double uplink_free, downlink_free, inbound_at, outbound_at;
     ARRAY(struct happening) backlog; /* while stopped */
     ARRAY(uint32_t) unreachable;
+    ARRAY(struct virtual_probe) probes;
     /* Its blocks: for each job, a list for each block index and then for each chain. */
     ARRAY(struct virtual_block **) shelves;
     ARRAY(struct virtual_block *) blocks, fetches;
-    int64_t memory, disk;
+    int64_t memory, disk, held;
     ARRAY(struct task) queue;
     ARRAY(struct virtual_task) running;
     uint64_t computation;
@@ -95,10 +126,11 @@ struct simulation {
     ARRAY(uint32_t) free_happenings;
     ARRAY(struct machine *) machines;
     ARRAY(struct world_job) jobs;
+    ARRAY(struct record_change) journal;
     struct scheduler *scheduler;
     uint32_t machine_of[SCHEDULER_WORKER_LIMIT + 1];
     uint32_t workers_at_death;
-    int64_t event_count, unfinished;
+    int64_t event_count, unfinished, doubts;
     struct error broken;
 };
 
@@ -132,13 +164,25 @@ struct happening *world_send(struct simulation *world, uint32_t machine, enum ha
 void world_report(struct simulation *world, uint32_t machine, const struct report *report);
 double world_stretch(struct simulation *world, double seconds);
 struct world_job *world_job(const struct simulation *world, uint64_t id);
+/* It moves the earlier ones. */
+struct world_job *world_add_attempt(struct simulation *world, struct simulated_job *job);
 
 /* virtual_coordinator.c */
 void virtual_coordinator_start(struct simulation *world);
 void virtual_coordinator_add(struct simulation *world, struct world_job *job);
 void virtual_coordinator_handle(struct simulation *world, const struct happening *happening);
+void virtual_coordinator_report(struct simulation *world, const struct report *report); /* HOME's */
+
+/* virtual_records.c */
+void virtual_records_store(struct simulation *world, struct world_job *job, uint32_t block,
+                           uint64_t content);
+void virtual_records_accept(struct simulation *world, struct world_job *job,
+                            const struct acceptance *acceptance);
+void virtual_records_roll_back(struct simulation *world, double share);
+void virtual_records_damage(struct simulation *world);
 
 /* virtual_worker.c */
+void virtual_worker_give_up(struct simulation *world, uint32_t number, uint64_t job, bool passing);
 void virtual_worker_handle(struct simulation *world, const struct happening *happening);
 void virtual_worker_obey(struct simulation *world, uint32_t number, const struct order *order);
 void virtual_worker_disconnect(struct simulation *world, uint32_t number);
@@ -162,6 +206,7 @@ void virtual_store_end_fetch(struct machine *machine, struct virtual_block *bloc
 
 /* virtual_network.c */
 void virtual_network_fetch(struct simulation *world, uint32_t number, const struct order *order);
+void virtual_network_probe(struct simulation *world, uint32_t number, const struct order *order);
 void virtual_network_handle(struct simulation *world, const struct happening *happening);
 void virtual_network_offer(struct simulation *world, uint32_t source, struct block_name name);
 void virtual_network_review(struct simulation *world, uint32_t number);

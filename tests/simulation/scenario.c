@@ -4,17 +4,19 @@
 #include "coordinator/plan/planner.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
     MOST_WORKERS = 6,
     MOST_JOBS = 2,
-    MOST_FAULTS = 14
+    MOST_FAULTS = 17,
+    LONGEST_OUTAGE = 200 /* seconds */
 };
 
 #define GIB (INT64_C(1) << 30)
 
-static void build(const struct job_request *request, int64_t workers, struct plan *plan)
+void scenario_plan(const struct job_request *request, int64_t workers, struct plan *plan)
 {
     struct recipe recipe;
     struct error error;
@@ -29,7 +31,7 @@ void scenario_inverse(int64_t order, int64_t block_size, int64_t workers, struct
 {
     struct job_request request = {
         .inputs = {{order, order, true}}, .scale = 1, .block_size = block_size};
-    build(&request, workers, plan);
+    scenario_plan(&request, workers, plan);
 }
 
 static void build_product_plan(uint64_t *random, int64_t workers, struct plan *plan)
@@ -47,7 +49,7 @@ static void build_product_plan(uint64_t *random, int64_t workers, struct plan *p
     }
     if (request.operation == OPERATION_MULTIPLY)
         request.split = random_below(random, SPLIT_GRID + 1);
-    build(&request, workers, plan);
+    scenario_plan(&request, workers, plan);
 }
 
 /* A DAG with no pattern, for what no planner happens to produce. */
@@ -84,48 +86,151 @@ static double between(uint64_t *random, double low, double high)
     return low * pow(high / low, random_uniform(random));
 }
 
-static struct fault random_fault(uint64_t *random, uint32_t workers)
+struct scenario {
+    uint64_t random;
+    struct simulation *world;
+    uint32_t workers, roundings;
+    bool small_worker; /* one has too little memory for some plans */
+    struct plan plans[MOST_JOBS];
+    struct simulated_job jobs[MOST_JOBS];
+    size_t job_count;
+    int counts[FAULT_KIND_COUNT]; /* of faults that struck workers */
+};
+
+static struct hardware random_hardware(struct scenario *scenario, int64_t memory)
+{
+    uint64_t *random = &scenario->random;
+    int64_t threads = 1 + (int64_t)random_below(random, 3);
+    double speed = between(random, 2e8, 1e9);
+    return (struct hardware){threads, memory, speed, random_below(random, scenario->roundings), 0};
+}
+
+static void start_workers(struct scenario *scenario)
+{
+    uint64_t *random = &scenario->random;
+    scenario->workers = 1 + random_below(random, MOST_WORKERS);
+    scenario->roundings = 1 + random_below(random, 3);
+    for (uint32_t i = 0; i < scenario->workers; i++) {
+        bool small = random_below(random, 8) == 0;
+        int64_t memory = small ? (int64_t)between(random, 1e6, 3e7) : GIB;
+        scenario->small_worker |= small;
+        simulation_add_worker(scenario->world, random_hardware(scenario, memory));
+    }
+}
+
+static void submit_jobs(struct scenario *scenario)
+{
+    uint64_t *random = &scenario->random;
+    scenario->job_count = 1 + (random_below(random, 4) == 0);
+    for (size_t i = 0; i < scenario->job_count; i++) {
+        if (random_below(random, 2))
+            build_product_plan(random, scenario->workers, &scenario->plans[i]);
+        else
+            build_random_plan(random, &scenario->plans[i]);
+        struct simulated_job *job = &scenario->jobs[i];
+        job->plan = &scenario->plans[i];
+        job->lent = random_below(random, 5) == 0;
+        job->input_seconds = between(random, 1e-3, 0.5);
+        simulation_submit(scenario->world, job);
+    }
+}
+
+static struct fault random_fault(struct scenario *scenario)
 {
     static const double speeds[] = {0, 0.1, 0.5, 1};
-    struct fault fault = {.kind = random_below(random, FAULT_HEAL + 1),
-                          .machine = random_below(random, workers + 1),
-                          .peer = 1 + random_below(random, workers),
-                          .amount = speeds[random_below(random, COUNT_OF(speeds))]};
+    uint64_t *random = &scenario->random;
+    struct fault fault = {.kind = random_below(random, FAULT_KIND_COUNT)};
+    fault.machine =
+        fault.kind >= FAULT_UNREADABLE ? HOME : random_below(random, scenario->workers + 1);
+    fault.peer = 1 + random_below(random, scenario->workers);
+    fault.amount = fault.kind == FAULT_SPEED ? speeds[random_below(random, COUNT_OF(speeds))]
+                                             : between(random, 0.05, LONGEST_OUTAGE);
     return fault;
 }
 
+/* It loses its latest commits, and perhaps a record or a result from any time. */
+static void restart_from_a_bad_disk(struct scenario *scenario)
+{
+    struct simulation *world = scenario->world;
+    simulation_inject(world, (struct fault){.kind = FAULT_KILL});
+    simulation_inject(world, (struct fault){.kind = FAULT_ROLL_BACK,
+                                            .amount = between(&scenario->random, 0.01, 1)});
+    for (uint64_t damages = random_below(&scenario->random, 4); damages > 0; damages--)
+        simulation_inject(world, (struct fault){.kind = FAULT_CORRUPT});
+    simulation_inject(world, (struct fault){.kind = FAULT_START});
+}
+
+static bool strike(struct scenario *scenario, struct error *error)
+{
+    struct fault fault = random_fault(scenario);
+    scenario->counts[fault.kind] += fault.machine != HOME;
+    if (fault.kind == FAULT_ROLL_BACK)
+        restart_from_a_bad_disk(scenario);
+    else
+        simulation_inject(scenario->world, fault);
+    if ((fault.kind != FAULT_KILL && fault.kind != FAULT_STOP) ||
+        random_below(&scenario->random, 2))
+        return true;
+    /* Often the machine comes back, sooner or later than its lease ends. */
+    bool sound = simulation_run(scenario->world, between(&scenario->random, 0.01, 15), error);
+    fault.kind = fault.kind == FAULT_KILL ? FAULT_START : FAULT_CONTINUE;
+    simulation_inject(scenario->world, fault);
+    return sound;
+}
+
 /* Some faults are left in place: one sound worker and the coordinator must be enough. */
-static void stop_the_faults(struct simulation *world, uint64_t *random, uint32_t workers,
-                            struct hardware hardware)
+static void stop_the_faults(struct scenario *scenario)
 {
     static const enum fault_kind cures[] = {FAULT_START, FAULT_CONTINUE, FAULT_SPEED, FAULT_HEAL};
-    bool cure_all = random_below(random, 2);
-    for (uint32_t machine = HOME; machine <= (cure_all ? workers : HOME); machine++)
+    bool cure_all = random_below(&scenario->random, 2);
+    for (uint32_t machine = HOME; machine <= (cure_all ? scenario->workers : HOME); machine++)
         for (size_t i = 0; i < COUNT_OF(cures); i++)
-            simulation_inject(world, (struct fault){cures[i], machine, 0, 1});
-    simulation_add_worker(world, hardware);
+            simulation_inject(scenario->world, (struct fault){cures[i], machine, 0, 1});
+    scenario->workers = simulation_add_worker(scenario->world, random_hardware(scenario, GIB));
 }
 
-/* Giving up is right only when the faults leave no other way. */
-static bool failure_is_fair(const struct simulated_job *job, const int counts[FAULT_HEAL + 1])
+static bool says(const struct simulated_job *job, const char *words)
 {
-    if (strstr(job->failure, "scratch disk") != NULL)
+    return strstr(job->failure, words) != NULL;
+}
+
+/* Nobody can join a private cluster, and a write to its output cannot be called off. */
+static bool lent_failure_is_fair(const struct scenario *scenario, const struct simulated_job *job)
+{
+    const int *counts = scenario->counts;
+    if (says(job, "the scratch disk is full"))
         return counts[FAULT_NO_ROOM] > 0;
-    if (strstr(job->failure, "workers died") != NULL)
-        return counts[FAULT_KILL] + counts[FAULT_DISCONNECT] >= 3;
-    return job->lent && strstr(job->failure, "writing") != NULL;
+    if (says(job, "one task needs"))
+        return scenario->small_worker;
+    if (says(job, "stopped while it was writing"))
+        return counts[FAULT_STOP] + counts[FAULT_NO_ROOM] + counts[FAULT_REFUSE] > 0;
+    return says(job, "redone while a worker was writing") && scenario->roundings > 1;
 }
 
-static bool check_end(struct simulation *world, const struct simulated_job *jobs, size_t job_count,
-                      const int counts[FAULT_HEAL + 1], struct error *error)
+/* A job may fail only for a cause that cannot pass, and that really was there. */
+static bool failure_is_fair(const struct scenario *scenario, const struct simulated_job *job)
 {
-    for (size_t i = 0; i < job_count; i++) {
-        if (!jobs[i].ended)
+    long long deaths = strtoll(job->failure, NULL, 10) - job->doubts;
+    if (says(job, "died while running the same task"))
+        return job->fatalities >= deaths;
+    if (says(job, "died while each held"))
+        return job->deaths >= deaths;
+    if (says(job, "a task is refused"))
+        return scenario->counts[FAULT_REFUSE] > 0;
+    return job->lent && lent_failure_is_fair(scenario, job);
+}
+
+static bool check_end(const struct scenario *scenario, struct error *error)
+{
+    struct simulation *world = scenario->world;
+    for (size_t i = 0; i < scenario->job_count; i++) {
+        const struct simulated_job *job = &scenario->jobs[i];
+        if (!job->ended)
             return error_set(error, STATUS_FAILED, "job %zu hangs", i + 1);
-        if (jobs[i].failed && !failure_is_fair(&jobs[i], counts))
-            return error_set(error, STATUS_FAILED, "job %zu failed: %s", i + 1, jobs[i].failure);
+        if (job->failed && !failure_is_fair(scenario, job))
+            return error_set(error, STATUS_FAILED, "job %zu failed: %s", i + 1, job->failure);
     }
-    for (uint32_t machine = 1; machine <= (uint32_t)counts[FAULT_START]; machine++) {
+    for (uint32_t machine = 1; machine <= scenario->workers; machine++) {
         simulation_inject(world, (struct fault){.kind = FAULT_CONTINUE, .machine = machine});
         simulation_inject(world, (struct fault){FAULT_SPEED, machine, 0, 1000});
     }
@@ -138,60 +243,27 @@ static bool check_end(struct simulation *world, const struct simulated_job *jobs
 
 bool scenario_run(uint64_t seed, struct error *error)
 {
-    uint64_t random = random_mix(seed, 0);
-    struct simulation *world =
-        simulation_create(&(struct simulation_settings){.seed = seed,
-                                                        .latency = between(&random, 1e-5, 3e-2),
-                                                        .jitter = random_uniform(&random),
-                                                        .bandwidth = between(&random, 1e7, 1e10),
-                                                        .file_speed = 1e8,
-                                                        .audit = true});
-    uint32_t workers = 1 + random_below(&random, MOST_WORKERS);
-    uint32_t roundings = 1 + random_below(&random, 3);
-    struct hardware hardware = {0};
-    for (uint32_t i = 0; i < workers; i++) {
-        hardware = (struct hardware){1 + (int64_t)random_below(&random, 3), GIB,
-                                     between(&random, 2e8, 1e9), random_below(&random, roundings)};
-        simulation_add_worker(world, hardware);
-    }
-    bool sound = simulation_run(world, between(&random, 1e-4, 0.2), error);
+    struct scenario scenario = {.random = random_mix(seed, 0)};
+    uint64_t *random = &scenario.random;
+    struct simulation_settings settings = {.seed = seed, .file_speed = 1e8, .audit = true};
+    settings.latency = between(random, 1e-5, 3e-2);
+    settings.jitter = random_uniform(random);
+    settings.bandwidth = between(random, 1e7, 1e10);
+    struct simulation *world = scenario.world = simulation_create(&settings);
+    start_workers(&scenario);
+    bool sound = simulation_run(world, between(random, 1e-4, 0.2), error);
+    submit_jobs(&scenario);
 
-    struct plan plans[MOST_JOBS] = {0};
-    struct simulated_job jobs[MOST_JOBS] = {0};
-    size_t job_count = 1 + (random_below(&random, 4) == 0);
-    for (size_t i = 0; i < job_count; i++) {
-        if (random_below(&random, 2))
-            build_product_plan(&random, workers, &plans[i]);
-        else
-            build_random_plan(&random, &plans[i]);
-        jobs[i] = (struct simulated_job){.plan = &plans[i],
-                                         .lent = random_below(&random, 5) == 0,
-                                         .input_seconds = between(&random, 1e-3, 0.5)};
-        simulation_submit(world, &jobs[i]);
-    }
-
-    int counts[FAULT_HEAL + 1] = {0};
-    double gap = between(&random, 0.05, 3);
-    for (uint64_t faults = random_below(&random, MOST_FAULTS); sound && faults > 0; faults--) {
-        sound = simulation_run(world, gap * between(&random, 0.02, 2), error);
-        struct fault fault = random_fault(&random, workers);
-        counts[fault.kind]++;
-        simulation_inject(world, fault);
-        /* Often the machine comes back, sooner or later than its lease ends. */
-        if (sound && (fault.kind == FAULT_KILL || fault.kind == FAULT_STOP) &&
-            random_below(&random, 2)) {
-            sound = simulation_run(world, between(&random, 0.01, 15), error);
-            fault.kind = fault.kind == FAULT_KILL ? FAULT_START : FAULT_CONTINUE;
-            simulation_inject(world, fault);
-        }
-    }
-    stop_the_faults(world, &random, workers, hardware);
-    counts[FAULT_START] = (int)workers + 1;
-    bool unfinished = !jobs[0].ended || !jobs[job_count - 1].ended;
-    sound = sound && simulation_run(world, unfinished ? 600 : 0, error) &&
-            check_end(world, jobs, job_count, counts, error);
+    double gap = between(random, 0.05, 3);
+    for (uint64_t faults = random_below(random, MOST_FAULTS); sound && faults > 0; faults--)
+        sound = simulation_run(world, gap * between(random, 0.02, 2), error) &&
+                strike(&scenario, error);
+    stop_the_faults(&scenario);
+    bool unfinished = !scenario.jobs[0].ended || !scenario.jobs[scenario.job_count - 1].ended;
+    sound = sound && simulation_run(world, unfinished ? LONGEST_OUTAGE + 600 : 0, error) &&
+            check_end(&scenario, error);
     simulation_destroy(world);
-    for (size_t i = 0; i < job_count; i++)
-        plan_free(&plans[i]);
+    for (size_t i = 0; i < scenario.job_count; i++)
+        plan_free(&scenario.plans[i]);
     return sound;
 }

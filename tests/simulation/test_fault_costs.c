@@ -1,87 +1,52 @@
 /* What each fault costs in virtual time: n = 8192 on four workers with a core each. A run may take
  * a tenth longer than its lost capacity and lost work make unavoidable. */
-#include "tests/simulation/scenario.h"
+#include "tests/simulation/trial.h"
 
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
-#include <string.h>
 
 #include <cmocka.h>
 
 enum {
-    ORDER = 8192,
     WORKERS = 4,
     VICTIM = 2
 };
 
 #define ALLOWANCE 1.1
-#define MATRIX_BYTES (8.0 * ORDER * ORDER)
-
-static const struct hardware core = {.threads = 1, .memory = INT64_C(8) << 30, .speed = 50e9};
-
-struct trial {
-    struct simulation *world;
-    struct plan plan;
-    struct simulated_job job;
-};
-
-static void advance(struct trial *trial, double seconds)
-{
-    struct error error;
-    if (!trial->job.ended && !simulation_run(trial->world, seconds, &error))
-        fail_msg("%s", error.message);
-}
-
-static void inject(struct trial *trial, enum fault_kind kind, uint32_t machine, double amount)
-{
-    simulation_inject(trial->world, (struct fault){kind, machine, 0, amount});
-}
+#define MATRIX_BYTES (8.0 * TRIAL_ORDER * TRIAL_ORDER)
 
 static void begin(struct trial *trial, int workers, double bandwidth)
 {
-    *trial = (struct trial){.job.plan = &trial->plan};
-    trial->world = simulation_create(&(struct simulation_settings){
-        .latency = 1e-4, .jitter = 0.1, .bandwidth = bandwidth, .file_speed = 2e9, .audit = true});
-    for (int i = 0; i < workers; i++)
-        simulation_add_worker(trial->world, core);
-    advance(trial, 0.1);
-    scenario_inverse(ORDER, 0, workers, &trial->plan);
-    simulation_submit(trial->world, &trial->job);
-}
-
-static void end(struct trial *trial)
-{
-    simulation_destroy(trial->world);
-    plan_free(&trial->plan);
-}
-
-static double finish(struct trial *trial)
-{
-    advance(trial, 200);
-    assert_true(trial->job.ended);
-    assert_false(trial->job.failed);
-    return trial->job.last_flop_at - trial->job.first_flop_at;
+    trial_open(trial, workers, trial_core, bandwidth);
+    trial_submit(trial, &trial_inverse, workers);
 }
 
 /* Begins a trial, runs it until `share` of a clean run is over, and returns a clean run's time. */
+static double begin_job_until(struct trial *trial, const struct job_request *request, double share)
+{
+    trial_open(trial, WORKERS, trial_core, TRIAL_LINK);
+    trial_submit(trial, request, WORKERS);
+    double clean = trial_finish(trial), start = trial->job.first_flop_at - trial->job.submitted_at;
+    trial_close(trial);
+    trial_open(trial, WORKERS, trial_core, TRIAL_LINK);
+    trial_submit(trial, request, WORKERS);
+    trial_advance(trial, start + share * clean);
+    return clean;
+}
+
 static double begin_until(struct trial *trial, double share)
 {
-    begin(trial, WORKERS, 3e9);
-    double clean = finish(trial), start = trial->job.first_flop_at - trial->job.submitted_at;
-    end(trial);
-    begin(trial, WORKERS, 3e9);
-    advance(trial, start + share * clean);
-    return clean;
+    return begin_job_until(trial, &trial_inverse, share);
 }
 
 static void judge(struct trial *trial, double unavoidable, double most_flops)
 {
-    double time = finish(trial) / unavoidable;
+    double time = trial_finish(trial) / unavoidable;
     double flops = trial->job.flops_executed / trial->plan.flops;
     print_message("simulated: %.3f of the unavoidable time, %.3f of the planned flops\n", time,
                   flops);
-    end(trial);
+    trial_close(trial);
     assert_true(time <= ALLOWANCE);
     assert_true(flops <= most_flops);
 }
@@ -97,8 +62,8 @@ static void a_healthy_cluster_does_nothing_twice(void **state)
 {
     (void)state;
     struct trial trial;
-    begin(&trial, WORKERS, 3e9);
-    judge(&trial, trial.plan.cost / (WORKERS * core.speed) * 1.05, 1.000001);
+    begin(&trial, WORKERS, TRIAL_LINK);
+    judge(&trial, trial.plan.cost / (WORKERS * trial_core.speed), 1.000001);
 }
 
 static void a_killed_worker_costs_its_share(void **state)
@@ -106,7 +71,7 @@ static void a_killed_worker_costs_its_share(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
-    inject(&trial, FAULT_KILL, VICTIM, 0);
+    trial_inject(&trial, FAULT_KILL, VICTIM, 0);
     judge(&trial, after_losing_one(clean), 1.2);
 }
 
@@ -117,23 +82,8 @@ static void a_late_death_costs_only_the_workers_own_panels(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.8), lost = (0.8 - 1.0 / 3) / WORKERS;
-    inject(&trial, FAULT_KILL, VICTIM, 0);
+    trial_inject(&trial, FAULT_KILL, VICTIM, 0);
     judge(&trial, 0.8 * clean + clean * (0.2 + lost) * WORKERS / (WORKERS - 1), 1.01 + lost);
-}
-
-static void a_job_waits_when_only_unfit_workers_are_left(void **state)
-{
-    (void)state;
-    struct trial trial;
-    begin(&trial, 2, 3e9);
-    advance(&trial, 1);
-    inject(&trial, FAULT_NO_ROOM, 1, 0);
-    advance(&trial, 1);
-    inject(&trial, FAULT_KILL, 2, 0);
-    advance(&trial, 1);
-    inject(&trial, FAULT_START, 2, 0);
-    finish(&trial);
-    end(&trial);
 }
 
 static void a_frozen_worker_costs_its_share(void **state)
@@ -141,7 +91,7 @@ static void a_frozen_worker_costs_its_share(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
-    inject(&trial, FAULT_STOP, VICTIM, 0);
+    trial_inject(&trial, FAULT_STOP, VICTIM, 0);
     judge(&trial, after_losing_one(clean), 1.25);
 }
 
@@ -150,7 +100,7 @@ static void a_hung_task_costs_no_more_than_a_death(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
-    inject(&trial, FAULT_SPEED, VICTIM, 0);
+    trial_inject(&trial, FAULT_SPEED, VICTIM, 0);
     judge(&trial, after_losing_one(clean), 1.2);
 }
 
@@ -162,10 +112,10 @@ static void a_worker_that_runs_a_tenth_of_the_time_is_worked_around(void **state
         struct trial trial;
         double clean = begin_until(&trial, 0);
         for (int cycle = 0; cycle < 1000 && !trial.job.ended; cycle++) {
-            inject(&trial, FAULT_STOP, VICTIM, 0);
-            advance(&trial, 0.9 * periods[i]);
-            inject(&trial, FAULT_CONTINUE, VICTIM, 0);
-            advance(&trial, 0.1 * periods[i]);
+            trial_inject(&trial, FAULT_STOP, VICTIM, 0);
+            trial_advance(&trial, 0.9 * periods[i]);
+            trial_inject(&trial, FAULT_CONTINUE, VICTIM, 0);
+            trial_advance(&trial, 0.1 * periods[i]);
         }
         judge(&trial, clean * WORKERS / (WORKERS - 0.9), 1.15);
     }
@@ -176,7 +126,7 @@ static void a_half_speed_worker_gets_half_a_share(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0);
-    inject(&trial, FAULT_SPEED, VICTIM, 0.5);
+    trial_inject(&trial, FAULT_SPEED, VICTIM, 0.5);
     judge(&trial, clean * WORKERS / (WORKERS - 0.5), 1.02);
 }
 
@@ -185,9 +135,9 @@ static void a_restarted_coordinator_costs_its_time_away(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
-    inject(&trial, FAULT_KILL, HOME, 0);
-    advance(&trial, 1);
-    inject(&trial, FAULT_START, HOME, 0);
+    trial_inject(&trial, FAULT_KILL, HOME, 0);
+    trial_advance(&trial, 1);
+    trial_inject(&trial, FAULT_START, HOME, 0);
     judge(&trial, clean + 1, 1.05);
 }
 
@@ -196,9 +146,9 @@ static void a_stalled_coordinator_blames_no_worker(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
-    inject(&trial, FAULT_STOP, HOME, 0);
-    advance(&trial, 30);
-    inject(&trial, FAULT_CONTINUE, HOME, 0);
+    trial_inject(&trial, FAULT_STOP, HOME, 0);
+    trial_advance(&trial, 30);
+    trial_inject(&trial, FAULT_CONTINUE, HOME, 0);
     judge(&trial, clean + 30, 1.000001);
 }
 
@@ -207,8 +157,8 @@ static void a_drained_worker_loses_nothing(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
-    inject(&trial, FAULT_DRAIN, VICTIM, 0);
-    advance(&trial, 1);
+    trial_inject(&trial, FAULT_DRAIN, VICTIM, 0);
+    trial_advance(&trial, 1);
     assert_false(simulation_usage(trial.world, VICTIM).running);
     judge(&trial, clean / 2 + clean / 2 * WORKERS / (WORKERS - 1), 1.000001);
 }
@@ -218,26 +168,38 @@ static void a_joining_worker_gets_a_fair_share(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.25);
-    simulation_add_worker(trial.world, core);
+    simulation_add_worker(trial.world, trial_core);
     judge(&trial, clean / 4 + clean * 3 / 4 * WORKERS / (WORKERS + 1), 1.000001);
 }
 
-static void a_task_that_kills_workers_fails_only_its_job(void **state)
+/* Only the victim's part of the first half is done again. The block recursion keeps too little for
+ * that. */
+static void a_death_costs_other_operations_its_share_too(void **state)
 {
     (void)state;
-    struct trial trial;
-    begin(&trial, WORKERS, 3e9);
-    trial.job.fatal_step = trial.plan.steps.count / 2;
-    advance(&trial, 100);
-    assert_true(trial.job.failed);
-    assert_non_null(strstr(trial.job.failure, "3 workers died while running the same task"));
-    trial.job = (struct simulated_job){.plan = &trial.plan, .ended = true};
-    struct simulated_job next = {.plan = &trial.plan};
-    struct error error;
-    simulation_submit(trial.world, &next);
-    assert_true(simulation_run(trial.world, 100, &error));
-    assert_true(next.ended && !next.failed);
-    end(&trial);
+    for (int kind = 0; kind < TRIAL_BLOCK_RECURSIVE; kind++) {
+        struct job_request request = trial_request(kind, TRIAL_ORDER);
+        struct trial trial;
+        double clean = begin_job_until(&trial, &request, 0.5), lost = 0.5 / WORKERS;
+        trial_inject(&trial, FAULT_KILL, VICTIM, 0);
+        judge(&trial, clean / 2 + clean * (0.5 + lost) * WORKERS / (WORKERS - 1), 1.02 + lost);
+    }
+}
+
+/* A product has one lane for each worker that it was planned for, so none is left to move. */
+static void a_joining_worker_speeds_up_any_operation_on_panels(void **state)
+{
+    (void)state;
+    for (int kind = 0; kind < TRIAL_MULTIPLY; kind++) {
+        struct job_request request = trial_request(kind, TRIAL_ORDER);
+        struct trial trial;
+        double clean = begin_job_until(&trial, &request, 0.25);
+        simulation_add_worker(trial.world, trial_core);
+        double share = trial_finish(&trial) / clean;
+        print_message("simulated: %.3f of the time without it\n", share);
+        trial_close(&trial);
+        assert_true(share < 0.98);
+    }
 }
 
 static void slow_links_carry_little_more_than_one_matrix(void **state)
@@ -246,7 +208,7 @@ static void slow_links_carry_little_more_than_one_matrix(void **state)
     for (int workers = 4; workers <= 8; workers *= 2) {
         struct trial trial;
         begin(&trial, workers, 125e6);
-        double seconds = finish(&trial), received = 0, sent = 0;
+        double seconds = trial_finish(&trial), received = 0, sent = 0;
         for (int machine = 1; machine <= workers; machine++) {
             struct machine_usage usage = simulation_usage(trial.world, machine);
             received = fmax(received, usage.bytes_received / MATRIX_BYTES);
@@ -254,7 +216,7 @@ static void slow_links_carry_little_more_than_one_matrix(void **state)
         }
         print_message("simulated: %.1f s; at most %.2f matrices received and %.2f sent\n", seconds,
                       received, sent);
-        end(&trial);
+        trial_close(&trial);
         assert_true(received <= 1.3 && sent <= 1.6);
     }
 }
@@ -264,13 +226,13 @@ static void workers_together_hold_at_most_two_matrices(void **state)
     (void)state;
     for (int workers = 2; workers <= 8; workers *= 2) {
         struct trial trial;
-        begin(&trial, workers, 3e9);
-        finish(&trial);
+        begin(&trial, workers, TRIAL_LINK);
+        trial_finish(&trial);
         double matrices = 0;
         for (int machine = 1; machine <= workers; machine++)
             matrices += (double)simulation_usage(trial.world, machine).peak_memory / MATRIX_BYTES;
         print_message("simulated: %.2f matrices on %d workers\n", matrices, workers);
-        end(&trial);
+        trial_close(&trial);
         assert_true(matrices <= 2);
     }
 }
@@ -281,7 +243,6 @@ int main(void)
         cmocka_unit_test(a_healthy_cluster_does_nothing_twice),
         cmocka_unit_test(a_killed_worker_costs_its_share),
         cmocka_unit_test(a_late_death_costs_only_the_workers_own_panels),
-        cmocka_unit_test(a_job_waits_when_only_unfit_workers_are_left),
         cmocka_unit_test(a_frozen_worker_costs_its_share),
         cmocka_unit_test(a_hung_task_costs_no_more_than_a_death),
         cmocka_unit_test(a_worker_that_runs_a_tenth_of_the_time_is_worked_around),
@@ -290,7 +251,8 @@ int main(void)
         cmocka_unit_test(a_stalled_coordinator_blames_no_worker),
         cmocka_unit_test(a_drained_worker_loses_nothing),
         cmocka_unit_test(a_joining_worker_gets_a_fair_share),
-        cmocka_unit_test(a_task_that_kills_workers_fails_only_its_job),
+        cmocka_unit_test(a_death_costs_other_operations_its_share_too),
+        cmocka_unit_test(a_joining_worker_speeds_up_any_operation_on_panels),
         cmocka_unit_test(workers_together_hold_at_most_two_matrices),
         cmocka_unit_test(slow_links_carry_little_more_than_one_matrix),
     };

@@ -27,20 +27,10 @@ static void every_job_ends_with_the_right_answer_whatever_fails(void **state)
     assert_int_equal(failures, 0);
 }
 
-/* Its one sound worker is shunned, and a hung one must not count as its equal. */
-static void a_shunned_worker_takes_over_from_a_hung_one(void **state)
-{
-    (void)state;
-    struct error error;
-    if (!scenario_run(77561, &error))
-        fail_msg("%s", error.message);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_job_ends_with_the_right_answer_whatever_fails),
-        cmocka_unit_test(a_shunned_worker_takes_over_from_a_hung_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,170 @@
+/* What admission reserves, against what simulated workers hold; and whom it lets in. */
+#include "coordinator/simulation/forecast.h"
+#include "tests/simulation/trial.h"
+
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#define MIB (INT64_C(1) << 20)
+#define GIB (INT64_C(1) << 30)
+
+static worker_rooms equal_workers(int count, int64_t memory, int64_t disk)
+{
+    worker_rooms workers = {0};
+    for (int i = 0; i < count; i++)
+        *ARRAY_PUSH(&workers) = (struct worker_room){.threads = 1, .memory = memory, .disk = disk};
+    return workers;
+}
+
+static struct sizing size(struct job_request request, const worker_rooms *workers)
+{
+    struct sizing sizing;
+    struct error error;
+    if (!admission_size(&request, workers, 1, &sizing, &error))
+        fail_msg("%s", error.message);
+    return sizing;
+}
+
+static struct sizing size_inverse(int64_t order, const worker_rooms *workers)
+{
+    return size(trial_request(TRIAL_INVERT, order), workers);
+}
+
+static bool refuses(const struct sizing *sizing, const worker_rooms *workers)
+{
+    return admission_refuses(sizing, workers, &(struct error){0});
+}
+
+static struct forecast predict(struct job_request request, int workers, struct hardware hardware,
+                               double bandwidth)
+{
+    struct forecast_cluster cluster = {
+        .kinds = &hardware, .kind_count = 1, .workers = workers, .bandwidth = bandwidth};
+    struct forecast forecast;
+    struct error error;
+    if (!forecast_job(&request, &cluster, &forecast, &error))
+        fail_msg("%s", error.message);
+    return forecast;
+}
+
+static void what_is_reserved_is_enough_and_not_far_more(void **state)
+{
+    (void)state;
+    static const int64_t memories[] = {48 * MIB, 200 * MIB, 8 * GIB};
+    for (int kind = 0; kind < TRIAL_KINDS; kind++) {
+        double least = INFINITY, most = 0;
+        for (int variant = 0; variant < 4 * 3 * 2 * 2; variant++) {
+            int workers = (int[]){1, 2, 3, 8}[variant % 4];
+            struct hardware hardware = {.memory = memories[variant / 4 % 3],
+                                        .threads = variant / 12 % 2 ? 4 : 1,
+                                        .speed = 50e9};
+            struct job_request request = trial_request(kind, 6000);
+            /* With few right-hand sides, the workers that have them keep most second copies. */
+            if (request.operation == OPERATION_SOLVE && workers == 8)
+                request.inputs[1].columns = 150;
+            struct forecast forecast =
+                predict(request, workers, hardware, variant / 24 ? 125e6 : TRIAL_LINK);
+            double share = (double)forecast.worker.peak_held / (double)forecast.reservation.bytes;
+            least = fmin(least, share);
+            most = fmax(most, share);
+        }
+        print_message("simulated: %.2f to %.2f of the reservation is used\n", least, most);
+        assert_true(least >= 0.3 && most <= 1);
+    }
+}
+
+static void the_disk_that_plan_names_is_the_line_between_refusal_and_admission(void **state)
+{
+    (void)state;
+    for (int kind = 0; kind < TRIAL_KINDS; kind++) {
+        struct job_request request = trial_request(kind, 5000);
+        struct hardware hardware = {.threads = 1, .memory = 100 * MIB, .speed = 50e9};
+        int64_t disk = predict(request, 3, hardware, TRIAL_LINK).worker.peak_disk;
+        for (int lacking = 0; lacking <= (disk > 0); lacking++) {
+            worker_rooms workers = equal_workers(3, hardware.memory, disk - lacking);
+            struct sizing sizing = size(request, &workers);
+            assert_int_equal(refuses(&sizing, &workers), lacking);
+            free(workers.items);
+        }
+    }
+}
+
+static void jobs_that_each_fit_alone_queue(void **state)
+{
+    (void)state;
+    worker_rooms workers = equal_workers(1, 120 * MIB, 100000000);
+    struct sizing sizing = size_inverse(2200, &workers);
+    reservations running = {0};
+    while (admission_obstacle(&sizing, &workers, &running) == NULL)
+        *ARRAY_PUSH(&running) = sizing.reservation;
+    assert_string_equal(admission_obstacle(&sizing, &workers, &running), "room on the workers");
+    assert_in_range(running.count, 1, (120 * MIB + 100000000) / (INT64_C(8) * 2200 * 2200));
+    struct sizing tiny = size_inverse(20, &workers);
+    assert_null(admission_obstacle(&tiny, &workers, &running));
+    workers.items[0].disk += GIB;
+    assert_null(admission_obstacle(&sizing, &workers, &running));
+    free(running.items);
+    free(workers.items);
+}
+
+static void a_disk_that_workers_share_counts_once(void **state)
+{
+    (void)state;
+    worker_rooms workers = equal_workers(3, 100 * MIB, 300 * MIB);
+    struct sizing sizing = size_inverse(5000, &workers);
+    assert_false(refuses(&sizing, &workers));
+    for (size_t i = 0; i < workers.count; i++)
+        workers.items[i].disk_id = 7;
+    assert_true(refuses(&sizing, &workers));
+    free(workers.items);
+}
+
+static void a_small_worker_does_not_shrink_the_blocks_of_large_ones(void **state)
+{
+    (void)state;
+    for (int kind = 0; kind < TRIAL_KINDS; kind++) {
+        for (int64_t memory = MIB; memory <= 8 * MIB; memory *= 2) {
+            struct job_request request = trial_request(kind, 3000);
+            worker_rooms workers = equal_workers(2, GIB, 100 * GIB);
+            struct sizing without = size(request, &workers);
+            *ARRAY_PUSH(&workers) =
+                (struct worker_room){.threads = 1, .memory = memory, .disk = GIB};
+            struct sizing with = size(request, &workers);
+            /* Tiles are small enough for it to be worth having. */
+            if (kind == TRIAL_BLOCK_RECURSIVE && memory >= 4 * MIB)
+                assert_true(2 * with.recipe.block_size > without.recipe.block_size);
+            else
+                assert_int_equal(with.steps, without.steps);
+            free(workers.items);
+        }
+    }
+}
+
+static void small_workers_are_used_if_only_their_disks_hold_the_job(void **state)
+{
+    (void)state;
+    worker_rooms workers = equal_workers(2, 8 * MIB, 10 * GIB);
+    *ARRAY_PUSH(&workers) = (struct worker_room){.threads = 16, .memory = 200 * MIB};
+    struct sizing sizing = size_inverse(6000, &workers);
+    assert_false(refuses(&sizing, &workers));
+    assert_int_equal(sizing.recipe.cluster.workers, 3);
+    free(workers.items);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_is_reserved_is_enough_and_not_far_more),
+        cmocka_unit_test(the_disk_that_plan_names_is_the_line_between_refusal_and_admission),
+        cmocka_unit_test(jobs_that_each_fit_alone_queue),
+        cmocka_unit_test(a_disk_that_workers_share_counts_once),
+        cmocka_unit_test(a_small_worker_does_not_shrink_the_blocks_of_large_ones),
+        cmocka_unit_test(small_workers_are_used_if_only_their_disks_hold_the_job),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
