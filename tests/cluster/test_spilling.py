@@ -10,7 +10,7 @@ import pytest
 
 from harness import PATIENCE, SANITIZED, inverse_residual, is_running, random_matrix, wait_until
 from relay import Relay
-from shortage import SmallDisk, fill_up, limited
+from shortage import SmallDisk, fill_up, limited, short_of
 from trap import trapped
 
 MIB = 1 << 20
@@ -140,6 +140,21 @@ def test_starting_worker_removes_only_what_a_killed_one_had_no_time_to(cluster):
     assert set(os.listdir(scratch)) == set(others)
 
 
+@pytest.mark.parametrize("call", ["pread", "pwrite"])
+@pytest.mark.parametrize("lasting", [False, True])
+def test_job_outlives_a_passing_fault_of_the_scratch_disk(cluster, call, lasting):
+    (flag := cluster / "fault").touch()
+    environment = short_of(cluster, call=call, flag=flag)
+    (worker,) = cluster.add_workers(1, "--memory", 2 * MIB, env=environment)
+    job = cluster.detach("invert", cluster.save("a.npy", MEDIUM))
+    wait_until(
+        lambda: "Input/output error" in worker.log if lasting else flag.stat().st_size > 0,
+        "the fault to be met",
+    )
+    flag.unlink()
+    assert inverse_residual(MEDIUM, cluster.fetch(job)) < 1
+
+
 @pytest.fixture
 def disk(cluster):
     return SmallDisk(cluster, cluster / "small", 32 * MIB)
@@ -163,3 +178,13 @@ def test_worker_started_on_a_full_disk_reports_the_room_that_is_made(cluster, di
     assert inverse_residual(MEDIUM, cluster.load("x.npy")) < 1
     fill_up(disk.outside, spare=MIB)
     wait_until(lambda: room() < 32 * MIB, "the loss of room to be reported")
+
+
+def test_job_outlives_a_scratch_disk_that_is_full_for_a_while(cluster, disk):
+    worker = add_worker_on(cluster, disk)
+    job = cluster.start_held(0, "invert", cluster.save("a.npy", MEDIUM))
+    ballast = fill_up(disk.outside)
+    cluster.release()
+    wait_until(lambda: "No space left" in worker.log, "the disk to be found full")
+    ballast.unlink()
+    assert inverse_residual(MEDIUM, cluster.fetch(job)) < 1
