@@ -3,18 +3,13 @@
 #include "invctl/formats/look.h"
 #include "invctl/formats/number_text.h"
 
+#include <ctype.h>
 #include <math.h>
 
 enum {
     /* Any double can be written out exactly in fewer. */
     NUMBER_BYTE_LIMIT = 1500
 };
-
-#define MINUS_SIGN "\xe2\x88\x92"
-#define NO_BREAK_SPACE "\xc2\xa0"
-#define THIN_SPACE "\xe2\x80\x89"
-#define APOSTROPHE "\xe2\x80\x99"
-#define NARROW_SPACE "\xe2\x80\xaf"
 
 /* Copies a number into C's notation. */
 struct spelling {
@@ -49,26 +44,17 @@ static int copy_digits(struct spelling *spelling)
 
 static bool copy_sign(struct spelling *spelling)
 {
-    bool minus = skip(spelling, "-") || skip(spelling, MINUS_SIGN);
+    bool minus = skip(spelling, "-") || skip(spelling, "\u2212") || skip(spelling, "\u2013");
     if (minus)
         *spelling->plain++ = '-';
     return minus || skip(spelling, "+");
 }
 
-static bool skip_any(struct spelling *spelling, const char *const *tokens, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (skip(spelling, tokens[i]))
-            return true;
-    return false;
-}
-
 /* One separator serves throughout. In India, groups before the last have two digits. */
 static bool copy_groups(struct spelling *spelling, char decimal_mark, struct cell_value *value)
 {
-    const char *other_mark = decimal_mark == '.' ? "," : ".";
-    const char *const separators[] = {other_mark,   " ",        "'",       NO_BREAK_SPACE,
-                                      NARROW_SPACE, THIN_SPACE, APOSTROPHE};
+    const char *const separators[] = {
+        decimal_mark == '.' ? "," : ".", " ", "'", "\u00a0", "\u202f", "\u2009", "\u2019"};
     if (spelling->next == spelling->end || *spelling->next == decimal_mark)
         return true;
     int digits = 3;
@@ -121,87 +107,52 @@ static bool spell_number(struct cell cell, char decimal_mark, struct cell_value 
     return number_parse(plain, spelling.plain, &value->number) == spelling.plain;
 }
 
-static bool is_among(struct spelling word, const char *const *words, size_t count)
+/* Takes off both ends any of the `tokens`, each of which is ended by '|'. */
+static struct cell trim(struct cell cell, const char *tokens)
 {
-    for (size_t i = 0; i < count; i++)
-        if (strlen(words[i]) == (size_t)(word.end - word.next) &&
-            strncasecmp(word.next, words[i], word.end - word.next) == 0)
+    for (const char *token = tokens; *token != '\0' && cell.length > 0;) {
+        size_t length = strchr(token, '|') - token;
+        bool first = length <= cell.length && memcmp(cell.text, token, length) == 0;
+        bool found = first || (length <= cell.length &&
+                               memcmp(cell.text + cell.length - length, token, length) == 0);
+        cell.text += first ? length : 0;
+        cell.length -= found ? length : 0;
+        token = found ? tokens : token + length + 1;
+    }
+    return cell;
+}
+
+static bool is_among(struct cell cell, const char *words)
+{
+    for (const char *end; (end = strchr(words, '|')) != NULL; words = end + 1)
+        if ((size_t)(end - words) == cell.length && strncasecmp(cell.text, words, cell.length) == 0)
             return true;
     return false;
 }
 
-/* Statistical offices have many signs for a figure that is absent. */
-static bool is_placeholder(struct cell cell)
+/* Fortran and spreadsheets fill a field with * or # if its number does not fit, but a lone # begins
+ * a comment. Single bytes above ASCII are the same signs in Windows-1252. */
+static enum cell_kind kind_of_other(struct cell cell)
 {
-    static const char *const words[] = {"na", "n/a", "n.a.", "n.a", "<na>", "#n/a", "null", "none"};
-    static const char *const signs[] = {MINUS_SIGN, "\xe2\x80\x93", "\xe2\x80\x94", "\xe2\x80\xa6",
-                                        "\xc2\xb7"};
-    struct spelling word = {cell.text, cell.text + cell.length, NULL}, rest = word;
-    /* The last three are the ellipsis and the dashes of Windows-1252. */
-    while (skip_one_of(&rest, ".:-?/_\x85\x96\x97") || skip_any(&rest, signs, COUNT_OF(signs)))
-        continue;
-    return rest.next == rest.end || is_among(word, words, COUNT_OF(words));
-}
-
-/* Fortran and spreadsheets fill a field with * or # if its number does not fit. */
-static bool is_not_finite(struct cell cell)
-{
-    static const char *const words[] = {"",       "nan",  "inf",  "infinity", "div/0!",
-                                        "value!", "ref!", "num!", "name?",    "null!"};
-    struct spelling word = {cell.text, cell.text + cell.length, NULL};
-    bool filler = false;
-    while (skip_one_of(&word, "*#"))
-        filler = true;
-    skip_one_of(&word, "+-");
-    /* A lone # begins a comment, or heads a column of row numbers. */
-    return !(filler && cell.length < 3) && is_among(word, words, COUNT_OF(words));
-}
-
-static struct cell without_spaces(struct cell cell)
-{
-    struct spelling rest = {cell.text, cell.text + cell.length, NULL};
-    while (skip_one_of(&rest, " \t") || skip(&rest, NO_BREAK_SPACE))
-        continue;
-    for (;;) {
-        if (rest.end > rest.next && is_blank(rest.end[-1]))
-            rest.end--;
-        else if (rest.end - rest.next >= 2 && memcmp(rest.end - 2, NO_BREAK_SPACE, 2) == 0)
-            rest.end -= 2;
-        else
-            return (struct cell){rest.next, rest.end - rest.next, cell.quoted};
-    }
-}
-
-static bool skip_ornament(struct spelling *spelling)
-{
-    static const char *const signs[] = {"\xe2\x82\xac", "\xc2\xa3", "\xc2\xa5",     "\xe2\x82\xb9",
-                                        "\xe2\x80\xb0", MINUS_SIGN, NO_BREAK_SPACE, NARROW_SPACE};
-    /* The last three are the euro, pound and yen of Windows-1252. */
-    return skip_any(spelling, signs, COUNT_OF(signs)) ||
-           skip_one_of(spelling, "%$()[]<>*+- \x80\xa3\xa5");
-}
-
-/* A number amid signs of currency, per cent, brackets and the like. */
-static bool is_adorned(struct cell cell)
-{
-    struct spelling rest = {cell.text, cell.text + cell.length, NULL};
-    while (skip_ornament(&rest))
-        continue;
-    struct cell core = {rest.next, 0, false};
-    while (skip_one_of(&rest, "0123456789.,' "))
-        continue;
-    core.length = rest.next - core.text;
-    core = without_spaces(core);
-    while (skip_ornament(&rest))
-        continue;
+    if (trim(cell, ".|:|-|?|/|_|\u2212|\u2013|\u2014|…|·|\x85|\x96|\x97|").length == 0 ||
+        is_among(cell, "na|n/a|n.a.|n.a|<na>|#n/a|null|none|"))
+        return CELL_PLACEHOLDER;
+    if (cell.length > 2 &&
+        is_among(trim(cell, "*|#|+|-|"), "|nan|inf|infinity|div/0!|value!|ref!|num!|name?|null!|"))
+        return CELL_NOT_FINITE;
+    struct cell core =
+        trim(cell, "%|$|(|)|[|]|<|>|*|+|-| |−|\u00a0|\u202f|€|£|¥|₹|‰|\x80|\xa3|\xa5|");
     struct cell_value value;
-    return rest.next == rest.end &&
-           (spell_number(core, '.', &value) || spell_number(core, ',', &value));
+    bool wide = trim(cell, "０|１|２|３|４|５|６|７|８|９|．|－|").length == 0;
+    bool number = wide || spell_number(core, '.', &value) || spell_number(core, ',', &value);
+    return number ? CELL_ADORNED : CELL_TEXT;
 }
 
 struct cell_value cell_value_of(struct cell cell, char decimal_mark)
 {
-    cell = without_spaces(cell);
+    if (cell.length > 0 && !(isgraph((unsigned char)cell.text[0]) &&
+                             isgraph((unsigned char)cell.text[cell.length - 1])))
+        cell = trim(cell, " |\t|\u00a0|\u202f|\u3000|\u200b|\u200e|\ufeff|");
     struct cell_value value;
     if (cell.length == 0 || cell.length > NUMBER_BYTE_LIMIT)
         return (struct cell_value){.kind = cell.length == 0 ? CELL_EMPTY : CELL_TEXT};
@@ -212,10 +163,7 @@ struct cell_value cell_value_of(struct cell cell, char decimal_mark)
                                                 : CELL_NOT_FINITE;
         return value;
     }
-    return (struct cell_value){.kind = is_placeholder(cell)  ? CELL_PLACEHOLDER
-                                       : is_not_finite(cell) ? CELL_NOT_FINITE
-                                       : is_adorned(cell)    ? CELL_ADORNED
-                                                             : CELL_TEXT};
+    return (struct cell_value){.kind = kind_of_other(cell)};
 }
 
 struct cell_value cell_value_in(struct cell cell, char separator, char decimal_mark)

@@ -41,8 +41,6 @@ static const struct {
     {MAGIC("BZh91AY"), "bzip2 data; pipe it through bzcat and name the input -"},
     {MAGIC("\3757zXZ"), "xz data; pipe it through xzcat and name the input -"},
     {MAGIC("\x28\xb5\x2f\xfd"), "zstd data; pipe it through zstdcat and name the input -"},
-    {MAGIC("\xff\xfe"), "UTF-16 text; convert it with iconv -f UTF-16 -t UTF-8"},
-    {MAGIC("\xfe\xff"), "UTF-16 text; convert it with iconv -f UTF-16 -t UTF-8"},
     {MAGIC("version https://git-lfs"), "a Git LFS pointer; get the file with git lfs pull"},
 };
 
@@ -109,6 +107,18 @@ static bool looks_like_text(const struct bytes *start)
             (start->count == RECOGNITION_BYTES || strpbrk(start->items, "0123456789") != NULL));
 }
 
+/* Raw binary may begin with the bytes of the mark too, but does not go on with 16-bit figures. */
+static bool is_utf16(const struct bytes *start, bool may_be_raw)
+{
+    const char *text = start->items;
+    if (strncmp(text, "\xff\xfe", 2) != 0 && strncmp(text, "\xfe\xff", 2) != 0)
+        return false;
+    size_t plain = 0, high = text[0] == '\xff';
+    for (size_t i = 2; i + 1 < start->count; i += 2)
+        plain += text[i + high] == '\0' && text[i + 1 - high] != '\0';
+    return !may_be_raw || 4 * plain > start->count;
+}
+
 /* A file's own signature outweighs its name: a Matrix Market file called .txt would otherwise pass
  * for a table of three columns. Raw binary has none, and may begin with any bytes. A shape makes
  * raw binary of a file whose name says little, such as A.dat, unless it holds text. */
@@ -126,6 +136,11 @@ static bool open_source(struct reading *reading, const char *path, struct error 
     struct bytes start = {0};
     bool done = ((raw && !choice.gzip) || source_detect_gzip(&reading->source, error)) &&
                 source_read(&reading->source, &start, RECOGNITION_BYTES, error);
+    if (done && (shaped || !raw) && is_utf16(&start, shaped)) {
+        raw = false;
+        done = source_decode_utf16(&reading->source, &start, error) &&
+               source_read(&reading->source, &start, RECOGNITION_BYTES, error);
+    }
     raw = raw && !(done && shaped && looks_like_text(&start));
     reading->format = raw && shaped ? format_named("raw") : choice.format;
     done = done && ((raw && !npy_recognize(&start)) || recognize(reading, &start, error));

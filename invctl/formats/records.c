@@ -140,13 +140,6 @@ bool record_is_comment(struct record record)
     return text < record.end && (*text == '#' || *text == '%' || strncmp(text, "```", 3) == 0);
 }
 
-static struct cell trimmed(const char *text, const char *end, bool quoted)
-{
-    while (!quoted && end > text && is_blank(end[-1]))
-        end--;
-    return (struct cell){text, end - text, quoted};
-}
-
 bool record_next_cell(struct record *record, struct cell *cell)
 {
     const char *end = record->end;
@@ -162,10 +155,11 @@ bool record_next_cell(struct record *record, struct cell *cell)
     const char *text = close ? close : start;
     while (text < end && !separates(*text, record->separator))
         text++;
-    *cell = trimmed(start, text, false);
-    if (close != NULL && close + 1 == start + cell->length)
-        *cell = trimmed(start + 1, close, true);
     record->next = text < end ? text + 1 : NULL;
+    while (text > start && is_blank(text[-1]))
+        text--;
+    bool quoted = close != NULL && close + 1 == text;
+    *cell = (struct cell){start + quoted, (text - quoted) - (start + quoted), quoted};
     return true;
 }
 
@@ -174,6 +168,14 @@ void record_skip_cells(struct record *record, int64_t count)
     struct cell cell;
     for (int64_t i = 0; i < count && record_next_cell(record, &cell); i++)
         continue;
+}
+
+struct cell record_cell(struct record record, int64_t column)
+{
+    struct cell cell;
+    record_skip_cells(&record, column);
+    record_next_cell(&record, &cell);
+    return cell;
 }
 
 bool record_next_number(struct record *record, struct cell *cell, double *value)

@@ -52,6 +52,7 @@ bool record_is_comment(struct record record);
 /* After the last cell it returns false, and gives empty ones. */
 bool record_next_cell(struct record *record, struct cell *cell);
 void record_skip_cells(struct record *record, int64_t count);
+struct cell record_cell(struct record record, int64_t column);
 
 static inline bool is_blank(char byte)
 {

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 
 enum {
     GZIP_BUFFER_BYTES = 32 << 10,
+    UTF16_BUFFER_BYTES = 64 << 10,
     GZIP_WINDOW_BITS = MAX_WBITS + 16
 };
 
@@ -21,6 +23,11 @@ struct inflater {
     z_stream stream;
     bool between_members;
     Bytef packed[GZIP_BUFFER_BYTES];
+};
+
+struct decoder {
+    iconv_t converter;
+    struct bytes coded; /* read, and not yet converted */
 };
 
 bool source_open(struct source *source, const char *path, struct error *error)
@@ -59,8 +66,27 @@ bool source_detect_gzip(struct source *source, struct error *error)
     return done;
 }
 
+bool source_decode_utf16(struct source *source, struct bytes *start, struct error *error)
+{
+    /* With the order named, the mark is kept, and so reaches a text result as that of UTF-8. */
+    iconv_t converter = iconv_open("UTF-8", start->items[0] == '\xff' ? "UTF-16LE" : "UTF-16BE");
+    if ((intptr_t)converter == -1)
+        return error_set(error, STATUS_FAILED, "cannot decode UTF-16: %s", strerror(errno));
+    source->utf16 = memory_allocate(1, sizeof *source->utf16);
+    *source->utf16 = (struct decoder){converter, *start};
+    *start = (struct bytes){0};
+    source->size = -1;
+    source->position = 0;
+    return true;
+}
+
 void source_close(struct source *source)
 {
+    if (source->utf16 != NULL) {
+        iconv_close(source->utf16->converter);
+        free(source->utf16->coded.items);
+        free(source->utf16);
+    }
     if (source->gzip != NULL)
         inflateEnd(&source->gzip->stream);
     free(source->gzip);
@@ -106,16 +132,49 @@ static ssize_t read_gzip(struct source *source, void *room, size_t count, struct
     return (ssize_t)(count - stream->avail_out);
 }
 
+static ssize_t read_some(struct source *source, void *room, size_t count, struct error *error)
+{
+    return (source->gzip ? read_gzip : read_plain)(source, room, count, error);
+}
+
+/* Converts until `count` bytes lie ahead, or the input ends. */
+static bool decode_ahead(struct source *source, size_t count, struct error *error)
+{
+    struct bytes *coded = &source->utf16->coded, *ahead = &source->ahead;
+    ahead->count -= source->used;
+    if (source->used > 0)
+        memmove(ahead->items, ahead->items + source->used, ahead->count);
+    source->used = 0;
+    for (ssize_t got = 1; got > 0 && ahead->count < count;) {
+        got = read_some(source, bytes_room(coded, UTF16_BUFFER_BYTES), UTF16_BUFFER_BYTES, error);
+        if (got < 0)
+            return false;
+        coded->count += got;
+        size_t room = 2 * coded->count;
+        char *from = coded->items, *to = bytes_room(ahead, room);
+        if (iconv(source->utf16->converter, &from, &coded->count, &to, &room) == (size_t)-1 &&
+            (errno != EINVAL || got == 0))
+            return error_set(error, STATUS_BAD_INPUT,
+                             "the UTF-16 text is %s; get a whole copy of the file",
+                             errno == EINVAL ? "truncated" : "damaged");
+        ahead->count = to - ahead->items;
+        memmove(coded->items, from, coded->count);
+    }
+    return true;
+}
+
 bool source_read(struct source *source, struct bytes *bytes, size_t count, struct error *error)
 {
+    if (source->utf16 != NULL && !decode_ahead(source, count, error))
+        return false;
     char *room = bytes_room(bytes, count);
     size_t done = smaller(count, source->ahead.count - source->used);
     if (done > 0)
         memcpy(room, source->ahead.items + source->used, done);
     source->used += done;
     ssize_t got = 0;
-    while (done < count && (got = (source->gzip ? read_gzip : read_plain)(source, room + done,
-                                                                          count - done, error)) > 0)
+    while (done < count && source->utf16 == NULL &&
+           (got = read_some(source, room + done, count - done, error)) > 0)
         done += got;
     room[done] = '\0';
     bytes->count += done;

@@ -10,6 +10,7 @@
 struct source {
     int descriptor;
     struct inflater *gzip; /* NULL if the bytes are taken as they are */
+    struct decoder *utf16; /* NULL unless they are turned into UTF-8 */
     int64_t position;      /* of the next byte; in the file itself if `size` is known */
     int64_t size;          /* of a regular file that is not compressed; else -1 */
     struct bytes ahead;    /* read from the descriptor, and handed out up to `used` */
@@ -22,6 +23,10 @@ void source_close(struct source *source);
 
 /* Decompresses from here on if the input is gzip. Nothing may have been read yet. */
 bool source_detect_gzip(struct source *source, struct error *error);
+
+/* Gives UTF-8 from here on. `start` is all that has been read, and begins with a byte order mark of
+ * UTF-16. It is taken back, and left empty. */
+bool source_decode_utf16(struct source *source, struct bytes *start, struct error *error);
 
 /* Appends `count` bytes, or fewer at the end of the input, and leaves `bytes` terminated. */
 bool source_read(struct source *source, struct bytes *bytes, size_t count, struct error *error);

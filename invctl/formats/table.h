@@ -7,14 +7,14 @@
 #include "invctl/formats/look.h"
 
 /* A row is `margin` empty cells, `labels` labels, `columns` numbers and perhaps a cell of text.
- * Lines count from the file's first. Any above `body_line` that is not named here is passed over.
- */
+ * Lines count from the file's first. Above `body_line`, those not named are passed over. */
 struct dialect {
     char separator;
     char decimal_mark; /* 0 if the numbers are yet to show it */
     int64_t margin, labels, columns;
     bool text_at_end;  /* a note or, if there are no others, the row's label */
     bool short_header; /* as R writes it, with no cells above the labels */
+    bool missing_zero;
     int headers;
     int64_t header_lines[LOOK_LEVEL_LIMIT];
     int64_t names_line; /* pandas' row of names for the labels' levels; or 0 */
@@ -42,8 +42,7 @@ bool table_sniff(struct dialect *dialect, const struct table_head *head,
                  const struct input_options *options, struct error *error);
 
 /* Whether the record is a comment or has no cell filled in, and could not be a row. */
-bool table_passes_over(const struct dialect *dialect, const struct input_options *options,
-                       struct record record);
+bool table_passes_over(const struct dialect *dialect, struct record record);
 
 /* Appends the record's next `count` cells as encoded labels. */
 void table_labels_take(struct record *record, int64_t count, struct bytes *encoded);

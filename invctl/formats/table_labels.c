@@ -42,11 +42,7 @@ static int row_of_names(const struct dialect *dialect, const struct record *rows
         return -1;
     if (dialect->headers == 1 || dialect->names_line != 0)
         return last;
-    struct record record = rows[last];
-    struct cell second;
-    record_skip_cells(&record, 1);
-    record_next_cell(&record, &second);
-    return dialect->labels > 1 && second.length > 0 ? last : -1;
+    return dialect->labels > 1 && record_cell(rows[last], 1).length > 0 ? last : -1;
 }
 
 bool table_labels_of_header(const struct dialect *dialect, struct record *rows, json_t *look,

@@ -30,7 +30,7 @@ static bool read_rows(void *context, struct piece *piece, struct error *error)
 {
     (void)error;
     const struct table *table = context;
-    table_rows_read(&table->dialect, table->reading->options, piece);
+    table_rows_read(&table->dialect, piece);
     return true;
 }
 
@@ -118,15 +118,12 @@ static void print_count(FILE *stream, int64_t count, const char *thing)
 
 static void print_passed(FILE *stream, const struct passed_lines *passed)
 {
-    for (int64_t i = 0; i < smaller(passed->count, LINES_LISTED); i++) {
-        fprintf(stream, "%s%" PRId64,
-                i > 0               ? ", "
-                : passed->count > 1 ? "; passed over lines "
-                                    : "; passed over line ",
-                passed->lines[i]);
-        if (i == 0 && passed->first.text[0] != '\0')
-            fprintf(stream, " ('%s')", passed->first.text);
-    }
+    fprintf(stream, "; passed over line%s %" PRId64, passed->count > 1 ? "s" : "",
+            passed->lines[0]);
+    if (passed->first.text[0] != '\0')
+        fprintf(stream, " ('%s')", passed->first.text);
+    for (int64_t i = 1; i < smaller(passed->count, LINES_LISTED); i++)
+        fprintf(stream, ", %" PRId64, passed->lines[i]);
     if (passed->count > LINES_LISTED)
         fprintf(stream, " and %" PRId64 " more", passed->count - LINES_LISTED);
 }
@@ -155,7 +152,8 @@ static void describe(const struct table *table, FILE *stream)
         print_count(stream, table->total.zeros, "missing cell");
         fputs(" taken as 0", stream);
     }
-    print_passed(stream, &table->total.passed);
+    if (table->total.passed.count > 0)
+        print_passed(stream, &table->total.passed);
 }
 
 /* A bare list of entries takes the shape that is stated for it. */
@@ -207,7 +205,7 @@ static bool read_top(struct table *table, struct table_head *head, struct error 
     struct record record, headers[LOOK_LEVEL_LIMIT + 1];
     for (int count = 0; records_next(&records, &record) && record.line < dialect->body_line;) {
         if (count == dialect->headers && record_is_empty(record) &&
-            !table_passes_over(dialect, table->reading->options, record))
+            !table_passes_over(dialect, record))
             break;
         if (record.line ==
             (count < dialect->headers ? dialect->header_lines[count] : dialect->names_line)) {

@@ -41,5 +41,4 @@ void passed_lines_add(struct passed_lines *passed, int64_t line, const char *tex
 
 /* Turns the piece's input into entries in `output`, labels in `extra` and findings in `notes`. It
  * stops at the first bad cell. */
-void table_rows_read(const struct dialect *dialect, const struct input_options *options,
-                     struct piece *piece);
+void table_rows_read(const struct dialect *dialect, struct piece *piece);

@@ -1,13 +1,5 @@
 #include "invctl/formats/table_sample.h"
 
-static struct cell cell_at(struct record record, int64_t column)
-{
-    struct cell cell;
-    record_skip_cells(&record, column);
-    record_next_cell(&record, &cell);
-    return cell;
-}
-
 static bool same_text(struct cell one, struct cell other)
 {
     return one.length == other.length && memcmp(one.text, other.text, one.length) == 0;
@@ -25,7 +17,7 @@ static struct cell_value value_of(const struct sample *sample, struct cell cell)
 
 struct cell_value sample_value(const struct sample *sample, int row, int64_t column)
 {
-    return value_of(sample, cell_at(sample->rows[row].record, column));
+    return value_of(sample, record_cell(sample->rows[row].record, column));
 }
 
 static void count_cell(const struct sample *sample, struct census *census, struct cell cell)
@@ -73,30 +65,21 @@ struct census census_down(const struct sample *sample, int from, int64_t column)
 {
     struct census census = {0};
     for (int i = from; i < sample->count; i++)
-        count_cell(sample, &census, cell_at(sample->rows[i].record, column));
+        count_cell(sample, &census, record_cell(sample->rows[i].record, column));
     return census;
 }
 
-static bool ends_in_bare_number(const struct sample *sample, struct record record)
-{
-    struct cell last = {0};
-    for (struct cell cell; record_next_cell(&record, &cell);)
-        last = cell.length > 0 ? cell : last;
-    return last.length > 0 && !last.quoted && value_of(sample, last).kind == CELL_NUMBER;
-}
-
-/* Whether several rows have numbers and then a word, and no other row reaches that far or nearly.
- */
+/* Whether several rows have numbers and then a word, and no other numbers reach nearly as far. */
 static bool ends_in_words(const struct sample *sample, int64_t width)
 {
     int rows = 0;
     for (int i = 0; i < sample->count; i++) {
         const struct census *row = &sample->rows[i];
-        if (rows == 0 && row->filled < width - 1)
+        if (rows == 0 && row->filled < width - (row->numbers > 0))
             continue;
         if (row->filled != width || row->lead != width || width < 2)
             return false;
-        struct cell word = cell_at(row->record, width - 1);
+        struct cell word = record_cell(row->record, width - 1);
         if (strchr("0123456789+-.", word.text[0]) && !word.quoted)
             return false;
         rows += sample_value(sample, i, width - 2).kind == CELL_NUMBER;
@@ -110,15 +93,14 @@ void sample_take(struct sample *sample)
     struct records records = sample->head->start;
     struct record record;
     sample->count = 0;
+    sample->quotes_mean_text = false;
     while (sample->count < TABLE_HEAD_ROWS && table_head_next(sample->head, &records, &record)) {
         sample->has_comments |= record_is_comment(record);
-        if (record_is_empty(record) || table_passes_over(dialect, sample->options, record))
-            continue;
-        sample->rows[sample->count++].record = record;
-        sample->quotes_mean_text = sample->quotes_mean_text || ends_in_bare_number(sample, record);
+        if (!record_is_empty(record) && !table_passes_over(dialect, record))
+            sample->rows[sample->count++].record = record;
     }
     int64_t margin = INT64_MAX, width = 0;
-    bool has_text = false;
+    bool has_text = false, has_quotes = strchr(sample->head->text.items, '"') != NULL;
     for (struct census *row = sample->rows; row < sample->rows + sample->count; row++) {
         *row = census_of(sample, row->record, 0, INT64_MAX);
         margin = smaller(margin, row->blanks);
@@ -128,7 +110,13 @@ void sample_take(struct sample *sample)
     dialect->margin =
         sample->count > 1 && (has_text || !sample->options->missing_zero) ? margin : 0;
     dialect->text_at_end = sample->options->label_columns < 0 && ends_in_words(sample, width);
-    for (int i = 0; i < sample->count && (dialect->margin > 0 || dialect->text_at_end); i++)
+    /* The later rows decide, because a title may end in a year. */
+    for (int i = sample->count / 2; i < sample->count && has_quotes; i++) {
+        struct cell last = record_cell(sample->rows[i].record, sample->rows[i].filled - 1);
+        sample->quotes_mean_text |= !last.quoted && value_of(sample, last).kind == CELL_NUMBER;
+    }
+    bool again = dialect->margin > 0 || dialect->text_at_end || sample->quotes_mean_text;
+    for (int i = 0; i < sample->count && again; i++)
         sample->rows[i] = census_of(sample, sample->rows[i].record, dialect->margin,
                                     dialect->text_at_end ? width - 1 : INT64_MAX);
 }
@@ -152,8 +140,8 @@ bool sample_mirrors(const struct sample *sample, int row, int64_t from, int belo
 {
     int64_t count = smaller(sample->rows[row].filled - from, sample->count - below);
     for (int i = 0; i < count; i++)
-        if (!same_text(cell_at(sample->rows[row].record, from + i),
-                       cell_at(sample->rows[below + i].record, 0)))
+        if (!same_text(record_cell(sample->rows[row].record, from + i),
+                       record_cell(sample->rows[below + i].record, 0)))
             return false;
     return count >= 2;
 }

@@ -29,8 +29,7 @@ struct sample {
     bool quotes_mean_text; /* as in R's "1",0.5 */
 };
 
-/* Takes the rows that the dialect so far does not pass over, and sets its margin and last column.
- */
+/* Takes the rows that the dialect so far would read, and sets its margin and last column. */
 void sample_take(struct sample *sample);
 
 /* Makes a row of the comment straight above the first, if there is one. */

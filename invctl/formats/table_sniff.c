@@ -15,7 +15,6 @@ struct layout {
     struct sample sample;
     int64_t width, labels;
     int top, body;
-    bool short_header;
 };
 
 static bool mirrors(const struct layout *layout, int row)
@@ -90,7 +89,7 @@ static bool is_corner(const struct layout *layout, int row)
     struct census down = census_down(sample, row + 1, 0);
     bool whole = across.integers == across.cells && down.integers == down.cells;
     bool codes = whole && !sample->options->missing_zero;
-    return across.texts + across.adorned > 0 ||
+    return across.texts + across.adorned + down.adorned > 0 ||
            (*sample->rows[row].record.next == '"' && sample->quotes_mean_text) ||
            (whole && across.first.number == 0 && census_counts_up(across)) ||
            (down.cells > 1 && census_counts_up(down) &&
@@ -117,7 +116,7 @@ static bool is_header(const struct layout *layout, int index)
         return false;
     if (row->blanks == 0)
         return first && layout->labels <= 1 && row->first.kind == CELL_TEXT &&
-               mirrors(layout, index);
+               census.numbers + census.adorned > 0 && mirrors(layout, index);
     if (layout->labels == 0)
         return first && is_corner(layout, index);
     return first || (row->blanks >= layout->labels && !row->fractions);
@@ -175,7 +174,15 @@ static bool take_short_header(struct layout *layout, int index)
     layout->labels = lacking;
     layout->top = index;
     layout->body = index + 1;
-    return layout->short_header = true;
+    return sample->dialect->short_header = true;
+}
+
+/* Whether lines are passed over between this row and the next, but not before the third. */
+static bool is_set_off(const struct sample *sample, int index)
+{
+    const struct census *row = &sample->rows[index];
+    return index + 2 < sample->count && row[1].record.line > row->record.line + 1 &&
+           row[2].record.line == row[1].record.line + 1;
 }
 
 static bool is_title(const struct layout *layout, int index)
@@ -183,8 +190,11 @@ static bool is_title(const struct layout *layout, int index)
     const struct census *row = &layout->sample.rows[index];
     bool merged_header =
         row->blanks > 0 && row->cells >= layout->width && row->filled > row->blanks + 1;
-    return index + 1 < layout->sample.count && row->filled != layout->width && !merged_header &&
-           (row->first.kind == CELL_TEXT || row->texts > row->filled / 2);
+    /* Above a narrow table a title is as wide as a row, and only a gap and a header show it. */
+    bool apart = layout->width <= 2 && layout->sample.options->header_rows < 2 &&
+                 is_set_off(&layout->sample, index) && row[1].numbers == 0 && row[1].texts > 0;
+    return index + 1 < layout->sample.count && (row->filled != layout->width || apart) &&
+           !merged_header && (row->first.kind == CELL_TEXT || row->texts > row->filled / 2);
 }
 
 /* Whether a title may as well be a damaged row. Less is enough where the layout is stated. */
@@ -193,16 +203,17 @@ static bool may_be_row(const struct layout *layout, int index)
     const struct sample *sample = &layout->sample;
     const struct input_options *options = sample->options;
     const struct census *row = &sample->rows[index];
-    if (row->lead == layout->labels &&
-        (row->entries > 0 || (options->missing_zero && row->cells >= layout->width)))
+    bool zeros = options->missing_zero && row->cells >= layout->width;
+    if (row->entries > row->lead || (row->lead == layout->labels && (row->entries > 0 || zeros)))
         return true;
-    if (options->header_rows < 0 && options->label_columns < 0 && options->skip_rows == 0)
-        return row->entries > row->lead;
-    if (options->header_rows == 0 && options->label_columns >= 0 &&
-        row->record.next + strcspn(row->record.next, "0123456789") < row->record.end)
-        return true;
-    return sample->dialect->separator == SEPARATOR_BLANKS ? row->entries >= row->lead
-                                                          : row->filled > row->blanks + 1;
+    const char *text = row->record.next, *end = row->record.end;
+    bool stated =
+        options->header_rows >= 0 || options->label_columns >= 0 || options->skip_rows > 0;
+    bool prose = row->filled == row->blanks + 1 || layout->width == 1 ||
+                 (sample->dialect->separator == SEPARATOR_BLANKS && row->entries < row->lead);
+    return stated && text + strcspn(text, "0123456789") < end &&
+           !(is_set_off(sample, index) && memchr(text, ' ', end - text)) &&
+           (!prose || (options->header_rows == 0 && options->label_columns >= 0));
 }
 
 static void find_headers(struct layout *layout)
@@ -272,7 +283,7 @@ static bool find_layout(struct layout *layout, struct error *error)
     find_width(layout);
     layout->labels =
         options->label_columns >= 0 ? options->label_columns : count_text_columns(layout);
-    layout->short_header = false;
+    sample->dialect->short_header = false;
     find_headers(layout);
     if (layout->labels >= layout->width || layout->body >= sample->count)
         return error_set(error, STATUS_BAD_INPUT, "%s leaves no numbers; is --delimiter needed?",
@@ -290,11 +301,12 @@ static bool find_layout(struct layout *layout, struct error *error)
 /* Text in the middle of the rows, or a gap in the header, must not turn numbers into labels. */
 static bool check_labels(const struct layout *layout, struct error *error)
 {
-    int headers = layout->sample.dialect->headers;
-    bool shown = layout->short_header || (headers > 0 && corner_width(layout, layout->top) > 0);
+    const struct dialect *dialect = layout->sample.dialect;
+    bool shown =
+        dialect->short_header || (dialect->headers > 0 && corner_width(layout, layout->top) > 0);
     for (int64_t j = shown; j < layout->labels && layout->sample.options->label_columns < 0; j++) {
         struct census census = census_down(&layout->sample, layout->body, j);
-        if (census.numbers > census.integers || (headers == 0 && census.numbers > 0))
+        if (census.numbers > census.integers || (dialect->headers == 0 && census.numbers > 0))
             return error_set(error, STATUS_BAD_INPUT,
                              "column %" PRId64 " holds numbers, yet seems to be among the labels; "
                              "say how many columns are labels with --label-columns N",
@@ -322,7 +334,8 @@ static char find_decimal_mark(const struct layout *layout)
 bool table_sniff(struct dialect *dialect, const struct table_head *head,
                  const struct input_options *options, struct error *error)
 {
-    *dialect = (struct dialect){.separator = head->start.separator};
+    *dialect =
+        (struct dialect){.separator = head->start.separator, .missing_zero = options->missing_zero};
     struct layout layout = {.sample = {.head = head, .options = options, .dialect = dialect}};
     /* With the layout known, some of what passed for comments may prove to be rows. */
     if (!find_layout(&layout, error) ||
@@ -337,7 +350,6 @@ bool table_sniff(struct dialect *dialect, const struct table_head *head,
     for (int i = 0; i < dialect->headers; i++)
         dialect->header_lines[i] = layout.sample.rows[layout.top + i].record.line;
     dialect->body_line = layout.sample.rows[layout.body].record.line;
-    dialect->short_header = layout.short_header;
     dialect->decimal_mark =
         options->decimal_mark ? options->decimal_mark : find_decimal_mark(&layout);
     return check_labels(&layout, error);

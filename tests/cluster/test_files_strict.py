@@ -1,5 +1,6 @@
 """A table is read as it stands or refused, and one line says how it was read."""
 
+import gzip
 import random
 
 import numpy as np
@@ -49,7 +50,10 @@ def octave(kind, body, size="# rows: 3\n# columns: 3\n"):
 REFUSED = [
     *[
         (f",x,y\nfood,1,2\n{row}\nfuel,5,6\n", "", "line 3: row 2, column")
-        for row in ["#2 diesel,3,", "#2 diesel,3", "#2 diesel,,", "% change,3,x", "#a,-,4"]
+        for row in [
+            *("#2 diesel,3,", "#2 diesel,3", "#2 diesel,,", "#a,-,4", "#diesel,3"),
+            *("% change,3,x", "% change,3"),
+        ]
     ],
     (",x,y\n#2 diesel,3,\nfuel,5,6\n", "", "line 2: row 1, column 2 is empty"),
     ("x y\nfood 1 2\n#2 3\nfuel 5 6\n", "", "line 3: row 2, column 2 is missing"),
@@ -63,6 +67,9 @@ REFUSED = [
     ("x,1,2\ny,3,4\n", STATED, "line 1: row 1, column 1 is 'x'"),
     ("1,2,x\n3,4,y\n", STATED, "line 1: row 1, column 3 is 'x'"),
     ("Code,a,b\na,x,x\nb,0.1,0.3\n", "", "line 2: row 1, column 1 is 'x'"),
+    ("x,...,...\n...,1,2\n...,3,4\n", "", "line 1: row 1, column 1 is '...'"),
+    ("1 2\n--- ---\n3 4\n", "", "line 2: row 2, column 1 is '---'"),
+    ("\uff11\uff0e\uff15\n2\n3\n", "", "line 1: row 1, column 1"),
     ("1,2,x\n" * 70 + "1,2,3\n", "", "line 71: row 71, column 3 is '3'"),
     *[
         (f"1,2\n3,{cell}\n", "--missing zero", f"column 2 is '{cell}'")
@@ -95,6 +102,7 @@ MISSING = [
         for mark in [":", "-", "..", "\u2026", "\u2013", "n.a.", "NA", ""]
     ],
     ("...,...,...\n...,1,2\n...,3,4\n", [[0, 0, 0], [0, 1, 2], [0, 3, 4]]),
+    ("1|2\n---|---\n", [[1, 2], [0, 0]]),
     (",a,b\nx,-,1\ny,-,2\n", [[0, 1], [0, 2]]),
     (",a,b,\nx,1,,\ny,,,\n", [[1, 0], [0, 0]]),
     ("x,,\ny,1,\nz,,2\n", [[0, 0], [1, 0], [0, 2]]),
@@ -115,6 +123,21 @@ READ = [
     ("2 2\r\n1 2 3 4\r\n", "--skip-rows 1 --shape 2x2", [[1, 2], [3, 4]]),
     ('"open\r\r5,6\r1,2\r3,4', "--skip-rows 3", [[1, 2], [3, 4]]),
     ("My matrix\n1,2\n3,4\n", "--header-rows 0", [[1, 2], [3, 4]]),
+    ("Table 4: use, 2020\n\n1,2,3\n4,5,6\n", STATED, [[1, 2, 3], [4, 5, 6]]),
+    ("Sector 1\n2\n3\n", "--label-columns 0", [[2], [3]]),
+    ("Final demand\n\nvalue\n1\n2\n", "", [[1], [2]]),
+    ("Final demand, 2020\n\n,value\nx,1\ny,2\n", "", [[1], [2]]),
+    ('Use, 2020\n\n"","a","b"\n"x","1","2"\n"y","3","4"\n', "", [[1, 2], [3, 4]]),
+    ("x,1\ny,2\n# Source: ONS, 2020\n", "", [[1], [2]]),
+    *[
+        (f"{comment}\n1,2\n{comment}\n3,4\n", "", [[1, 2], [3, 4]])
+        for comment in ["#-----", "#***", "#####", "#n,2", "#5,6", "% 5,6"]
+    ],
+    ("| a | b |\n|:-|-:|\n| 1 | 2 |\n", "", [[1, 2]]),
+    ("+---+---+\n| 1 | 2 |\n+---+---+\n| 3 | 4 |\n+---+---+\n", "", [[1, 2], [3, 4]]),
+    ("a\tb\t\n1\t2\tx\n3\t4\ty\n", "", [[1, 2], [3, 4]]),
+    ("\u20131.5,2\n\u20133,4\n", "", [[-1.5, 2], [-3, 4]]),
+    ("\ufeff\ufeff1\n\u200b2\n", "", [[1], [2]]),
     ("Year,2020,\n,7,8\n5,1,2\n", "--header-rows 1", [[1, 2]]),
     ("# type: covariance\n# rows: 2\n1,2\n", "", [[1, 2]]),
     (
@@ -137,6 +160,32 @@ READ = [
 @pytest.mark.parametrize(("text", "options", "expected"), READ, ids=range(len(READ)))
 def test_a_table_is_read_as_it_is_meant(sandbox, text, options, expected):
     assert convert(sandbox, text, options)[0] == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_read_as_the_same_text_in_utf_8(sandbox, encoding):
+    # Long enough, and of such odd lengths, that reads end inside pairs of surrogates.
+    rows = (f"{'x' * (i % 3)}{chr(0x1F33E) * 9}{i}\t{i}.5\n" for i in range(20000))
+    text = "\ufeff\tcaf\u00e9\n" + "".join(rows)
+    content = text.encode(encoding)
+    (sandbox / "a.tsv").write_bytes(content)
+    (sandbox / "a.tsv.gz").write_bytes(gzip.compress(content))
+    for name in ["a.tsv", "a.tsv.gz"]:
+        sandbox.invctl("convert", name, "-o", "b.tsv")
+        assert (sandbox / "b.tsv").read_bytes() == text.encode()
+    for tail, cause in [(b"1", "truncated"), (b"\xdc\xdc" * 2, "damaged")]:
+        (sandbox / "a.tsv").write_bytes(content + tail)
+        assert f"UTF-16 text is {cause}" in sandbox.refusal("convert", "a.tsv", "-o", "b.tsv")
+
+
+def test_a_shape_tells_utf_16_from_raw_binary_of_the_same_size(sandbox):
+    raw = b"\xff\xfe" + bytes(4) + b"\xf0\x3f" + np.arange(3.0).tobytes()
+    text = "1.5 2.5\n3.5 4.5".encode("utf-16")
+    assert len(text) == len(raw)
+    for content, entries in [(text, [1.5, 2.5, 3.5, 4.5]), (raw, np.frombuffer(raw).tolist())]:
+        (sandbox / "a.txt").write_bytes(content)
+        sandbox.invctl("convert", "a.txt", "-o", "a.npy", "--shape", "2x2")
+        assert sandbox.load("a.npy").ravel().tolist() == entries
 
 
 def random_table(rng):

@@ -274,7 +274,7 @@ def test_a_bad_cell_is_named_wherever_it_is(sandbox, bad):
         (";a;b\na;5%;2%\nb;3%;4%\n", "line 2: row 1, column 1 is '5%'"),
         ("# only a comment\n", "no rows"),
         ("1,2\n3,\x1b[2J\n", "'?[2J'"),
-        (PLAIN.encode("utf-16"), "iconv"),
+        (PLAIN.encode("utf-16-le"), "NUL bytes"),
         (bytes(range(64)), "--shape"),
     ],
     ids=range(15),

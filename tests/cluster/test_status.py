@@ -1,10 +1,13 @@
 """What people and monitors see while jobs run."""
 
 import json
+import os
 import re
 import signal
 
-from harness import inverse_residual, random_matrix
+import pytest
+
+from harness import inverse_residual, random_matrix, wait_until
 from terminal import Terminal
 
 A = random_matrix(60)
@@ -44,6 +47,55 @@ def test_metrics_are_well_formed_whatever_the_names(cluster):
     assert samples["invgrid_jobs", 'state="done"'] == 0
     (labels,) = (labels for name, labels in samples if name == "invgrid_job_progress_ratio")
     assert r'name="a\"b\\c' in labels
+
+
+@pytest.mark.parametrize("letter", ["\u00e9", "\u8868", "\U0001f33e"])
+def test_a_long_name_is_cut_at_a_letter(cluster, letter):
+    name = letter * 128
+    cluster.environment["USER"] = name
+    job = cluster.detach("invert", cluster.save("a.npy", A), "--name", name)
+    cluster.restart_coordinator()
+    report, width = cluster.status(job), len(letter.encode())
+    assert (report["name"], report["user"]) == (name[: 255 // width], name[: 63 // width])
+    for arguments in [(), (job,), ("--format", "prometheus")]:
+        text = cluster.invctl("status", *arguments, text=False).stdout.decode()
+        assert letter * 4 in text
+        assert "?" not in text
+
+
+@pytest.mark.parametrize("prefix", [b"caf", b"\xe0" * 40], ids=["short", "cut"])
+def test_workers_whose_names_are_not_utf_8_stay_distinct(cluster, prefix):
+    names = [os.fsdecode(prefix + last) for last in (b"\xe8", b"\xe9")]
+    for name in names:
+        cluster.start_worker(name=name)
+    wait_until(lambda: len(cluster.worker_names()) == 2, "two names")
+    metrics = cluster.invctl("status", "--format", "prometheus", text=False).stdout.decode()
+    series = [line.rsplit(" ", 1)[0] for line in metrics.splitlines() if line[0] != "#"]
+    assert len(set(series)) == len(series)
+    assert sum(name.startswith("invgrid_worker_threads{") for name in series) == 2
+    if prefix == b"caf":
+        assert cluster.worker_names() == {r"caf\xe8", r"caf\xe9"}
+        cluster.invctl("drain", names[1])
+        wait_until(lambda: cluster.worker_names() == {r"caf\xe8"}, "the drained worker to leave")
+
+
+@pytest.mark.parametrize("control", [b"\x9b", b"\xc2\x9b", b"\x1b["])
+def test_control_bytes_in_names_never_reach_the_terminal(cluster, control):
+    name = os.fsdecode(b"eve" + control + b"2J")
+    owner = {**cluster.environment, "USER": name}
+    submit = ("submit", "invert", cluster.save("a.npy", A), "--detach", "--name", name)
+    job = cluster.invctl(*submit, env=owner).stdout.strip()
+    shown = [cluster.invctl("cancel", job, text=False, code=2).stderr]
+    cluster.start_worker(name=name)
+    cluster.invctl("wait", job, text=False)
+    for arguments in [(), (job,), ("--json",), ("--format", "prometheus")]:
+        shown.append(cluster.invctl("status", *arguments, text=False).stdout)
+    shown += [process.log_path.read_bytes() for process in cluster.processes]
+    for text in shown:
+        assert b"eve" in text
+        assert control not in text
+    cluster.invctl("fetch", job, "-o", "x.npy", env=owner, text=False)
+    cluster.invctl("forget", job, env=owner)
 
 
 def test_watching_a_job_ends_with_it(cluster):
