@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from harness import PATIENCE, inverse_residual, positive_definite, random_matrix
+from harness import PATIENCE, inverse_residual, positive_definite, random_matrix, wait_until
 from relay import Relay
 from trap import stopped_at
 
@@ -149,6 +149,7 @@ def test_upload_does_not_resume_from_a_changed_file(cluster):
         client = cluster.spawn("invctl", "submit", *job, *options)
         assert relay.reached.wait(PATIENCE)
         cluster.coordinator.kill()
+        wait_until(lambda: "lost the coordinator" in client.log, "the upload to stop")
         overwrite_and_put_the_time_back(cluster / "A.npy")
         cluster.start_coordinator()
         relay.go_on.set()
