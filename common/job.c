@@ -49,6 +49,12 @@ bool job_check(const struct job_request *request, struct error *error)
         return false;
     if (!isfinite(request->scale) || !isfinite(request->shift) || request->block_size < 0)
         return error_set(error, STATUS_BAD_INPUT, "the scale, shift or block size is not valid");
+    for (int i = 0; i < JOB_INPUTS; i++) {
+        struct rounding rounding = request->roundings[i];
+        if (!(rounding.relative >= 0 && rounding.absolute >= 0) ||
+            !isfinite(rounding.relative + rounding.absolute))
+            return error_set(error, STATUS_BAD_INPUT, "the rounding of an input is not valid");
+    }
     if (a.rows != a.columns && (request->operation != OPERATION_MULTIPLY || request->shift != 0))
         return error_set(
             error, STATUS_BAD_INPUT, "A is %" PRId64 " x %" PRId64 ", but %s needs a square matrix",

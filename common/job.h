@@ -48,6 +48,8 @@ struct job_request {
     bool transpose_a, transpose_b, inverse_factors, diagonal;
     double scale, shift; /* the job works on scale * A + shift * I */
     int64_t block_size;  /* 0 lets the planner choose */
+    struct rounding roundings[JOB_INPUTS];
+    bool allow_ill_conditioned; /* an rcond below the roundoff does not withhold the result */
 };
 
 /* The number of files that carry the inputs. */

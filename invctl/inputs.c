@@ -56,6 +56,9 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
     struct job_request *request = &inputs->request;
     *request = options_request(options, first->file.layout, last->file.layout);
     request->same_input = same;
+    request->roundings[0] = first->rounding;
+    if (options->operand_count == 2)
+        request->roundings[1] = last->rounding;
     if (!job_check(request, error))
         return false;
     inputs->looks = formats_result_looks(request, first->look,

@@ -185,6 +185,10 @@ const struct command_option option_table[] = {
      .help = "factor: write Linv.npy and Uinv.npy in place of L.npy and U.npy"},
     {FLAG("diagonal", request.diagonal), .scope = FOR_PLANS | ONLY_INVERT,
      .help = "invert: write only the inverse's diagonal, as a vector"},
+    {FLAG("allow-ill-conditioned", request.allow_ill_conditioned),
+     .scope = FOR_JOBS | ONLY_INVERT | ONLY_SOLVE | ONLY_FACTOR,
+     .help = "write a result that passes its check although the matrix is singular to working "
+             "precision, with a warning"},
     {COUNT("block-size", "B", request.block_size, DIMENSION_LIMIT), .scope = FOR_PLANS,
      .help = "panel width or tile order (default: chosen for the job)"},
 

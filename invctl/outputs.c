@@ -1,5 +1,6 @@
 #include "invctl/outputs.h"
 
+#include "invctl/accuracy.h"
 #include "invctl/commit.h"
 #include "invctl/summary.h"
 
@@ -127,7 +128,9 @@ static bool print(const char *text, struct error *error)
  * whole report finds the files in place. */
 static bool begin_report(struct outputs *outputs, const json_t *report, struct error *error)
 {
-    char *text = json_dumps(report, JSON_ENSURE_ASCII);
+    json_t *written = accuracy_as_written(report, outputs->options->dtype == DTYPE_FLOAT32);
+    char *text = json_dumps(written, JSON_ENSURE_ASCII);
+    json_decref(written);
     text[strlen(text) - 1] = '\0';
     outputs->reported = true;
     bool printed = print(text, error);

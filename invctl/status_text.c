@@ -208,7 +208,7 @@ char *status_job_text(const json_t *report)
     print_course(stream, report);
     fputc('\n', stream);
     if (document_has(report, "result"))
-        summary_print(stream, report, false);
+        summary_print(stream, report);
     else
         fprintf(stream, "%s\n", summary_subject(report, false).text);
     fclose(stream);

@@ -1,9 +1,9 @@
 #include "invctl/summary.h"
 
 #include "common/text.h"
+#include "invctl/accuracy.h"
 #include "invctl/document.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -88,25 +88,6 @@ static void print_speed(FILE *stream, const json_t *report)
             gflops, workers, workers == 1 ? "" : "s");
 }
 
-static void print_accuracy(FILE *stream, const json_t *report, bool float32)
-{
-    double digits = floor(fmin(document_number(report, "digits"), float32 ? FLT_DIG + 1 : DBL_DIG));
-    if (!document_has(report, "digits"))
-        fputs("the result passed its check", stream);
-    else if (digits < 1)
-        fputs("warning: the matrix is so ill-conditioned that no digit can be trusted", stream);
-    else
-        fprintf(stream, "about %.0f digit%s can be trusted", digits, digits == 1 ? "" : "s");
-    fprintf(stream, " (residual %.1e", document_number(report, "residual"));
-    if (document_has(report, "rcond"))
-        fprintf(stream, ", rcond %.1e", document_number(report, "rcond"));
-    fputc(')', stream);
-    if (document_has(report, "log_abs_det"))
-        fprintf(stream, "; det = %sexp(%.10g)", document_integer(report, "det_sign") < 0 ? "-" : "",
-                document_number(report, "log_abs_det"));
-    fputc('\n', stream);
-}
-
 static void print_shares(FILE *stream, const json_t *report)
 {
     double total = fmax(document_number(report, "flops_executed"), 1);
@@ -121,7 +102,7 @@ static void print_shares(FILE *stream, const json_t *report)
     }
 }
 
-void summary_print(FILE *stream, const json_t *report, bool float32)
+void summary_print(FILE *stream, const json_t *report)
 {
     print_speed(stream, report);
     if (is(report, "operation", "multiply"))
@@ -132,13 +113,15 @@ void summary_print(FILE *stream, const json_t *report, bool float32)
     if (recomputed > 0 || speculated > 0)
         fprintf(stream, "%" PRId64 " tasks: %" PRId64 " recomputed, %" PRId64 " speculated\n",
                 document_integer(tasks, "total"), recomputed, speculated);
-    print_accuracy(stream, report, float32);
+    accuracy_print(stream, report, first_operand(report, false).text);
 }
 
 void summary_conclude(const struct options *options, const json_t *report, bool done)
 {
-    if (options->json && document_job_ended(report))
-        document_print(report);
+    json_t *written = accuracy_as_written(report, options->dtype == DTYPE_FLOAT32);
+    if (options->json && document_job_ended(written))
+        document_print(written);
     if (done)
-        summary_print(stderr, report, options->dtype == DTYPE_FLOAT32);
+        summary_print(stderr, written);
+    json_decref(written);
 }

@@ -12,9 +12,8 @@ struct summary_text {
 /* "invert I - A (8192 x 8192)", or with `done`, "inverted ...". */
 struct summary_text summary_subject(const json_t *report, bool done);
 
-/* For a job that is done: what was done, how fast, and how far the result can be trusted. With
- * `float32`, that is no further than the written file goes. */
-void summary_print(FILE *stream, const json_t *report, bool float32);
+/* For a job that is done: what was done, how fast, and how far the result can be trusted. */
+void summary_print(FILE *stream, const json_t *report);
 
 /* Ends a command that followed a job: prints the summary if the command is `done`, or with --json
  * the report of a job that has ended either way. `report` may be NULL. */

@@ -180,7 +180,10 @@ struct client_request {
  *      "flops_planned": 1.1e12, "flops_executed": 1.1e12, "rounds": 1,
  *      "residual": 2e-17, "rcond": 9e-7, "log_abs_det": 22615.3,
  *      "det_sign": -1,             an integer
- *      "digits": 9.8,
+ *      "digits": 9.8, "digits_limit": "conditioning",   docs/numerics.md lists the limits
+ *      "float32_digits": 7.2, "float32_digits_limit": "output",    if it is written as float32
+ *      "det_digits": 10.1, "input_rounding": 0.0, "refined": false,
+ *      "positive_definite": null,  false if Cholesky was asked for and broke down
  *      "tasks": {"total": 816, "done": 816, "recomputed": 0, "speculated": 0},
  *      "workers": [{"name": "a", "tasks": 410, "flops": 5.5e11, "busy_seconds": 7.4,
  *                   "bytes_sent": 268435456, "bytes_received": 536870912,

@@ -3,6 +3,10 @@
 #include "common/job.h"
 #include "proto/control.h"
 
+static const struct schema rounding_schema =
+    SCHEMA(struct rounding, FIELD_DOUBLE(struct rounding, relative),
+           FIELD_DOUBLE(struct rounding, absolute));
+
 const struct schema job_request_schema =
     SCHEMA(struct job_request, FIELD_AT_MOST(struct job_request, operation, OPERATION_FACTOR),
            FIELD_AT_MOST(struct job_request, method, METHOD_BLOCK_RECURSIVE),
@@ -12,4 +16,6 @@ const struct schema job_request_schema =
            FIELD_BOOL(struct job_request, transpose_a), FIELD_BOOL(struct job_request, transpose_b),
            FIELD_BOOL(struct job_request, inverse_factors),
            FIELD_BOOL(struct job_request, diagonal), FIELD_DOUBLE(struct job_request, scale),
-           FIELD_DOUBLE(struct job_request, shift), FIELD_SIGNED(struct job_request, block_size));
+           FIELD_DOUBLE(struct job_request, shift), FIELD_SIGNED(struct job_request, block_size),
+           FIELD_STRUCT_ARRAY(struct job_request, roundings, &rounding_schema),
+           FIELD_BOOL(struct job_request, allow_ill_conditioned));

@@ -4,6 +4,19 @@
 
 #include <math.h>
 
+static const char *const limit_names[LIMIT_COUNT] = {
+    [LIMIT_FLOAT64] = "float64",
+    [LIMIT_CONDITIONING] = "conditioning",
+    [LIMIT_SCALING] = "scaling",
+    [LIMIT_GROWTH] = "growth",
+    [LIMIT_CANCELLATION] = "cancellation",
+    [LIMIT_SHIFT] = "shift",
+    [LIMIT_UNDERFLOW] = "underflow",
+    [LIMIT_INPUT] = "input",
+    [LIMIT_OUTPUT] = "output",
+    [LIMIT_SINGULAR] = "singular",
+};
+
 void report_request(json_t *report, const struct job_request *request, const struct recipe *recipe)
 {
     bool chosen = recipe != NULL, product = request->operation == OPERATION_MULTIPLY;
@@ -24,12 +37,16 @@ void report_request(json_t *report, const struct job_request *request, const str
     put_new(report, "transpose_b", json_boolean(request->transpose_b));
     put_new(report, "inverse_factors", json_boolean(request->inverse_factors));
     put_new(report, "diagonal", json_boolean(request->diagonal));
+    put_real(report, "input_rounding",
+             fmax(request->roundings[0].relative, request->roundings[1].relative));
+    put_new(report, "refined",
+            json_boolean(chosen && recipe->refined && request->operation == OPERATION_SOLVE));
 }
 
 void report_verdict(json_t *report, const struct verdict *verdict)
 {
     static const struct verdict none = {
-        .residual = NAN, .rcond = NAN, .log_abs_det = NAN, .det_sign = NAN, .digits = NAN};
+        .residual = NAN, .rcond = NAN, .log_abs_det = NAN, .det_sign = NAN};
     if (verdict == NULL)
         verdict = &none;
     put_real(report, "residual", verdict->residual);
@@ -37,5 +54,12 @@ void report_verdict(json_t *report, const struct verdict *verdict)
     put_real(report, "log_abs_det", verdict->log_abs_det);
     put_integer_if(report, "det_sign", !isnan(verdict->det_sign),
                    (verdict->det_sign > 0) - (verdict->det_sign < 0));
-    put_real(report, "digits", verdict->digits);
+    /* A verdict from format 1 has no limit, and its digits may be far too many. */
+    bool known = verdict->limit != LIMIT_UNKNOWN;
+    put_real(report, "digits", known ? verdict->digits : NAN);
+    put_text(report, "digits_limit", limit_names[verdict->limit]);
+    put_real(report, "float32_digits", known ? verdict->float32_digits : NAN);
+    put_text(report, "float32_digits_limit", limit_names[verdict->float32_limit]);
+    put_real(report, "det_digits", known ? verdict->det_digits : NAN);
+    put_new(report, "positive_definite", verdict->indefinite ? json_false() : json_null());
 }

@@ -227,7 +227,8 @@ static uint32_t finish_tile(struct builder *builder, uint32_t tile, int64_t i, i
     builder->priority = builder->plan->blocks.items[tile].chain;
     builder_copy(builder, lane, tile);
     builder_pass(builder,
-                 CALL(KERNEL_FINISH, CALL_IN_ORDER | CALL_TALLIED, row, builder_start(builder, j)),
+                 CALL(KERNEL_FINISH, CALL_IDENTITY | CALL_IN_ORDER | CALL_TALLIED, row,
+                      builder_start(builder, j)),
                  OPERANDS(builder->survey), 1);
     if (!builder->request->diagonal)
         builder_result(builder, 0, row);

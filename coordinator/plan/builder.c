@@ -200,8 +200,9 @@ void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t co
 
 uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count)
 {
+    uint16_t flags = builder->recipe->method == METHOD_CHOLESKY ? CALL_MIRRORED : 0;
     builder_gather(builder, tallies, count);
-    builder_pass(builder, CALL(KERNEL_AUDIT, 0, 0), OPERANDS(builder->survey), 4);
+    builder_pass(builder, CALL(KERNEL_AUDIT, flags, 0), OPERANDS(builder->survey), 4);
     uint32_t total = plan_output_state(builder->plan, 0, NOWHERE);
     output_result(builder, 0, builder->request->diagonal ? builder->n : 0, 1);
     return total;

@@ -11,7 +11,7 @@ enum output {
     OUTPUT_ORDER
 };
 
-/* Outputs p, and returns u[p]. */
+/* Outputs p, and returns the weights for L: u[p], and the sizes of its entries. */
 static uint32_t plan_row_order(struct builder *builder, const struct factor_blocks *factors)
 {
     int64_t last = builder->panels - 1;
@@ -20,7 +20,7 @@ static uint32_t plan_row_order(struct builder *builder, const struct factor_bloc
     builder_pass(builder, CALL(KERNEL_ROW_ORDER, 0, 0),
                  OPERANDS(builder->survey, factors[last].numbers), 16);
     builder_result(builder, OUTPUT_ORDER, 0);
-    return plan_output(builder->plan, builder_panel(builder->n, PROBES), 0, NOWHERE);
+    return plan_output(builder->plan, builder_panel(builder->n, SURVEY_SIZES + 1), 0, NOWHERE);
 }
 
 /* Ends the chain of panel j of a factor, after multiplying it by `weights`. */
@@ -28,8 +28,10 @@ static void finish(struct builder *builder, enum output output, int64_t j, uint1
                    uint32_t weights)
 {
     int64_t start = builder_start(builder, j), row = output == OUTPUT_LOWER ? start : 0;
+    flags |= (output == OUTPUT_UPPER ? CALL_UPPER : 0) |
+             (builder->request->inverse_factors ? CALL_IDENTITY : 0);
     builder_pass(
-        builder, CALL(KERNEL_FINISH, flags | CALL_IN_ORDER, row, start),
+        builder, CALL(KERNEL_FINISH_FACTOR, flags | CALL_IN_ORDER, row, start),
         weights == builder->survey ? OPERANDS(weights) : OPERANDS(builder->survey, weights), 1);
     builder_result(builder, output, row);
 }
@@ -61,7 +63,7 @@ static void plan_plain(struct builder *builder, const struct factor_blocks *fact
         plan_chain(builder->plan, j, builder->plan->blocks.items[factors[j].upper].shape);
         builder_pass(builder, CALL(KERNEL_EXTRACT_UPPER, 0, 0),
                      OPERANDS(factors[j].upper, builder->survey), 3);
-        finish(builder, OUTPUT_UPPER, j, CALL_CHECKED | CALL_UPPER, t);
+        finish(builder, OUTPUT_UPPER, j, CALL_CHECKED, t);
     }
 }
 
@@ -79,7 +81,6 @@ static void plan_inverted(struct builder *builder, const struct factor_blocks *f
         builder_order(builder, 2, j, 2 * builder->panels, URGENCY_RESULT);
         finish(builder, OUTPUT_LOWER, j, CALL_CHECKED, t);
     }
-    factors_estimate(builder, factors);
 }
 
 void plan_factor(struct builder *builder)
@@ -91,6 +92,8 @@ void plan_factor(struct builder *builder)
         plan_inverted(builder, factors, tallies);
     else
         plan_plain(builder, factors, permuted_probes, tallies);
+    /* Even a determinant needs it, to know its digits. */
+    factors_estimate(builder, factors, builder->request->inverse_factors);
     free(tallies);
     free(factors);
 }

@@ -4,10 +4,28 @@
  * Unrolled, panel j meets the leaves before it in order and then becomes a leaf: one chain. */
 #include "coordinator/plan/factors.h"
 
+#include "coordinator/plan/ordering.h"
+
+#include <stdlib.h>
+
 /* Panel j's last steps go first in their stage, so that leaf j is ready before anything waits. */
 static void order_panel(struct builder *builder, int64_t j, int64_t k)
 {
     builder_order(builder, 0, j, k, j <= k + 1 ? URGENCY_NEXT_LEAF : URGENCY_FACTOR);
+}
+
+/* `order` is NULL if the columns are taken as given. */
+static void load_panel(struct builder *builder, int64_t j, const int64_t *order)
+{
+    int64_t start = builder_start(builder, j), width = builder_width(builder, j);
+    int64_t first = order != NULL ? order[start] : start;
+    for (int64_t i = 0; order != NULL && i < width; i++)
+        first = smaller(first, order[start + i]);
+    builder_load(builder, j, builder_input(builder->request, 0),
+                 (struct rectangle){0, first, builder->n, width}, CALL_NUMBERED);
+    if (order != NULL)
+        builder_pass(builder, CALL(KERNEL_REORDER, CALL_NUMBERED, start, first),
+                     OPERANDS(builder->survey), 8);
 }
 
 struct factor_blocks *factors_plan_lu(struct builder *builder)
@@ -19,11 +37,11 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
     bool crowded = request->operation == OPERATION_INVERT && builder->recipe->cluster.workers > 1;
     uint32_t parked = crowded ? BLOCK_PARKED : 0;
     int64_t n = builder->n;
+    int64_t *order = builder->recipe->ordering != 0 ? ordering_columns(builder->recipe, n) : NULL;
     for (int64_t j = 0; j < builder->panels; j++) {
         int64_t start = builder_start(builder, j), width = builder_width(builder, j);
         order_panel(builder, j, 0);
-        builder_load(builder, j, builder_input(request, 0), (struct rectangle){0, start, n, width},
-                     CALL_NUMBERED);
+        load_panel(builder, j, order);
         for (int64_t k = 0; k < j; k++) {
             order_panel(builder, j, k);
             factors_apply_lower(
@@ -41,6 +59,7 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
             factors[j].numbers =
                 plan_output(builder->plan, builder_panel(n, 1), BLOCK_KEPT, NOWHERE);
     }
+    free(order);
     return factors;
 }
 

@@ -27,6 +27,9 @@ struct swept {
 void factors_apply_lower(struct builder *builder, struct swept state, int64_t k);
 void factors_apply_upper(struct builder *builder, struct swept state, int64_t k);
 
+/* Follows the last of those, and gives the state's rows the order of A's columns. */
+void factors_restore_order(struct builder *builder);
+
 /* Begins a chain in lane j that holds panel j of L^-1, with its rows from `first_row` on. */
 void factors_invert_lower(struct builder *builder, const struct factor_blocks *factors, int64_t j,
                           int64_t first_row, int64_t phase);
@@ -39,5 +42,6 @@ void factors_invert_upper(struct builder *builder, const struct factor_blocks *f
  * handed from one factor panel's lane to the next. */
 void factors_solve(struct builder *builder, struct swept state, int64_t index, bool travels);
 
-/* Adds the chains that find one of the largest columns of S^-1, and so estimate its norm. */
-void factors_estimate(struct builder *builder, const struct factor_blocks *factors);
+/* Adds the chains that solve for random columns, and so estimate the sizes of S^-1. If `aimed`,
+ * they also find one of its largest columns, and so its 1-norm. */
+void factors_estimate(struct builder *builder, const struct factor_blocks *factors, bool aimed);

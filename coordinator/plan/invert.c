@@ -1,5 +1,5 @@
 /* The inverse: U^-1 L^-1 P in general, and W W^T with W = L^-T for a positive definite matrix. */
-#include "coordinator/plan/factors.h"
+#include "coordinator/plan/refine.h"
 
 #include <stdlib.h>
 
@@ -29,6 +29,7 @@ void plan_lu_inverse(struct builder *builder)
             builder_order(builder, 1, j, 2 * panels - larger(k, closing), URGENCY_RESULT);
             factors_apply_upper(builder, state, k);
         }
+        factors_restore_order(builder);
         uint16_t flags = CALL_CHECKED | CALL_IDENTITY | (diagonal ? CALL_TALLIED : 0);
         builder_pass(builder, CALL(KERNEL_FINISH, flags, 0), OPERANDS(builder->survey), 2);
         if (diagonal)
@@ -38,6 +39,8 @@ void plan_lu_inverse(struct builder *builder)
     }
     if (diagonal)
         builder_audit(builder, tallies, panels);
+    if (builder->recipe->refined)
+        refine_measure_inverse(builder, factors);
     free(tallies);
     free(factors);
 }

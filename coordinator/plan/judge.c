@@ -1,260 +1,326 @@
 /* The verdict on a round. The check comes first, since a wrong inverse has a wrong norm: only a
  * result that passes it, or a breakdown without growth, can show that a matrix is singular. */
-#include "coordinator/plan/survey.h"
+#include "coordinator/plan/digits.h"
+#include "coordinator/plan/ordering.h"
+#include "coordinator/plan/refine.h"
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-#define ROUNDOFF 0x1p-53
 #define RESIDUAL_LIMIT 100.0 /* roundoffs, for a small matrix */
 #define GROWTH_LIMIT 1000.0  /* beyond the order; with more, a zero pivot proves nothing */
+#define LOOSEST_LIMIT 1e-6   /* on a residual, however much growth there is to excuse it */
 #define PUBLISHED_LIMIT 1e-5 /* on max |I - A X|, as Liu, Liang and Ansari set it */
 
-struct worst {
-    double residual;
-    int64_t column; /* from 1 */
-};
-
-/* The outcomes of all chains, taken together. */
-struct findings {
-    double log_det, growth;
-    bool negative;
-    bool overflow, inverse_overflow; /* of the result, and of S^-1 */
-    int64_t breakdown;               /* the first column without a pivot, from 1 */
-    double inverse_norm;             /* |S^-1|_1, or an estimate; 0 if there is none */
-    double first_norm;               /* of the factor that `factor` weighs first */
-    struct worst inverse;            /* |z y - u| / |y|_1, over columns of the inverse */
-    struct worst tallied;            /* |z y - u| */
-    struct worst other;              /* of a solution or a factor */
-    double residual_entry;           /* the largest in the columns of I - A X that were computed */
-    double weighed[PROBES];          /* of a product */
-};
-
 struct trial {
-    const struct job_request *request;
-    const struct recipe *recipe;
-    const double *found;
-    struct findings findings;
+    struct evidence evidence;
     struct verdict *verdict;
+    const struct plan *plan;
 };
 
-static void note_worst(struct worst *worst, const double *numbers)
+struct phrase {
+    char text[128];
+};
+
+static bool is_factor(const struct trial *trial)
 {
-    if (numbers[OUTCOME_RESIDUAL] > worst->residual)
-        *worst = (struct worst){numbers[OUTCOME_RESIDUAL],
-                                (int64_t)fmin(numbers[OUTCOME_COLUMN], DIMENSION_LIMIT)};
+    return trial->evidence.request->operation == OPERATION_FACTOR;
 }
 
-static void note_leaf(struct findings *findings, const double *numbers)
+/* The caller has changed the verdict's next recipe. */
+static void start_again(struct trial *trial, const char *reason)
 {
-    findings->log_det += numbers[OUTCOME_LOG_DET];
-    findings->negative ^= numbers[OUTCOME_NEGATIVE] != 0;
-    findings->growth = fmax(findings->growth, numbers[OUTCOME_LARGEST]);
-    if (findings->breakdown == 0)
-        findings->breakdown = (int64_t)fmin(numbers[OUTCOME_COLUMN], DIMENSION_LIMIT);
+    trial->verdict->again = true;
+    trial->verdict->reason = reason;
 }
 
-static void note_chain(struct findings *findings, struct kernel_call call, bool has_entries,
-                       const double *numbers)
+static bool grew_wildly(const struct evidence *evidence)
 {
-    bool whole_inverse = (call.flags & CALL_CHECKED) && (call.flags & CALL_IDENTITY);
-    switch (call.kernel) {
-    case KERNEL_LU_LEAF:
-    case KERNEL_CHOLESKY_LEAF:
-    case KERNEL_TILE_LEAF:
-        note_leaf(findings, numbers);
-        return;
-    case KERNEL_FINISH:
-        findings->inverse_overflow |= whole_inverse && numbers[OUTCOME_NORM] == DBL_MAX;
-        note_worst(whole_inverse ? &findings->inverse : &findings->other, numbers);
-        if (whole_inverse)
-            findings->inverse_norm = fmax(findings->inverse_norm, numbers[OUTCOME_NORM]);
-        else if (call.flags & CALL_TALLIED)
-            findings->first_norm = fmax(findings->first_norm, numbers[OUTCOME_NORM]);
-        else if (!has_entries)
-            findings->residual_entry = fmax(findings->residual_entry, numbers[OUTCOME_LARGEST]);
-        break;
-    case KERNEL_AUDIT:
-        note_worst(&findings->tallied, numbers);
-        findings->inverse_norm = fmax(findings->inverse_norm, numbers[OUTCOME_NORM]);
-        return;
-    case KERNEL_FINISH_PRODUCT:
-        for (int probe = 0; probe < PROBES; probe++)
-            findings->weighed[probe] += numbers[OUTCOME_WEIGHED + probe];
-        break;
-    default:
-        return;
-    }
-    findings->overflow |= has_entries && numbers[OUTCOME_LARGEST] == DBL_MAX;
+    return evidence->growth > GROWTH_LIMIT + (double)evidence->n;
 }
 
 static bool refuse_overflow(struct trial *trial)
 {
-    return !trial->findings.overflow ||
-           error_set(&trial->verdict->error, STATUS_INACCURATE,
+    if (!trial->evidence.overflow)
+        return true;
+    if (is_factor(trial) && grew_wildly(&trial->evidence))
+        return error_set(&trial->verdict->error, STATUS_INACCURATE,
+                         "the factors grew too large for float64 under partial pivoting; reorder "
+                         "the columns, as invert and solve do by themselves");
+    return error_set(&trial->verdict->error, STATUS_INACCURATE,
                      "the result has entries too large for float64; rescale the input, for "
                      "example with --scale");
 }
 
-static void set_digits(struct verdict *verdict, double rcond)
-{
-    verdict->digits = fmax(0, -log10(fmax(verdict->residual, ROUNDOFF) / rcond));
-}
-
 static void judge_product(struct trial *trial)
 {
-    struct input a = builder_input(trial->request, 0), b = builder_input(trial->request, 1);
+    const struct evidence *evidence = &trial->evidence;
+    struct input a = builder_input(evidence->request, 0), b = builder_input(evidence->request, 1);
     struct verdict *verdict = trial->verdict;
     double sides = (double)(a.rows + b.columns), inner = (double)a.columns;
-    double underflow = sides * inner * DBL_MIN;
+    double bound = evidence->found[FOUND_NORM];
     verdict->residual = 0;
     for (int probe = 0; probe < PROBES; probe++) {
-        double error = fabs(trial->findings.weighed[probe] - trial->found[FOUND_WEIGHED + probe]) /
-                       (trial->found[FOUND_NORM] + underflow);
-        verdict->residual = fmax(verdict->residual, isnan(error) ? DBL_MAX : fmin(error, DBL_MAX));
+        double miss = fabs(evidence->weighed[probe] - evidence->found[FOUND_WEIGHED + probe]);
+        double error = miss == 0 ? 0 : miss / bound;
+        verdict->residual =
+            fmax(verdict->residual, isfinite(error) && isfinite(bound) ? error : DBL_MAX);
     }
-    set_digits(verdict, 1);
     /* The roundings of a long sum mostly cancel, but those of equal terms add up. */
     double limit = (RESIDUAL_LIMIT + 4 * sqrt(sides + inner) + inner / 256) * ROUNDOFF;
-    if (refuse_overflow(trial) && verdict->residual > limit)
+    if (!refuse_overflow(trial))
+        return;
+    if (verdict->residual <= limit)
+        digits_of_product(evidence, verdict);
+    else if (verdict->residual == DBL_MAX &&
+             exp2(evidence->found[FOUND_ERROR + CAUSE_ARITHMETIC]) > ROUNDOFF * DBL_MAX)
         error_format(&verdict->error, STATUS_INACCURATE,
-                     "the product failed its check (residual %.1e, limit %.1e); unless its entries "
-                     "are near 1e308, a worker computes wrongly: test the machines",
+                     "the product has terms too large for float64; rescale the input, for example "
+                     "with --scale");
+    else
+        error_format(&verdict->error, STATUS_INACCURATE,
+                     "the product failed its check (residual %.1e, limit %.1e), which nothing in "
+                     "the input explains; a worker computes wrongly: test the machines",
                      verdict->residual, limit);
 }
 
-static bool refuse_growth(struct trial *trial, const char *symptom)
+static bool blame_machines(struct trial *trial, const char *symptom)
 {
-    double growth =
-        fmin(trial->findings.growth / fmax(trial->found[FOUND_LARGEST], DBL_TRUE_MIN), DBL_MAX);
-    return growth <= GROWTH_LIMIT + (double)trial->request->inputs[0].rows ||
-           error_set(&trial->verdict->error, STATUS_INACCURATE,
-                     "%s, because entries grew %.0e-fold under partial pivoting; reorder the "
-                     "columns, or use a QR factorization",
-                     symptom, growth);
+    return error_set(&trial->verdict->error, STATUS_INACCURATE,
+                     "%s, which nothing in the matrix explains; run it again, and test the "
+                     "workers' machines if it then passes",
+                     symptom);
 }
 
-/* Records a residual, which is relative to `size` times |S|_1, and holds it to the limit. */
+/* A worker's NaN looks like infinite growth, but no matrix overflows in every order. */
+static bool blame_growth(struct trial *trial, const char *symptom)
+{
+    struct verdict *verdict = trial->verdict;
+    if (!is_factor(trial) && ++verdict->next.ordering < ORDERING_COUNT)
+        start_again(trial, "the pivots grew, so it starts again with the columns in another order");
+    if (!isfinite(trial->evidence.growth) && !is_factor(trial))
+        return blame_machines(trial, symptom);
+    return error_set(&verdict->error, STATUS_INACCURATE,
+                     "%s, because entries grew %.0e-fold under partial pivoting%s; reorder the "
+                     "columns, or use a QR factorization",
+                     symptom, fmin(trial->evidence.growth, DBL_MAX),
+                     is_factor(trial) ? "" : ", in the last of three orders of the columns");
+}
+
+/* Records a residual, which is relative to `size`, and holds it to the limit. */
 static bool check(struct trial *trial, struct worst worst, double size)
 {
-    /* Where a large entry meets n equal small ones, as in I + c J, their roundings add up. */
-    double limit = (RESIDUAL_LIMIT + (double)trial->request->inputs[0].rows / 2) * ROUNDOFF;
+    const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
-    double residual = worst.residual;
+    /* Where a large entry meets n equal small ones, as in I + c J, their roundings add up. */
+    double limit = (RESIDUAL_LIMIT + (double)evidence->n / 2) * ROUNDOFF;
+    double excused = limit * fmax(evidence->growth, 1), residual = worst.residual;
     if (residual > 0 && residual < DBL_MAX)
-        residual = fmin(residual / size / trial->found[FOUND_NORM], DBL_MAX);
+        residual = isfinite(size) ? fmin(residual / size, DBL_MAX) : DBL_MAX;
     verdict->residual = fmax(verdict->residual, residual);
+    /* These factors cannot be had in another order. Their digits show what growth has cost. */
+    if (evidence->request->inverse_factors)
+        limit = fmin(excused, LOOSEST_LIMIT);
     if (residual <= limit)
         return true;
-    return refuse_growth(trial, "the result failed its accuracy check") &&
-           error_set(
-               &verdict->error, STATUS_INACCURATE,
-               "the result failed its accuracy check at column %" PRId64
-               " (residual %.1e, limit %.1e); run it again, and test the workers' machines if "
-               "it then passes",
-               worst.column, residual, limit);
+    struct phrase place = {""}, symptom;
+    if (worst.column > 0)
+        snprintf(place.text, sizeof place.text, " at column %" PRId64, worst.column);
+    snprintf(symptom.text, sizeof symptom.text,
+             "the result failed its accuracy check%.32s (residual %.1e, limit %.1e)", place.text,
+             residual, limit);
+    /* The limit on L and U allows for growth already. */
+    bool plain_factors = is_factor(trial) && !evidence->request->inverse_factors;
+    return !plain_factors && (residual <= excused || grew_wildly(evidence))
+               ? blame_growth(trial, symptom.text)
+               : blame_machines(trial, symptom.text);
 }
 
-static bool call_singular(struct trial *trial)
+/* Y is nearly a right null vector times a left one, so its longest column names a dependent row. */
+static struct phrase name_dependence(const struct evidence *evidence)
 {
+    int64_t row = evidence->longest_column, column = 0;
+    const char *fault = "is nearly a combination of other";
+    bool zeros = evidence->found[FOUND_ZERO_ROW] != 0 || evidence->found[FOUND_ZERO_COLUMN] != 0;
+    if (zeros) {
+        row = (int64_t)evidence->found[FOUND_ZERO_ROW];
+        column = (int64_t)evidence->found[FOUND_ZERO_COLUMN];
+    } else if (evidence->breakdown != 0) {
+        int64_t *order = ordering_columns(evidence->recipe, evidence->n);
+        row = 0;
+        column = order[smaller(evidence->breakdown, evidence->n) - 1] + 1;
+        fault = "is a combination of other";
+        free(order);
+    }
+    const char *line = (row != 0) != evidence->request->transpose_a ? "row" : "column";
+    struct phrase phrase;
+    if (zeros || evidence->n == 1)
+        snprintf(phrase.text, sizeof phrase.text, "%s %" PRId64 " is %s", line,
+                 row != 0 ? row : column, zeros ? "all zeros" : "nearly zero");
+    else
+        snprintf(phrase.text, sizeof phrase.text, "%s %" PRId64 " %s %ss", line,
+                 row != 0 ? row : column, fault, line);
+    return phrase;
+}
+
+/* Returns whether the result is wanted all the same. `has_result` says that there is one. */
+static bool call_singular(struct trial *trial, bool has_result)
+{
+    const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
-    verdict->digits = 0;
-    verdict->next.scaling++;
-    verdict->reason = "it starts again with another scaling of the matrix";
-    verdict->again =
-        trial->found[FOUND_OTHER_SCALING] != 0 && verdict->next.scaling < SCALING_COUNT;
+    int64_t scaling = evidence->recipe->scaling,
+            next = (int64_t)evidence->found[FOUND_NEXT_SCALING];
+    bool allowed = evidence->request->allow_ill_conditioned;
+    digits_none(verdict);
+    /* No scaling changes the pivots of `factor`. */
+    if (is_factor(trial) && evidence->breakdown != 0)
+        next = 0;
+    else if (next == 0 && allowed && scaling > SCALING_FIRST && scaling <= SCALING_BALANCED)
+        next = SCALING_FIRST_AGAIN;
+    if (next == 0 && allowed && has_result)
+        return true;
+    if (next != 0) {
+        verdict->next.scaling = next;
+        start_again(trial, "it starts again with another scaling of the matrix");
+    }
     return error_set(&verdict->error, STATUS_SINGULAR,
-                     "the matrix is singular to working precision (rcond %.1e); remove dependent "
-                     "rows and columns, or regularize it with --shift",
-                     verdict->rcond);
+                     "the matrix is singular to working precision (rcond %.1e%s): %s; remove "
+                     "dependent rows and columns, or regularize it with --shift%s",
+                     verdict->rcond,
+                     verdict->rcond < ROUNDOFF ? "" : ", and the shift cancelled the other digits",
+                     name_dependence(evidence).text,
+                     has_result ? ", or ask for the result anyway with --allow-ill-conditioned"
+                                : "");
 }
 
-static void set_determinant(struct trial *trial)
+static double rcond_of(const struct evidence *evidence)
 {
-    const struct findings *findings = &trial->findings;
-    bool zero = findings->breakdown != 0;
-    trial->verdict->log_abs_det = zero ? NAN : findings->log_det - trial->found[FOUND_LOG_FACTORS];
-    trial->verdict->det_sign = zero ? 0 : findings->negative ? -1 : 1;
+    return fmin(1, 1 / evidence->inverse_norm / evidence->found[FOUND_NORM]);
 }
 
-static double rcond_of(const struct trial *trial)
+/* If a singular matrix plus E has the inverse Y, then |E Y| is at least 1. */
+static bool is_singular(const struct trial *trial)
 {
-    return fmin(1, 1 / trial->findings.inverse_norm / trial->found[FOUND_NORM]);
+    return trial->verdict->rcond < ROUNDOFF || trial->evidence.formed >= 1;
+}
+
+static bool refuse_breakdown(struct trial *trial)
+{
+    if (trial->evidence.breakdown == 0 && trial->evidence.inverse_norm < DBL_MAX)
+        return true;
+    if (grew_wildly(&trial->evidence))
+        return blame_growth(trial, "the factorization broke down");
+    trial->verdict->rcond = 0;
+    return call_singular(trial, false);
 }
 
 /* A singular matrix has factors too. */
 static void judge_factors(struct trial *trial)
 {
-    if (!refuse_overflow(trial) || !check(trial, trial->findings.other, 1))
+    if (!refuse_overflow(trial) || !check(trial, trial->evidence.other, 1))
         return;
-    set_determinant(trial);
-    set_digits(trial->verdict, 1);
+    digits_set_determinant(&trial->evidence, trial->verdict);
+    digits_of_factors(&trial->evidence, trial->verdict);
 }
 
-static bool judge_solution(struct trial *trial)
+static void judge_inverse_factors(struct trial *trial)
 {
-    const struct findings *findings = &trial->findings;
+    const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
-    bool factor = trial->request->operation == OPERATION_FACTOR;
-    if (findings->breakdown != 0 || findings->inverse_overflow) {
-        if (!refuse_growth(trial, "the factorization broke down"))
-            return false;
-        verdict->rcond = 0;
-        return call_singular(trial);
+    if (!refuse_breakdown(trial) || !refuse_overflow(trial))
+        return;
+    if (!check(trial, evidence->other, 1)) {
+        verdict->next.scaling = SCALING_COLUMNS;
+        if (evidence->found[FOUND_ROW_SPREAD] > 0)
+            start_again(trial, "the pivots neglect the small rows, so it starts again to check the "
+                               "matrix as a whole");
+        return;
     }
-    if (!check(trial, findings->inverse, 1) ||
-        !check(trial, findings->tallied, findings->inverse_norm))
-        return false;
-    verdict->rcond = rcond_of(trial);
-    /* `factor` does not equilibrate, and bad scaling alone does not make a matrix singular. */
-    if (verdict->rcond < ROUNDOFF && !(factor && trial->found[FOUND_BADLY_SCALED] != 0))
-        return call_singular(trial);
-    if (!refuse_overflow(trial) ||
-        !check(trial, findings->other, factor ? findings->first_norm : 1))
-        return false;
-    set_determinant(trial);
-    set_digits(verdict, verdict->rcond);
-    return true;
+    /* Factors that grew, or whose rows are uneven, do not show how near to singular it is. */
+    bool telling = !grew_wildly(evidence) && evidence->recipe->scaling != SCALING_COLUMNS;
+    verdict->rcond = telling ? rcond_of(evidence) : NAN;
+    if (!telling || !is_singular(trial))
+        digits_of_inverse_factors(evidence, verdict);
+    else if (!call_singular(trial, true))
+        return;
+    digits_set_determinant(evidence, verdict);
+}
+
+static void judge_solution(struct trial *trial)
+{
+    const struct evidence *evidence = &trial->evidence;
+    struct verdict *verdict = trial->verdict;
+    double norm = evidence->found[FOUND_NORM];
+    if (!refuse_breakdown(trial) || !check(trial, evidence->inverse, norm) ||
+        !check(trial, evidence->tallied, evidence->inverse_norm * norm))
+        return;
+    verdict->rcond = rcond_of(evidence);
+    bool singular = is_singular(trial);
+    if ((singular && !call_singular(trial, true)) || !refuse_overflow(trial) ||
+        !check(trial, evidence->other, norm))
+        return;
+    digits_set_determinant(evidence, verdict);
+    if (singular)
+        return;
+    digits_of_solution(evidence, verdict);
+    if (!evidence->recipe->refined && digits_need_refinement(evidence) &&
+        refine_fits(evidence->request, evidence->recipe, trial->plan)) {
+        verdict->next.refined = true;
+        start_again(trial, "the scaling may have cost digits, so it starts again to set the result "
+                           "against the matrix itself");
+    }
 }
 
 static void judge_cholesky(struct trial *trial)
 {
     struct verdict *verdict = trial->verdict;
-    if (trial->findings.breakdown != 0)
+    verdict->indefinite = trial->evidence.breakdown != 0;
+    if (verdict->indefinite)
         error_format(&verdict->error, STATUS_BAD_INPUT,
                      "the matrix is not positive definite, which --method cholesky needs; use "
                      "--method lu, or raise its diagonal with --shift");
-    else if (judge_solution(trial) || verdict->rcond >= 0) /* it passed the check */
-        return;
-    verdict->again = trial->request->method == METHOD_AUTO;
-    verdict->next.method = METHOD_LU;
-    verdict->reason = "the matrix is not positive definite, so it starts again by LU";
+    else
+        judge_solution(trial);
+    /* Without an rcond, it has not passed the check. */
+    if (isnan(verdict->rcond) && trial->evidence.request->method == METHOD_AUTO) {
+        verdict->next = *trial->evidence.recipe;
+        verdict->next.method = METHOD_LU;
+        start_again(trial, verdict->indefinite
+                               ? "the matrix is not positive definite, so it starts again by LU"
+                               : "Cholesky's result failed its check, so it starts again by LU");
+    }
 }
 
 static void judge_block_recursive(struct trial *trial)
 {
-    const struct findings *findings = &trial->findings;
+    const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
     /* The factor allows for a larger entry in another column. The probes bound the 2-norm of every
      * column, and so still catch a result that was damaged after it left the recursion. */
-    double n = (double)trial->request->inputs[0].rows;
-    double estimate = fmin(
-        fmax(2 * findings->residual_entry, findings->tallied.residual / (2 * sqrt(n))), DBL_MAX);
-    if (findings->breakdown != 0) {
+    double estimate = fmin(fmax(2 * evidence->residual_entry,
+                                evidence->tallied.residual / (2 * sqrt((double)evidence->n))),
+                           DBL_MAX);
+    if (evidence->breakdown != 0) {
         error_format(&verdict->error, STATUS_INACCURATE,
                      "block-recursive pivots only inside a tile, and found no pivot for column "
                      "%" PRId64 "; use the default method (--method auto)",
-                     findings->breakdown);
-    } else if (estimate > PUBLISHED_LIMIT || findings->overflow) {
+                     evidence->breakdown);
+    } else if (estimate > PUBLISHED_LIMIT || evidence->overflow) {
         error_format(&verdict->error, STATUS_INACCURATE,
                      "block-recursive failed its accuracy check (max |I - AX| is about %.1e, limit "
                      "%.0e); use the default method (--method auto)",
                      estimate, PUBLISHED_LIMIT);
     } else {
-        verdict->rcond = rcond_of(trial);
-        verdict->residual = findings->tallied.residual * verdict->rcond;
-        set_determinant(trial);
-        set_digits(verdict, verdict->rcond);
+        verdict->rcond = rcond_of(evidence);
+        verdict->residual = evidence->tallied.residual * verdict->rcond;
+        /* Its rcond is that of the matrix as given, which bad scaling alone can make tiny. */
+        if (evidence->formed < 1)
+            digits_of_solution(evidence, verdict);
+        else if (!call_singular(trial, true))
+            return;
+        digits_set_determinant(evidence, verdict);
     }
 }
 
@@ -267,18 +333,14 @@ void planner_judge(const struct job_request *request, const struct recipe *recip
                                 .rcond = NAN,
                                 .log_abs_det = NAN,
                                 .det_sign = NAN,
-                                .digits = NAN};
-    struct trial trial = {request, recipe, survey->numbers, .verdict = verdict};
-    for (size_t i = 0; i < plan->chains.count; i++) {
-        const struct plan_chain *chain = &plan->chains.items[i];
-        note_chain(&trial.findings,
-                   plan->steps.items[chain->first_step + chain->step_count - 1].call,
-                   plan->blocks.items[chain->first_output].shape.length > 0, outcomes[i].numbers);
-    }
+                                .digits = NAN,
+                                .float32_digits = NAN,
+                                .det_digits = NAN};
+    struct trial trial = {evidence_gather(request, recipe, plan, survey, outcomes), verdict, plan};
     if (request->operation == OPERATION_MULTIPLY)
         judge_product(&trial);
-    else if (request->operation == OPERATION_FACTOR && !request->inverse_factors)
-        judge_factors(&trial);
+    else if (request->operation == OPERATION_FACTOR)
+        (request->inverse_factors ? judge_inverse_factors : judge_factors)(&trial);
     else if (recipe->method == METHOD_BLOCK_RECURSIVE)
         judge_block_recursive(&trial);
     else if (recipe->method == METHOD_CHOLESKY)

@@ -1,5 +1,5 @@
 /* Chooses a job's recipe, and hands it to the planner of its operation. */
-#include "coordinator/plan/builder.h"
+#include "coordinator/plan/scan.h"
 #include "coordinator/plan/tiling.h"
 
 #include <inttypes.h>
@@ -68,6 +68,14 @@ bool planner_choose(const struct job_request *request, struct cluster_size clust
     return true;
 }
 
+static int64_t survey_rows(const struct job_request *request)
+{
+    int64_t rows = builder_input(request, 0).rows;
+    return request->operation == OPERATION_MULTIPLY
+               ? smaller(larger(rows, builder_input(request, 1).columns), SCAN_ROW_PERIOD)
+               : rows;
+}
+
 void planner_build(const struct job_request *request, const struct recipe *recipe,
                    struct plan *plan)
 {
@@ -77,7 +85,7 @@ void planner_build(const struct job_request *request, const struct recipe *recip
         builder.panels = divide_up(builder.n, recipe->block_size);
         builder.group = sizes_group(request, recipe);
     }
-    struct rectangle all = {0, 0, larger(builder.n, CONSTANT_COUNT), SURVEY_COLUMNS};
+    struct rectangle all = {0, 0, larger(survey_rows(request), CONSTANT_COUNT), SURVEY_COLUMNS};
     plan->survey_layout = (struct matrix_layout){all.rows, all.columns, false};
     builder.survey = plan_source(plan, PLAN_SURVEY_FILE, plan->survey_layout, all);
 

@@ -1,8 +1,9 @@
 /* The linear algebra that the coordinator needs, apart from all scheduling.
  *
  * A job runs in rounds: choose a recipe, build its plan, survey the input, run the plan, judge the
- * outcomes. A verdict may ask for another round with another recipe (LU after Cholesky, a second
- * equilibration). All of it is deterministic, keeps no state, and may run on any thread. */
+ * outcomes. A verdict may ask for another round with another recipe (LU after Cholesky, another
+ * equilibration or order of the columns, refinement). All of it is deterministic, keeps no state,
+ * and may run on any thread. */
 #pragma once
 
 #include "coordinator/plan/plan.h"
@@ -15,14 +16,32 @@ struct recipe {
     int64_t scaling; /* which way to equilibrate; 0 in the first round */
     uint64_t seed;   /* of the probe vectors */
     struct cluster_size cluster;
+    int64_t ordering; /* of the columns, see ordering.h; 0 in the first round */
+    bool refined;     /* the result is set against A itself; not in the first round */
 };
 
 /* What the verdict needs to know of the input. It is stored with the job. */
 enum {
-    SURVEY_NUMBERS = 12
+    SURVEY_NUMBERS = 16
 };
 struct survey {
     double numbers[SURVEY_NUMBERS];
+};
+
+/* What keeps a result from having more correct digits. The values are stored. */
+enum digits_limit {
+    LIMIT_UNKNOWN,
+    LIMIT_FLOAT64,
+    LIMIT_CONDITIONING,
+    LIMIT_SCALING,
+    LIMIT_GROWTH,
+    LIMIT_CANCELLATION,
+    LIMIT_SHIFT,
+    LIMIT_UNDERFLOW,
+    LIMIT_INPUT,
+    LIMIT_OUTPUT,
+    LIMIT_SINGULAR,
+    LIMIT_COUNT
 };
 
 struct verdict {
@@ -31,7 +50,10 @@ struct verdict {
     struct recipe next;
     const char *reason; /* for that round: static text for the job's events */
     double residual, rcond, log_abs_det, det_sign; /* NaN where they do not apply */
-    double digits;                                 /* about how many can be trusted */
+    /* About how many are correct: in the result, in its copy as float32, and in the determinant. */
+    double digits, float32_digits, det_digits;
+    enum digits_limit limit, float32_limit;
+    bool indefinite; /* Cholesky broke down */
 };
 
 /* Fails with STATUS_BAD_INPUT if the options do not suit the matrix, or the plan would pass
@@ -39,7 +61,7 @@ struct verdict {
 bool planner_choose(const struct job_request *request, struct cluster_size cluster, uint64_t seed,
                     struct recipe *recipe, struct error *error);
 
-/* At least as many as the plan has steps, in this round or a later one. Quick. */
+/* At least as many as the plan has steps, in any round that is not refined. Quick. */
 double planner_step_bound(const struct job_request *request, const struct recipe *recipe);
 
 /* Fills in and finishes a plan that is zeroed, but for `outline`. */

@@ -19,6 +19,7 @@ enum {
 };
 
 _Static_assert(PROBES == 2, "the loops here spell the probes out");
+_Static_assert(SCAN_ROW_PERIOD % BAND == 0, "a band lies within one period");
 
 /* Threads take strips of whole columns, so that each sum is made in one order. */
 struct pass {
@@ -26,7 +27,7 @@ struct pass {
     struct scan_sums sums;
     int64_t first, count, strip;
     _Atomic int64_t taken;
-    pthread_mutex_t mutex; /* for row_maxima and the error */
+    pthread_mutex_t mutex; /* for the rows' sums */
     _Atomic bool failed;
     struct error error;
 };
@@ -34,7 +35,7 @@ struct pass {
 /* One thread's memory, for one band of one strip. */
 struct workspace {
     double tile[TILE];
-    double u[PROBES][BAND], row_factors[BAND], row_maxima[BAND];
+    double u[PROBES][BAND], row_factors[BAND], row_maxima[BAND], row_norms[BAND];
     double column_factors[STRIP];
 };
 
@@ -50,24 +51,28 @@ VECTORIZED static void sum_by_columns(struct workspace *space, struct scan_sums 
     const double *u0 = space->u[0] + place.band_row, *u1 = space->u[1] + place.band_row;
     const double *factors = space->row_factors + place.band_row;
     double *row_maxima = space->row_maxima + place.band_row;
+    double *row_norms = space->row_norms + place.band_row;
     for (int64_t j = 0; j < place.area.columns; j++) {
         const double *column = space->tile + j * place.area.rows;
         int64_t at = place.sums_column + j;
         double factor = space->column_factors[place.strip_column + j];
-        double z0 = 0, z1 = 0, norm = 0, maximum = sums.column_maxima[at];
-#pragma omp simd reduction(+ : z0, z1, norm) reduction(max : maximum)
+        double z0 = 0, z1 = 0, norm = 0, squares = 0, maximum = sums.column_maxima[at];
+#pragma omp simd reduction(+ : z0, z1, norm, squares) reduction(max : maximum)
         for (int64_t i = 0; i < place.area.rows; i++) {
             double left = column[i] * factors[i], right = fabs(column[i] * factor),
                    s = left * factor;
             z0 += u0[i] * s;
             z1 += u1[i] * s;
             norm += fabs(s);
+            squares += s * s;
+            row_norms[i] += right;
             maximum = fabs(left) > maximum ? fabs(left) : maximum;
             row_maxima[i] = right > row_maxima[i] ? right : row_maxima[i];
         }
         sums.weighed[0][at] += z0;
         sums.weighed[1][at] += z1;
         sums.norms[at] += norm;
+        sums.squares[at] += squares;
         sums.column_maxima[at] = maximum;
     }
 }
@@ -78,22 +83,26 @@ VECTORIZED static void sum_by_rows(struct workspace *space, struct scan_sums sum
     double *z0 = sums.weighed[0] + place.sums_column, *z1 = sums.weighed[1] + place.sums_column;
     double *norms = sums.norms + place.sums_column,
            *maxima = sums.column_maxima + place.sums_column;
+    double *squares = sums.squares + place.sums_column;
     const double *factors = space->column_factors + place.strip_column;
     for (int64_t i = 0; i < place.area.rows; i++) {
         const double *row = space->tile + i * place.area.columns;
         int64_t at = place.band_row + i;
         double u0 = space->u[0][at], u1 = space->u[1][at];
-        double factor = space->row_factors[at], maximum = space->row_maxima[at];
-#pragma omp simd reduction(max : maximum)
+        double factor = space->row_factors[at], maximum = space->row_maxima[at], norm = 0;
+#pragma omp simd reduction(max : maximum) reduction(+ : norm)
         for (int64_t j = 0; j < place.area.columns; j++) {
             double left = row[j] * factor, right = fabs(row[j] * factors[j]), s = left * factors[j];
             z0[j] += u0 * s;
             z1[j] += u1 * s;
             norms[j] += fabs(s);
+            squares[j] += s * s;
+            norm += right;
             maxima[j] = fabs(left) > maxima[j] ? fabs(left) : maxima[j];
             maximum = right > maximum ? right : maximum;
         }
         space->row_maxima[at] = maximum;
+        space->row_norms[at] += norm;
     }
 }
 
@@ -168,8 +177,10 @@ static bool scan_band(struct pass *pass, struct workspace *space, struct rectang
 {
     const struct scan *scan = pass->scan;
     bool by_rows = builder_input_is_flipped(scan->input);
-    fill_factors(space->row_factors, scan->row_factors, band.row, band.rows);
+    int64_t first_row = scan->periodic ? band.row % SCAN_ROW_PERIOD : band.row;
+    fill_factors(space->row_factors, scan->row_factors, first_row, band.rows);
     memset(space->row_maxima, 0, band.rows * sizeof(double));
+    memset(space->row_norms, 0, band.rows * sizeof(double));
     for (int probe = 0; probe < PROBES; probe++)
         for (int64_t i = 0; i < band.rows; i++)
             space->u[probe][i] = probe_entry(scan->seed, probe, band.row + i);
@@ -184,16 +195,17 @@ static bool scan_band(struct pass *pass, struct workspace *space, struct rectang
         place.sums_column = place.area.column - pass->first;
         if (!scan_read(scan, place.area, space->tile, error))
             return false;
-        if (pass->sums.diagonal != NULL)
-            keep_diagonal(pass, space->tile, place.area);
+        keep_diagonal(pass, space->tile, place.area);
         (by_rows ? sum_by_rows : sum_by_columns)(space, pass->sums, place);
         if (!check_finite(pass, space->tile, place, error))
             return false;
     }
     pthread_mutex_lock(&pass->mutex);
-    for (int64_t i = 0; pass->sums.row_maxima != NULL && i < band.rows; i++)
-        pass->sums.row_maxima[band.row + i] =
-            fmax(pass->sums.row_maxima[band.row + i], space->row_maxima[i]);
+    for (int64_t i = 0; pass->sums.row_maxima != NULL && i < band.rows; i++) {
+        double *maximum = &pass->sums.row_maxima[first_row + i];
+        *maximum = space->row_maxima[i] > *maximum ? space->row_maxima[i] : *maximum;
+        pass->sums.row_norms[first_row + i] += space->row_norms[i];
+    }
     pthread_mutex_unlock(&pass->mutex);
     return true;
 }
@@ -229,14 +241,50 @@ bool scan_columns(const struct scan *scan, int64_t first, int64_t count, struct 
     int64_t strips = divide_up(divide_up(count, STRIP), threads) * threads;
     struct pass pass = {
         scan, sums, first, count, divide_up(count, strips), .mutex = PTHREAD_MUTEX_INITIALIZER};
-    double *cleared[] = {sums.weighed[0], sums.weighed[1], sums.norms, sums.column_maxima};
+    double *cleared[] = {sums.weighed[0], sums.weighed[1], sums.norms, sums.squares,
+                         sums.column_maxima};
     for (size_t i = 0; i < COUNT_OF(cleared); i++)
         memset(cleared[i], 0, count * sizeof(double));
-    if (sums.row_maxima != NULL)
-        memset(sums.row_maxima, 0, scan->input.rows * sizeof(double));
+    if (sums.row_maxima != NULL && first == 0) {
+        memset(sums.row_maxima, 0, scan_row_count(scan) * sizeof(double));
+        memset(sums.row_norms, 0, scan_row_count(scan) * sizeof(double));
+    }
 
     threads_run((int)threads, scan_strips, &pass);
     if (pass.failed)
         *error = pass.error;
     return !pass.failed;
+}
+
+struct scan_sums scan_sums_create(int64_t columns, int64_t rows)
+{
+    struct scan_sums sums = {0};
+    double **arrays[] = {&sums.weighed[0], &sums.weighed[1],    &sums.norms,
+                         &sums.squares,    &sums.column_maxima, &sums.diagonal};
+    double *memory = memory_allocate(COUNT_OF(arrays) * columns + 2 * rows, sizeof *memory);
+    for (size_t i = 0; i < COUNT_OF(arrays); i++, memory += columns)
+        *arrays[i] = memory;
+    if (rows > 0) {
+        sums.row_maxima = memory;
+        sums.row_norms = memory + rows;
+    }
+    return sums;
+}
+
+void scan_sums_free(struct scan_sums sums)
+{
+    free(sums.weighed[0]);
+}
+
+double scan_column_length(struct scan_sums sums, int64_t j, double column_factor)
+{
+    return sums.squares[j] > 0x1p-900 && isfinite(sums.squares[j])
+               ? sqrt(sums.squares[j])
+               : sqrt(sums.norms[j]) * sqrt(sums.column_maxima[j] * column_factor);
+}
+
+double scan_cancellation(const struct scan *scan, double diagonal)
+{
+    double term = diagonal - scan->shift;
+    return (term < 0) != (scan->shift < 0) ? 2 * fmin(fabs(term), fabs(scan->shift)) : 0;
 }

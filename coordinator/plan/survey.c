@@ -2,118 +2,153 @@
  * the files themselves, so the check covers everything that happens to the numbers afterwards. */
 #include "coordinator/plan/survey.h"
 
+#include "coordinator/plan/ordering.h"
+
 #include <float.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum {
-    WINDOW = 1 << 16, /* columns at a time, where there may be too many to keep sums of all */
-    WINDOW_ARRAYS = PROBES + 2
+/* The survey file's content. */
+struct sheet {
+    double *values;
+    int64_t rows;
 };
 
-static struct scan_sums window_sums(double *memory, int64_t size)
+static double *column_of(struct sheet sheet, int column)
 {
-    return (struct scan_sums){
-        {memory, memory + size}, memory + 2 * size, memory + 3 * size, NULL, NULL};
+    return sheet.values + column * sheet.rows;
 }
 
-static bool write_constants(const struct scan *a, const struct matrix_file *output, double *columns,
-                            struct error *error)
+static void set_constants(struct sheet sheet, const struct scan *a,
+                          const struct job_request *request)
 {
-    int64_t rows = output->layout.rows;
-    double *constants = columns + SURVEY_CONSTANTS * rows;
+    double *constants = column_of(sheet, SURVEY_CONSTANTS);
     constants[CONSTANT_SCALE] = a->scale;
     constants[CONSTANT_SHIFT] = a->shift;
     constants[CONSTANT_SEED] = a->seed;
     constants[CONSTANT_EQUILIBRATED] = a->row_factors != NULL;
-    return matrix_file_write(output, (struct rectangle){0, 0, rows, SURVEY_COLUMNS}, columns, rows,
-                             error);
+    constants[CONSTANT_RELATIVE_A] = request->roundings[0].relative;
+    constants[CONSTANT_ABSOLUTE_A] = request->roundings[0].absolute;
+    constants[CONSTANT_RELATIVE_B] = request->roundings[1].relative;
+    constants[CONSTANT_ABSOLUTE_B] = request->roundings[1].absolute;
 }
 
-static void summarize(const struct equilibration *matrix, struct survey *survey)
+/* From the sums of the matrix as given. */
+static void describe_given(const struct equilibration *matrix, struct rounding rounding,
+                           double *found)
 {
-    double *numbers = survey->numbers;
-    bool scaled = matrix->scan.row_factors != NULL;
-    int64_t exponent = 0;
-    for (int64_t j = 0; j < matrix->n; j++) {
-        double factor = scaled ? matrix->column_factors[j] : 1;
-        numbers[FOUND_NORM] = fmax(numbers[FOUND_NORM], matrix->sums.norms[j]);
-        numbers[FOUND_LARGEST] =
-            fmax(numbers[FOUND_LARGEST], matrix->sums.column_maxima[j] * factor);
-        exponent += scaled ? ilogb(matrix->row_factors[j]) + ilogb(factor) : 0;
+    const struct scan *scan = &matrix->scan;
+    double lost = 0;
+    for (int64_t j = matrix->n - 1; j >= 0; j--) {
+        found[FOUND_GIVEN_LARGEST] =
+            fmax(found[FOUND_GIVEN_LARGEST], matrix->sums.column_maxima[j]);
+        lost = fmax(lost, scan_cancellation(scan, matrix->sums.diagonal[j]));
+        if (matrix->sums.row_maxima[j] == 0)
+            found[FOUND_ZERO_ROW] = (double)(j + 1);
+        if (matrix->sums.column_maxima[j] == 0)
+            found[FOUND_ZERO_COLUMN] = (double)(j + 1);
     }
-    numbers[FOUND_LOG_FACTORS] = (double)exponent * M_LN2;
+    long double largest = fmax(found[FOUND_GIVEN_LARGEST], lost / 2);
+    found[FOUND_ERROR + CAUSE_ARITHMETIC] = -INFINITY;
+    found[FOUND_ERROR + CAUSE_FORMING] = log2(lost) + log2(ROUNDOFF / 4);
+    found[FOUND_ERROR + CAUSE_INPUT] = (double)log2l(
+        rounding.relative * largest + (long double)rounding.absolute * fabs(scan->scale));
+}
+
+/* The input's rounding is that of scale * A, which differs from M on the diagonal. Whatever is the
+ * same in every row of M comes to the 2-norm of R in a column of S. */
+static void measure_columns(const struct equilibration *matrix, struct rounding rounding,
+                            struct sheet sheet)
+{
+    const struct scan *scan = &matrix->scan;
+    long double row_length = 0;
+    for (int64_t i = 0; i < matrix->n; i++)
+        row_length += (long double)matrix->row_factors[i] * matrix->row_factors[i];
+    row_length = sqrtl(row_length);
+    for (int64_t j = 0; j < matrix->n; j++) {
+        long double column_factor = matrix->column_factors[j];
+        long double factor = matrix->row_factors[j] * column_factor;
+        long double length = scan_column_length(matrix->sums, j, matrix->column_factors[j]);
+        long double diagonal = matrix->sums.diagonal[j] * factor;
+        long double term = diagonal - scan->shift * factor;
+        long double unshifted =
+            sqrtl(fmaxl(length * length - diagonal * diagonal, 0) + term * term);
+        long double underflow = scan->scale != 1 ? 4 * DBL_MIN * row_length * column_factor : 0;
+        column_of(sheet, SURVEY_SIZES + CAUSE_ARITHMETIC)[j] = (double)length;
+        column_of(sheet, SURVEY_SIZES + CAUSE_FORMING)[j] =
+            (double)(scan_cancellation(scan, matrix->sums.diagonal[j]) * factor +
+                     (underflow > length ? underflow : 0));
+        column_of(sheet, SURVEY_SIZES + CAUSE_INPUT)[j] =
+            (double)(rounding.relative * unshifted +
+                     rounding.absolute * row_length * fabs(scan->scale) * column_factor);
+    }
+}
+
+static void describe_scaled(const struct equilibration *matrix, double *found)
+{
+    for (int64_t j = 0; j < matrix->n; j++) {
+        found[FOUND_NORM] = fmax(found[FOUND_NORM], matrix->sums.norms[j]);
+        found[FOUND_LARGEST] =
+            fmax(found[FOUND_LARGEST], matrix->sums.column_maxima[j] * matrix->column_factors[j]);
+    }
+    found[FOUND_ROW_SPREAD] = equilibrate_spread(matrix->row_factors, matrix->n);
+    found[FOUND_COLUMN_SPREAD] = equilibrate_spread(matrix->column_factors, matrix->n);
+}
+
+/* `factor` owes the pivots of the matrix as given, which scaling its columns does not change. */
+static void scale_probes_instead(const struct equilibration *matrix, struct sheet sheet,
+                                 double *found)
+{
+    double least = INFINITY;
+    for (int64_t i = 0; i < matrix->n; i++) {
+        least = fmin(least, matrix->row_factors[i]);
+        column_of(sheet, SURVEY_PROBE_FACTORS)[i] = matrix->row_factors[i];
+        matrix->row_factors[i] = 1;
+    }
+    found[FOUND_LARGEST] /= least;
 }
 
 static bool survey_square(const struct job_request *request, const struct recipe *recipe,
-                          struct scan a, const struct matrix_file *output, struct survey *survey,
+                          struct scan *a, struct sheet sheet, struct survey *survey,
                           struct error *error)
 {
-    int64_t rows = output->layout.rows;
-    double *columns = memory_allocate((SURVEY_COLUMNS + 4) * rows, sizeof *columns);
-    double *spare = columns + SURVEY_COLUMNS * rows;
-    struct equilibration matrix = {
-        .scan = a,
-        .sums = {{columns + SURVEY_Z * rows, columns + (SURVEY_Z + 1) * rows},
-                 spare,
-                 spare + rows,
-                 spare + 2 * rows,
-                 spare + 3 * rows},
-        .row_factors = columns + SURVEY_ROW_FACTORS * rows,
-        .column_factors = columns + SURVEY_COLUMN_FACTORS * rows,
-        .n = a.input.rows};
-    bool done = scan_columns(&a, 0, matrix.n, matrix.sums, error) &&
-                equilibrate(&matrix, request, recipe, survey, error) &&
-                write_constants(&matrix.scan, output, columns, error);
+    int64_t n = a->input.rows;
+    double *found = survey->numbers;
+    struct equilibration matrix = {*a, scan_sums_create(n, n), column_of(sheet, SURVEY_ROW_FACTORS),
+                                   column_of(sheet, SURVEY_COLUMN_FACTORS), n};
+    bool done = scan_columns(a, 0, n, matrix.sums, error);
     if (done)
-        summarize(&matrix, survey);
-    free(columns);
+        describe_given(&matrix, request->roundings[0], found);
+    done = done && equilibrate(&matrix, request, recipe, survey, error);
+    if (done) {
+        measure_columns(&matrix, request->roundings[0], sheet);
+        describe_scaled(&matrix, found);
+        if (request->operation == OPERATION_FACTOR)
+            scale_probes_instead(&matrix, sheet, found);
+        int64_t *order = ordering_columns(recipe, n), exponent = 0;
+        for (int64_t j = 0; j < n; j++) {
+            column_of(sheet, SURVEY_ORDER)[j] = (double)order[j];
+            exponent += ilogb(matrix.row_factors[j]) + ilogb(matrix.column_factors[j]);
+        }
+        free(order);
+        found[FOUND_LOG_FACTORS] = (double)exponent * M_LN2;
+        for (int probe = 0; probe < PROBES; probe++)
+            memcpy(column_of(sheet, SURVEY_Z + probe), matrix.sums.weighed[probe],
+                   n * sizeof(double));
+        *a = matrix.scan;
+    }
+    scan_sums_free(matrix.sums);
     return done;
 }
 
 static bool check_right_sides(const struct scan *b, struct error *error)
 {
-    int64_t total = b->input.columns, size = smaller(total, WINDOW);
-    double *memory = memory_allocate(WINDOW_ARRAYS * size, sizeof *memory);
+    int64_t total = b->input.columns, size = smaller(total, SCAN_WINDOW);
+    struct scan_sums sums = scan_sums_create(size, 0);
     bool done = true;
     for (int64_t first = 0; done && first < total; first += size)
-        done =
-            scan_columns(b, first, smaller(size, total - first), window_sums(memory, size), error);
-    free(memory);
-    return done;
-}
-
-/* At least the 2-norm of column k. Subnormal entries round as coarsely as the least normal one. */
-static double length_bound(const struct scan *scan, struct scan_sums sums, int64_t k)
-{
-    double least = sums.norms[k] > 0 ? sqrt((double)scan->input.rows) * DBL_MIN : 0;
-    return fmax(least, sqrt(sums.norms[k]) * sqrt(sums.column_maxima[k]));
-}
-
-/* u^T A B v is the sum over k of (u^T A)_k (v^T B^T)_k. */
-static bool survey_product(const struct scan *a, struct scan b, bool gram, struct survey *survey,
-                           struct error *error)
-{
-    b.input = (struct input){b.input.file, b.input.layout, !b.input.transposed, b.input.columns,
-                             b.input.rows};
-    int64_t total = a->input.columns, size = smaller(total, WINDOW);
-    double *memory = memory_allocate(2 * WINDOW_ARRAYS * size, sizeof *memory);
-    struct scan_sums left = window_sums(memory, size);
-    struct scan_sums right = gram ? left : window_sums(memory + WINDOW_ARRAYS * size, size);
-    long double weighed[PROBES] = {0};
-    bool done = true;
-    for (int64_t first = 0; done && first < total; first += size) {
-        int64_t count = smaller(size, total - first);
-        done = scan_columns(a, first, count, left, error) &&
-               (gram || scan_columns(&b, first, count, right, error));
-        for (int64_t k = 0; done && k < count; k++) {
-            survey->numbers[FOUND_NORM] += length_bound(a, left, k) * length_bound(&b, right, k);
-            for (int probe = 0; probe < PROBES; probe++)
-                weighed[probe] += (long double)left.weighed[probe][k] * right.weighed[1 - probe][k];
-        }
-    }
-    for (int probe = 0; probe < PROBES; probe++)
-        survey->numbers[FOUND_WEIGHED + probe] = (double)weighed[probe];
-    free(memory);
+        done = scan_columns(b, first, smaller(size, total - first), sums, error);
+    scan_sums_free(sums);
     return done;
 }
 
@@ -128,19 +163,23 @@ bool planner_survey(const struct job_request *request, const struct recipe *reci
                      builder_input(request, 0),
                      request->scale,
                      request->shift,
-                     (uint32_t)recipe->seed,
-                     threads,
-                     stop,
-                     NULL,
-                     NULL};
-    if (request->operation == OPERATION_INVERT || request->operation == OPERATION_FACTOR)
-        return survey_square(request, recipe, a, output, survey, error);
+                     .seed = (uint32_t)recipe->seed,
+                     .threads = threads,
+                     .stop = stop};
     struct input second = builder_input(request, 1);
-    struct scan b = {"B", inputs[second.file], second, 1, 0, a.seed, threads, stop, NULL, NULL};
-    if (request->operation == OPERATION_SOLVE)
-        return survey_square(request, recipe, a, output, survey, error) &&
-               check_right_sides(&b, error);
-    double columns[SURVEY_COLUMNS * CONSTANT_COUNT] = {0};
-    return survey_product(&a, b, builder_is_gram(request), survey, error) &&
-           write_constants(&a, output, columns, error);
+    struct scan b = {"B", inputs[second.file], second, 1, 0, a.seed, threads, .stop = stop};
+    int64_t rows = output->layout.rows;
+    struct sheet sheet = {memory_allocate(SURVEY_COLUMNS * rows, sizeof(double)), rows};
+    for (int column = SURVEY_ROW_FACTORS; column <= SURVEY_PROBE_FACTORS; column++)
+        for (int64_t i = 0; i < rows; i++)
+            column_of(sheet, column)[i] = 1;
+    bool done = request->operation == OPERATION_MULTIPLY
+                    ? survey_product(request, a, b, sheet.values, rows, survey, error)
+                    : survey_square(request, recipe, &a, sheet, survey, error) &&
+                          (request->operation != OPERATION_SOLVE || check_right_sides(&b, error));
+    set_constants(sheet, &a, request);
+    done = done && matrix_file_write(output, (struct rectangle){0, 0, rows, SURVEY_COLUMNS},
+                                     sheet.values, rows, error);
+    free(sheet.values);
+    return done;
 }

@@ -39,6 +39,13 @@ void factors_apply_upper(struct builder *builder, struct swept state, int64_t k)
         apply(builder, state, k, state.factors[k].upper, state.flags | CALL_UPPER);
 }
 
+void factors_restore_order(struct builder *builder)
+{
+    if (builder->recipe->ordering != 0)
+        builder_pass(builder, CALL(KERNEL_REORDER, CALL_TRANSPOSE_A, 0), OPERANDS(builder->survey),
+                     4);
+}
+
 void factors_invert_lower(struct builder *builder, const struct factor_blocks *factors, int64_t j,
                           int64_t first_row, int64_t phase)
 {
@@ -102,6 +109,8 @@ static void walk_there_and_back(struct builder *builder, struct walk *walk)
         arrive(builder, walk, k);
         (transposed ? factors_apply_lower : factors_apply_upper)(builder, walk->state, k);
     }
+    if (!transposed)
+        factors_restore_order(builder);
 }
 
 void factors_solve(struct builder *builder, struct swept state, int64_t index, bool travels)
@@ -112,18 +121,21 @@ void factors_solve(struct builder *builder, struct swept state, int64_t index, b
 /* One round of Hager's method. For a random g, the largest entry of S^-T g points to a long column
  * of S^-1, and to the longest when S is nearly singular. That column is then computed and checked.
  */
-void factors_estimate(struct builder *builder, const struct factor_blocks *factors)
+void factors_estimate(struct builder *builder, const struct factor_blocks *factors, bool aimed)
 {
-    struct walk walk = {{factors, 0, builder->n, 1, .flags = CALL_TRANSPOSE_A},
+    struct walk walk = {{factors, 0, builder->n, SAMPLES, .flags = aimed ? CALL_TRANSPOSE_A : 0},
                         .travels = builder->recipe->cluster.workers > 1};
-    plan_chain(builder->plan, 0, builder_panel(builder->n, 1));
+    plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
-    builder_pass(builder, CALL(KERNEL_ESTIMATE, 0, 0), OPERANDS(builder->survey), 8);
+    builder_pass(builder, CALL(KERNEL_ESTIMATE, walk.state.flags, 0), OPERANDS(builder->survey), 8);
     walk_there_and_back(builder, &walk);
-    builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_ACCUMULATE, 0), OPERANDS(builder->survey), 2);
-    walk.state.flags = 0;
-    walk_there_and_back(builder, &walk);
-    builder_pass(builder, CALL(KERNEL_FINISH, CALL_CHECKED | CALL_IDENTITY, 0),
-                 OPERANDS(builder->survey), 1);
+    if (aimed) {
+        builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_ACCUMULATE, 0), OPERANDS(builder->survey),
+                     8);
+        walk.state.flags = 0;
+        walk_there_and_back(builder, &walk);
+    }
+    builder_pass(builder, CALL(KERNEL_FINISH_ESTIMATE, aimed ? CALL_IDENTITY : 0, 0),
+                 OPERANDS(builder->survey), 4);
     builder_empty_result(builder);
 }

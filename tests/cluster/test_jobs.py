@@ -28,7 +28,7 @@ def test_report_has_the_promised_keys(shared_cluster):
     expected |= {"waiting_for": None, "error": None, "det_sign": sign}
     assert {key: report[key] for key in expected} == expected
     assert report["log_abs_det"] == pytest.approx(logarithm)
-    assert report["rcond"] == pytest.approx(1 / np.linalg.cond(A, 1), rel=0.5)
+    assert report["rcond"] == pytest.approx(1 / np.linalg.cond(A, 1), rel=1e-9, abs=0)
     assert 0 < report["compute_seconds"] <= report["total_seconds"]
     assert report["tasks"]["done"] == report["tasks"]["total"] > 0
     assert {"job", "user", "submitted_at", "gflops", "residual"} <= set(report)

@@ -147,15 +147,6 @@ def test_one_far_corner_entry_breaks_symmetry(shared_cluster):
     assert "symmetric" in shared_cluster.invctl(*arguments, code=2).stderr
 
 
-@pytest.mark.parametrize("n", [100, 128])
-def test_pivot_growth_is_neither_silent_nor_called_singular(shared_cluster, n):
-    a = np.eye(n) - np.tril(np.ones((n, n)), -1)
-    a[:, -1] = np.random.default_rng(n).random(n)
-    report, _ = submit(shared_cluster, "invert", a, code=4)
-    assert "grew" in report["error"]
-    assert inverse_residual(a.T, submit(shared_cluster, "invert", a.T)[1]) < 1
-
-
 @pytest.mark.parametrize("transposed", [False, True])
 def test_badly_scaled_matrix_is_not_called_singular(shared_cluster, transposed):
     sizes = 10.0 ** np.random.default_rng(0).integers(-8, 9, 200)

@@ -177,12 +177,21 @@ static void run_round(struct machine *machine)
     plan_free(&machine->plan);
 }
 
+int interpreter_start(void **state)
+{
+    (void)state;
+    double speed = 0;
+    struct error error;
+    return kernel_start(&speed, &error) && speed > 0 ? 0 : 1;
+}
+
 enum status interpreter_run(struct interpretation *job)
 {
     struct machine machine = {.team = {run_pieces, 1}, .job = job};
     job->rounds = 0;
     if (!job_check(&job->request, &job->verdict.error) ||
-        !planner_choose(&job->request, job->cluster, SEED, &job->recipe, &job->verdict.error))
+        !planner_choose(&job->request, job->cluster, SEED + job->seed, &job->recipe,
+                        &job->verdict.error))
         return job->verdict.error.status;
     int inputs = job_input_count(&job->request);
     for (int i = 0; i < inputs; i++)

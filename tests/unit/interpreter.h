@@ -10,6 +10,7 @@ struct interpretation {
     /* If set, it is called after each step but a chain's last, and may damage the state. */
     void (*tamper)(const struct task *task, double *state, void *context);
     void *context;
+    uint64_t seed;  /* varies the probes */
     bool backwards; /* run the pieces of a step in falling order */
 
     /* Filled in: */
@@ -19,6 +20,9 @@ struct interpretation {
     double flops;
     double *outputs[JOB_OUTPUTS]; /* column-major */
 };
+
+/* A group's setup for cmocka: it starts the BLAS. */
+int interpreter_start(void **state);
 
 /* Returns the job's status. A refusal's reason is in the verdict too. */
 enum status interpreter_run(struct interpretation *job);

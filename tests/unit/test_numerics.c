@@ -150,7 +150,7 @@ static void an_error_after_any_step_fails_the_check(void **state)
 {
     (void)state;
     for (size_t i = 0; i < 2 * COUNT_OF(kinds); i++) {
-        struct trial trial = prepare(&kinds[i / 2], 24, 8);
+        struct trial trial = prepare(&kinds[i / 2], 36, 12);
         struct sabotage plot = {0, i % 2 == 0 ? 1e-3 : NAN};
         trial.job.tamper = sabotage;
         trial.job.context = &plot;
@@ -161,7 +161,8 @@ static void an_error_after_any_step_fails_the_check(void **state)
                 assert_true(step > 8 && status == STATUS_OK);
                 break;
             }
-            if (status == STATUS_OK || status == STATUS_SINGULAR)
+            /* A NaN looks like pivot growth, and a further round is not spoiled. */
+            if ((status == STATUS_OK && trial.job.rounds == 1) || status == STATUS_SINGULAR)
                 fail_msg("kind %zu, step %d, error %g: status %d", i / 2, (int)step, plot.amount,
                          status);
         }
@@ -258,9 +259,74 @@ static void a_zero_pivot_after_growth_is_not_called_singular(void **state)
     /* The two last columns grow alike, until what tells them apart is rounded away. */
     for (int64_t i = 0; i < 200; i++)
         trial.a[98 * 100 + i] = i == 199 ? 2 : 1;
+    assert_int_equal(interpreter_run(&trial.job), STATUS_OK);
+    assert_true(residual(trial.a, trial.job.outputs[0], NULL, trial.n) < 1);
+    trial.job.request.operation = OPERATION_FACTOR;
+    trial.job.request.inverse_factors = true;
     assert_int_equal(interpreter_run(&trial.job), STATUS_INACCURATE);
-    assert_non_null(strstr(trial.job.verdict.error.message, "broke down"));
+    assert_non_null(strstr(trial.job.verdict.error.message, "broke down, because entries grew"));
     release(&trial);
+}
+
+static void growth_in_both_orders_of_the_columns_is_escaped(void **state)
+{
+    (void)state;
+    const int64_t half = 70, n = 2 * half;
+    struct trial trial = prepare(SOLVE, n, 32);
+    for (int64_t j = 0; j < n; j++)
+        for (int64_t i = 0; i < n; i++) {
+            int64_t row = i % half, column = j < half ? j : n - 1 - j;
+            double entry = column == half - 1 || row == column ? 1 : row > column ? -1 : 0;
+            trial.a[j * n + i] = i / half == j / half ? entry : 0;
+        }
+    assert_int_equal(interpreter_run(&trial.job), STATUS_OK);
+    assert_int_equal(trial.job.rounds, 3);
+    assert_true(residual(trial.a, trial.job.outputs[0], trial.b, n) < 1);
+    release(&trial);
+}
+
+static void spoil_one_entry(const struct task *task, double *values, void *context)
+{
+    (void)context;
+    if (task->call.kernel == KERNEL_MULTIPLY || task->call.kernel == KERNEL_RANK_UPDATE)
+        values[4 * task->state.stride - task->state.length + 2] *= 50;
+}
+
+static void a_spoiled_entry_of_a_product_shows_at_any_scale(void **state)
+{
+    (void)state;
+    const struct {
+        double first_column, all;
+    } scales[] = {{1, 1}, {1e8, 1}, {1e100, 1e-50}, {1, 1e152}, {1, 1e-152}};
+    for (size_t i = 0; i < 2 * COUNT_OF(scales); i++) {
+        struct trial trial =
+            prepare(&(struct kind){OPERATION_MULTIPLY, .gram = i % 2 == 0}, 200, 0);
+        trial.job.request.transpose_a = true;
+        cblas_dscal(200 * 200, scales[i / 2].all, trial.a, 1);
+        cblas_dscal(200, scales[i / 2].first_column, trial.a, 1);
+        trial.job.inputs[1] = trial.a;
+        assert_int_equal(interpreter_run(&trial.job), STATUS_OK);
+        trial.job.tamper = spoil_one_entry;
+        assert_int_equal(interpreter_run(&trial.job), STATUS_INACCURATE);
+        assert_non_null(strstr(trial.job.verdict.error.message, "machines"));
+        release(&trial);
+    }
+}
+
+/* Fill makes the factors far larger than A, so a check against |A| would fail at large orders. */
+static void the_residual_of_sparse_factors_does_not_grow_with_the_order(void **state)
+{
+    (void)state;
+    for (int64_t n = 200; n <= 1600; n *= 8) {
+        struct trial trial = prepare(&(struct kind){.operation = OPERATION_FACTOR}, n, 0);
+        uint64_t seed = n;
+        fill(&trial, 0.5, 0, 0);
+        for (int64_t i = 0; i < 5 * n; i++)
+            trial.a[random_below(&seed, n) * n + i % n] = random_gaussian(&seed);
+        assert_int_equal(interpreter_run(&trial.job), STATUS_OK);
+        assert_true(trial.job.verdict.residual < 10 * ROUNDOFF);
+        release(&trial);
+    }
 }
 
 static void a_nan_is_named_by_its_place_in_the_file(void **state)
@@ -327,14 +393,6 @@ static void a_call_that_does_not_fit_its_blocks_is_refused_untouched(void **stat
     assert_in_range(accepted, 500, 20000);
 }
 
-static int start_blas(void **state)
-{
-    (void)state;
-    double speed = 0;
-    struct error error;
-    return kernel_start(&speed, &error) && speed > 0 ? 0 : 1;
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -348,8 +406,11 @@ int main(void)
         cmocka_unit_test(a_result_that_overflows_is_refused),
         cmocka_unit_test(singular_matrices_take_one_round_unless_they_are_badly_scaled),
         cmocka_unit_test(a_zero_pivot_after_growth_is_not_called_singular),
+        cmocka_unit_test(growth_in_both_orders_of_the_columns_is_escaped),
+        cmocka_unit_test(a_spoiled_entry_of_a_product_shows_at_any_scale),
+        cmocka_unit_test(the_residual_of_sparse_factors_does_not_grow_with_the_order),
         cmocka_unit_test(a_nan_is_named_by_its_place_in_the_file),
         cmocka_unit_test(a_call_that_does_not_fit_its_blocks_is_refused_untouched),
     };
-    return cmocka_run_group_tests(tests, start_blas, NULL);
+    return cmocka_run_group_tests(tests, interpreter_start, NULL);
 }

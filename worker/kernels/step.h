@@ -19,6 +19,10 @@ struct step {
 bool step_load(const struct step *step);
 bool step_identity(const struct step *step);
 bool step_estimate(const struct step *step);
+bool step_residual(const struct step *step);
+bool step_envelope(const struct step *step);
+bool step_magnitude(const struct step *step);
+bool step_perturb(const struct step *step);
 bool step_lu_leaf(const struct step *step);
 bool step_cholesky_leaf(const struct step *step);
 bool step_tile_leaf(const struct step *step);
@@ -27,10 +31,14 @@ bool step_eliminate(const struct step *step);
 bool step_multiply(const struct step *step);
 bool step_rank_update(const struct step *step);
 bool step_permute(const struct step *step);
+bool step_reorder(const struct step *step);
 bool step_row_order(const struct step *step);
 bool step_extract_lower(const struct step *step);
 bool step_extract_upper(const struct step *step);
 bool step_finish(const struct step *step);
+bool step_finish_factor(const struct step *step);
+bool step_finish_estimate(const struct step *step);
+bool step_finish_errors(const struct step *step);
 bool step_finish_product(const struct step *step);
 bool step_gather(const struct step *step);
 bool step_audit(const struct step *step);
@@ -81,31 +89,6 @@ static inline void panel_number_columns(struct view block, int64_t first)
 static inline int64_t stored_index(double value, int64_t bound)
 {
     return value >= 0 && value < (double)bound ? (int64_t)value : 0;
-}
-
-/* Whether a block is a survey with at least this many rows. */
-static inline bool survey_covers(struct view survey, int64_t rows)
-{
-    return survey.columns == SURVEY_COLUMNS && survey.rows >= larger(rows, CONSTANT_COUNT);
-}
-
-static inline double survey_constant(struct view survey, enum survey_constant constant)
-{
-    return *view_at(survey, constant, SURVEY_CONSTANTS);
-}
-
-static inline double survey_probe(struct view survey, int probe, int64_t row)
-{
-    int64_t seed = stored_index(survey_constant(survey, CONSTANT_SEED), INT64_C(1) << 32);
-    return probe_entry((uint32_t)seed, probe, row);
-}
-
-/* Fills each column of `u` with a probe, from row `first` on. */
-static inline void survey_fill_probes(struct view survey, int64_t first, struct view u)
-{
-    for (int probe = 0; probe < u.columns; probe++)
-        for (int64_t i = 0; i < u.rows; i++)
-            *view_at(u, i, probe) = survey_probe(survey, probe, first + i);
 }
 
 /* Keeps the larger of the two, and treats a NaN as the largest of all. */

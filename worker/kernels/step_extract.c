@@ -1,7 +1,6 @@
 /* The kernels that turn factor panels into the L, U and p that users know. */
-#include "worker/kernels/step.h"
-
 #include "common/memory.h"
+#include "worker/kernels/scaling.h"
 
 #include <stdlib.h>
 
@@ -10,15 +9,21 @@ bool step_row_order(const struct step *step)
     struct view survey = step->operands[0], numbers = step->operands[1], weights = step->outputs[0];
     int64_t n = step->state.rows;
     if (step->state.columns != 1 || !survey_covers(survey, 0) || !view_has_size(numbers, n, 1) ||
-        !view_has_size(weights, n, PROBES))
+        !view_has_size(weights, n, SURVEY_SIZES + 1))
         return false;
     panel_number_columns(step->state, 0);
     view_copy(step->state, numbers);
     view_clear(view_headers(weights));
-    for (int probe = 0; probe < PROBES; probe++)
-        for (int64_t i = 0; i < n; i++)
-            *view_at(weights, i, probe) =
-                survey_probe(survey, probe, stored_index(numbers.values[i], n));
+    double highest = 0; /* factor so far, which is that of the smallest row */
+    for (int64_t i = 0; i < n; i++) {
+        int64_t row = stored_index(numbers.values[i], n);
+        double factor = survey_factor(survey, SURVEY_PROBE_FACTORS, row);
+        highest = fmax(highest, factor);
+        raise_to(&step->outcome->numbers[OUTCOME_LARGEST], highest / factor);
+        for (int probe = 0; probe < PROBES; probe++)
+            *view_at(weights, i, probe) = survey_probe(survey, probe, row);
+        *view_at(weights, i, SURVEY_SIZES) = factor;
+    }
     return true;
 }
 

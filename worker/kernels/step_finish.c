@@ -1,16 +1,21 @@
 /* The last step of a result's chain: it weighs each column for the check, and undoes the scaling.
  */
-#include "worker/kernels/step.h"
-
-#include "common/vectorize.h"
+#include "common/memory.h"
+#include "worker/kernels/scaling.h"
+#include "worker/kernels/weigh.h"
 
 #include <float.h>
+#include <stdlib.h>
 
 enum {
     PROBE_CHUNK = 2048
 };
 
-_Static_assert(PROBES == 2, "the loops here spell the probes out");
+struct column_findings {
+    struct sums sums;
+    double largest;     /* as a result */
+    double peak, reach; /* the largest magnitudes in C Y: on its diagonal, and off it */
+};
 
 struct finish {
     const struct step *step;
@@ -19,122 +24,111 @@ struct finish {
     int64_t row, column;
     int64_t mirrored_rows; /* those of the state that lie above the diagonal block */
     bool has_diagonal_block;
+    unsigned causes;
+    struct column_findings *found; /* for each column of the state */
 };
 
-/* Adds weights^T column, and the column's 1-norm, to its header. */
-VECTORIZED static void weigh_column(const double *column, struct view weights, double *header)
+/* The columns of the mirror image are rows of the state. */
+static void weigh_image(void *context, struct range rows)
 {
-    const double *first = view_at(weights, 0, 0), *second = view_at(weights, 0, 1);
-    double first_sum = 0, second_sum = 0, norm = 0;
-#pragma omp simd reduction(+ : first_sum, second_sum, norm)
-    for (int64_t i = 0; i < weights.rows; i++) {
-        first_sum += first[i] * column[i];
-        second_sum += second[i] * column[i];
-        norm += fabs(column[i]);
-    }
-    header[HEADER_WEIGHED] += first_sum;
-    header[HEADER_WEIGHED + 1] += second_sum;
-    header[HEADER_NORM] += norm;
-}
-
-/* The same for columns of the mirror image, which are rows of the state, into the tally. */
-VECTORIZED static void weigh_rows(const struct finish *finish, struct range rows)
-{
-    struct view tally = view_rows_from(finish->tally, finish->state.columns + rows.first);
-    double *first = view_at(tally, 0, TALLY_WEIGHED),
-           *second = view_at(tally, 0, TALLY_WEIGHED + 1);
-    double *norms = view_at(tally, 0, TALLY_NORM);
-    for (int64_t j = 0; j < finish->state.columns; j++) {
-        const double *entries = view_at(finish->state, rows.first, j);
-        double first_weight = *view_at(finish->weights, finish->column + j, 0);
-        double second_weight = *view_at(finish->weights, finish->column + j, 1);
-#pragma omp simd
-        for (int64_t i = 0; i < rows.count; i++) {
-            first[i] += first_weight * entries[i];
-            second[i] += second_weight * entries[i];
-            norms[i] += fabs(entries[i]);
-        }
-    }
+    const struct finish *finish = context;
+    struct view state = finish->state;
+    struct view tally = view_rows(finish->tally, state.columns + rows.first, rows.count);
+    weigh_rows(view_rows(state, rows.first, rows.count),
+               view_rows(finish->weights, finish->column, state.columns), finish->causes, tally);
     for (int64_t i = 0; i < rows.count; i++)
         *view_at(tally, i, TALLY_COLUMN) = (double)(finish->row + rows.first + i);
 }
 
-static void weigh_image(void *context, struct range rows)
+static struct view begin_column(const struct finish *finish, int64_t j)
 {
-    weigh_rows(context, rows);
+    struct view column = view_columns(finish->state, j, 1);
+    double *header = panel_header(finish->state, j);
+    if (step_has(finish->step, CALL_IN_ORDER))
+        header[HEADER_COLUMN] = (double)(finish->column + j);
+    struct sums *sums = &finish->found[j].sums;
+    *sums =
+        weigh_column(column, view_rows(finish->weights, finish->row, column.rows), finish->causes);
+    sums->of[TALLY_COLUMN] = header[HEADER_COLUMN];
+    return column;
 }
 
-/* A^-1 = C S^-1 R, whereas a right-hand side had its factor R on loading. */
-static void unscale_column(const struct finish *finish, int64_t j)
+static void measure_reach(struct column_findings *found, struct view column, int64_t diagonal)
+{
+    bool inside = diagonal >= 0 && diagonal < column.rows;
+    found->peak = inside ? weigh_largest(view_rows(column, diagonal, 1)) : 0;
+    found->reach = fmax(weigh_largest(view_rows(column, 0, inside ? diagonal : 0)),
+                        weigh_largest(view_rows_from(column, inside ? diagonal + 1 : 0)));
+}
+
+/* A^-1 = C Y R. Where only its diagonal is wanted, the audit allows for C in the reach. */
+static void unscale_inverse(const struct finish *finish, struct view column,
+                            struct column_findings *found)
 {
     struct view survey = finish->survey;
-    double *column = view_at(finish->state, 0, j);
-    int64_t index = stored_index(panel_header(finish->state, j)[HEADER_COLUMN], survey.rows);
-    const double *rows = view_at(survey, finish->row, SURVEY_COLUMN_FACTORS);
-    double factor =
-        step_has(finish->step, CALL_IDENTITY) ? *view_at(survey, index, SURVEY_ROW_FACTORS) : 1;
-#pragma omp simd
-    for (int64_t i = 0; i < finish->state.rows; i++)
-        column[i] = column[i] * rows[i] * factor;
-}
-
-static void tally_column(const struct finish *finish, int64_t j)
-{
-    const double *header = panel_header(finish->state, j);
-    int64_t diagonal = stored_index(header[HEADER_COLUMN], finish->survey.rows) - finish->row;
-    for (int probe = 0; probe < PROBES; probe++)
-        *view_at(finish->tally, j, TALLY_WEIGHED + probe) = header[HEADER_WEIGHED + probe];
-    *view_at(finish->tally, j, TALLY_NORM) = header[HEADER_NORM];
-    *view_at(finish->tally, j, TALLY_COLUMN) = header[HEADER_COLUMN];
-    if (diagonal >= 0 && diagonal < finish->state.rows)
-        *view_at(finish->tally, j, TALLY_DIAGONAL) = *view_at(finish->state, diagonal, j);
-}
-
-/* An overflow leaves huge entries among its NaNs. NaNs alone are damage, and say nothing of S. */
-static bool shows_overflow(struct view column)
-{
-    for (int64_t i = 0; i < column.rows; i++)
-        if (fabs(column.values[i]) > sqrt(DBL_MAX))
-            return true;
-    return false;
+    int64_t index = stored_index(found->sums.of[TALLY_COLUMN], survey.rows);
+    int64_t diagonal = index - finish->row;
+    measure_reach(found, column, diagonal);
+    found->largest = fmax(found->peak, found->reach);
+    if (survey_scales(survey)) {
+        scaling_undo(survey, column, finish->row, 0);
+        if (finish->tally.values == NULL)
+            measure_reach(found, column, diagonal);
+        view_scale(column, *view_at(survey, index, SURVEY_ROW_FACTORS));
+        found->largest = weigh_largest(column);
+    }
+    if (diagonal >= 0 && diagonal < column.rows)
+        found->sums.of[TALLY_DIAGONAL] = column.values[diagonal];
 }
 
 static void finish_columns(void *context, struct range range)
 {
     const struct finish *finish = context;
-    struct view state = finish->state;
     for (int64_t j = range.first; j < range.first + range.count; j++) {
-        double *header = panel_header(state, j);
-        if (step_has(finish->step, CALL_IN_ORDER))
-            header[HEADER_COLUMN] = (double)(finish->column + j);
-        weigh_column(view_at(state, 0, j), view_rows(finish->weights, finish->row, state.rows),
-                     header);
-        if (isnan(header[HEADER_NORM]) && !shows_overflow(view_columns(state, j, 1)))
-            header[HEADER_NORM] = 0;
-        if (survey_constant(finish->survey, CONSTANT_EQUILIBRATED) != 0)
-            unscale_column(finish, j);
-        header[HEADER_LARGEST] = view_largest(view_columns(state, j, 1));
-        if (finish->tally.values != NULL)
-            tally_column(finish, j);
+        struct view column = begin_column(finish, j);
+        if (step_has(finish->step, CALL_IDENTITY)) {
+            unscale_inverse(finish, column, &finish->found[j]);
+            continue;
+        }
+        scaling_undo(finish->survey, column, finish->row,
+                     header_exponent(panel_header(finish->state, j)));
+        finish->found[j].largest = weigh_largest(column);
     }
 }
 
-static void report_columns(const struct step *step)
+/* Holds a whole column to its header, against `size`. Returns by how much it misses. */
+static double check_column(const struct finish *finish, int64_t j, double size)
 {
-    double *numbers = step->outcome->numbers;
-    /* A factor U is judged against S alone; a solution also against its own size. */
-    bool relative = !step_has(step, CALL_UPPER);
-    double underflow = (double)step->state.rows * DBL_MIN;
-    for (int64_t j = 0; j < step->state.columns; j++) {
-        const double *header = panel_header(step->state, j);
-        raise_to(&numbers[OUTCOME_LARGEST], header[HEADER_LARGEST]);
-        raise_to(&numbers[OUTCOME_NORM], header[HEADER_NORM]);
-        for (int probe = 0; probe < PROBES && step_has(step, CALL_CHECKED); probe++) {
-            double error = fabs(header[HEADER_WEIGHED + probe] - header[HEADER_EXPECTED + probe]);
-            if (raise_to(&numbers[OUTCOME_RESIDUAL],
-                         relative ? error / (header[HEADER_NORM] + underflow) : error))
-                numbers[OUTCOME_COLUMN] = header[HEADER_COLUMN] + 1;
+    double *numbers = finish->step->outcome->numbers;
+    const struct sums *sums = &finish->found[j].sums;
+    double miss = sums_miss(sums, panel_header(finish->state, j) + HEADER_EXPECTED);
+    double underflow = (double)finish->state.rows * DBL_MIN;
+    if (raise_to(&numbers[OUTCOME_RESIDUAL], isfinite(size) ? miss / (size + underflow) : size))
+        numbers[OUTCOME_COLUMN] = sums->of[TALLY_COLUMN] + 1;
+    return miss;
+}
+
+static void report_whole_columns(const struct finish *finish, int exponent)
+{
+    double *numbers = finish->step->outcome->numbers;
+    bool inverse = step_has(finish->step, CALL_IDENTITY);
+    numbers[OUTCOME_EXPONENT] = exponent;
+    for (int64_t j = 0; j < finish->state.columns; j++) {
+        const struct sums *sums = &finish->found[j].sums;
+        const double *header = panel_header(finish->state, j);
+        double miss = check_column(finish, j, sums->of[TALLY_NORM]);
+        sums_note_norms(sums, numbers);
+        if (finish->tally.values != NULL || sums->of[TALLY_NORM] == 0)
+            continue;
+        int64_t index = stored_index(header[HEADER_COLUMN], finish->survey.rows);
+        double factor = inverse ? *view_at(finish->survey, index, SURVEY_ROW_FACTORS)
+                                : ldexp(1, header_exponent(header) - exponent);
+        for (int cause = 0; cause < CAUSES; cause++) {
+            double own = cause == CAUSE_INPUT ? header[HEADER_ROUNDING] / 2 : 0;
+            raise_to(&numbers[OUTCOME_PUSH + cause], factor * (sums_push(sums, cause, miss) + own));
         }
+        if (inverse)
+            sums_note_drift(sums, miss, 1, numbers);
     }
 }
 
@@ -162,6 +156,39 @@ static bool begin(const struct step *step, struct finish *finish)
            panel_has_headers(finish->image);
 }
 
+/* Whether the survey, the weights and the tally fit. If so, it makes ready to weigh. */
+static bool begin_weighing(struct finish *finish, int64_t extent)
+{
+    const struct step *step = finish->step;
+    bool tallied = step_has(step, CALL_TALLIED);
+    if (tallied && step->output_count > 0)
+        finish->tally = step->outputs[step->output_count - 1];
+    if (!survey_covers(finish->survey, extent) ||
+        finish->weights.rows < finish->row + finish->state.rows ||
+        finish->weights.columns <= SURVEY_SIZES || step_has(step, CALL_TRANSPOSE_A) ||
+        (tallied && !view_has_size(finish->tally, finish->state.columns + finish->mirrored_rows,
+                                   TALLY_COLUMNS)))
+        return false;
+    for (uint32_t i = finish->image.values != NULL; i < step->output_count; i++)
+        panel_clear(CREW_ALONE, step->outputs[i]);
+    finish->found = memory_allocate(finish->state.columns, sizeof *finish->found);
+    return true;
+}
+
+static void end_weighing(struct finish *finish)
+{
+    double *numbers = finish->step->outcome->numbers;
+    for (int64_t j = 0; j < finish->state.columns; j++) {
+        const struct column_findings *found = &finish->found[j];
+        raise_to(&numbers[OUTCOME_LARGEST], found->largest);
+        raise_to(&numbers[OUTCOME_PEAK], found->peak);
+        numbers[OUTCOME_REACH] = hypot(numbers[OUTCOME_REACH], found->reach);
+        if (finish->tally.values != NULL)
+            sums_to_tally(&found->sums, finish->tally, j);
+    }
+    free(finish->found);
+}
+
 static void fill_diagonal_block(const struct finish *finish)
 {
     if (finish->has_diagonal_block)
@@ -180,22 +207,14 @@ static void emit_image(const struct finish *finish)
 bool step_finish(const struct step *step)
 {
     struct finish finish;
-    if (!begin(step, &finish))
-        return false;
     struct view state = step->state;
-    bool mirrored = step_has(step, CALL_MIRRORED), tallied = step_has(step, CALL_TALLIED);
-    int64_t extent = larger(finish.row + state.rows, mirrored ? finish.column + state.columns : 0);
-    if (tallied && step->output_count > 0)
-        finish.tally = step->outputs[step->output_count - 1];
-    if (!survey_covers(finish.survey, extent) || finish.weights.rows < extent ||
-        finish.weights.columns < PROBES || (mirrored && !tallied) ||
-        step_has(step, CALL_TRANSPOSE_A) ||
-        (tallied &&
-         !view_has_size(finish.tally, state.columns + finish.mirrored_rows, TALLY_COLUMNS)))
+    bool mirrored = step_has(step, CALL_MIRRORED);
+    if (!begin(step, &finish) || (mirrored && !step_has(step, CALL_TALLIED)) ||
+        !begin_weighing(
+            &finish, larger(finish.row + state.rows, mirrored ? finish.column + state.columns : 0)))
         return false;
-
-    for (uint32_t i = finish.image.values != NULL; i < step->output_count; i++)
-        panel_clear(CREW_ALONE, step->outputs[i]);
+    finish.causes = weigh_causes(finish.survey);
+    int exponent = step_has(step, CALL_IDENTITY) ? 0 : panel_exponent(state);
     fill_diagonal_block(&finish);
     crew_split_columns(step->crew, view_transpose(view_rows(state, 0, finish.mirrored_rows)),
                        weigh_image, &finish);
@@ -203,7 +222,56 @@ bool step_finish(const struct step *step)
     /* Unscaling rounds an entry and its image differently if one of them underflows on the way. */
     fill_diagonal_block(&finish);
     emit_image(&finish);
-    report_columns(step);
+    if (step_has(step, CALL_CHECKED))
+        report_whole_columns(&finish, exponent);
+    end_weighing(&finish);
+    return true;
+}
+
+/* The factors are those of A C, so L is A's own. The peak is the 2-norm of a column of U. */
+static void finish_factor_columns(void *context, struct range range)
+{
+    const struct finish *finish = context;
+    bool upper = step_has(finish->step, CALL_UPPER);
+    bool inverse = step_has(finish->step, CALL_IDENTITY);
+    for (int64_t j = range.first; j < range.first + range.count; j++) {
+        struct view column = begin_column(finish, j);
+        struct column_findings *found = &finish->found[j];
+        double *sums = found->sums.of;
+        if (inverse) {
+            sums[TALLY_LENGTH] = sums[TALLY_SUM];
+            if (upper)
+                scaling_undo(finish->survey, column, finish->row, 0);
+        } else if (upper) {
+            int64_t index = finish->column + j;
+            sums[TALLY_LENGTH] += *view_at(finish->survey, index, SURVEY_SIZES);
+            if (survey_scales(finish->survey))
+                view_scale(column, 1 / *view_at(finish->survey, index, SURVEY_COLUMN_FACTORS));
+            found->peak = fmin(weigh_norms(column, NULL).length, DBL_MAX / 2);
+        }
+        found->largest = weigh_largest(column);
+    }
+}
+
+/* Roundings go by the sizes of the factors' own entries, which fill and growth make unlike A's. So
+ * the first factor's tally holds its columns' norms, by which the second's columns are weighed. */
+bool step_finish_factor(const struct step *step)
+{
+    struct finish finish;
+    struct view state = step->state;
+    if (step_has(step, CALL_MIRRORED) || !begin(step, &finish) ||
+        !begin_weighing(&finish, larger(finish.row + state.rows, finish.column + state.columns)))
+        return false;
+    finish.causes = 1U << CAUSE_ARITHMETIC;
+    crew_split_columns(step->crew, state, finish_factor_columns, &finish);
+    for (int64_t j = 0; j < state.columns && step_has(step, CALL_CHECKED); j++) {
+        double size = finish.found[j].sums.of[TALLY_LENGTH];
+        check_column(&finish, j, size);
+        if (step_has(step, CALL_IDENTITY))
+            raise_to(&step->outcome->numbers[OUTCOME_NORM],
+                     size / fabs(panel_header(state, j)[HEADER_EXPECTED]));
+    }
+    end_weighing(&finish);
     return true;
 }
 
@@ -216,11 +284,14 @@ static void weigh_product(void *context, struct range range)
     for (int64_t first = 0; first < state.rows; first += PROBE_CHUNK) {
         struct view u = {entries, smaller(PROBE_CHUNK, state.rows - first), PROBES, PROBE_CHUNK,
                          false};
-        survey_fill_probes(finish->survey, finish->row + first, u);
+        scaling_fill_probes(finish->survey, SURVEY_ROW_FACTORS, finish->row + first, u);
         for (int64_t j = range.first; j < range.first + range.count; j++) {
+            struct view part = view_part(state, first, j, u.rows, 1);
+            struct sums sums = weigh_by_probes(part, u);
             double *header = panel_header(state, j);
-            weigh_column(view_at(state, first, j), u, header);
-            raise_to(&header[HEADER_LARGEST], view_largest(view_part(state, first, j, u.rows, 1)));
+            for (int probe = 0; probe < PROBES; probe++)
+                header[HEADER_EXPECTED + probe] += sums.of[TALLY_WEIGHED + probe];
+            raise_to(&header[HEADER_LARGEST], weigh_largest(part));
         }
     }
 }
@@ -234,10 +305,11 @@ static void report_product(struct finish finish, struct view block, int64_t row,
     double *numbers = finish.step->outcome->numbers;
     for (int64_t j = 0; j < block.columns; j++) {
         const double *header = panel_header(block, j);
+        double factor = survey_factor(finish.survey, SURVEY_COLUMN_FACTORS, column + j);
         raise_to(&numbers[OUTCOME_LARGEST], header[HEADER_LARGEST]);
         for (int probe = 0; probe < PROBES; probe++)
-            numbers[OUTCOME_WEIGHED + probe] +=
-                header[HEADER_WEIGHED + probe] * survey_probe(finish.survey, 1 - probe, column + j);
+            numbers[OUTCOME_WEIGHED + probe] += header[HEADER_EXPECTED + probe] * factor *
+                                                survey_random(finish.survey, 1 - probe, column + j);
     }
 }
 

@@ -1,8 +1,7 @@
 /* The kernels in the middle of a chain, where nearly all the flops are. */
-#include "worker/kernels/step.h"
-
 #include "common/memory.h"
 #include "worker/kernels/product.h"
+#include "worker/kernels/scaling.h"
 #include "worker/kernels/triangle.h"
 
 #include <stdlib.h>
@@ -133,5 +132,29 @@ bool step_permute(const struct step *step)
     for (int64_t j = 0; j < state.columns; j++)
         for (int64_t i = 0; i < state.rows; i++)
             *view_at(state, i, j) = *view_at(tile, stored_index(order.values[i], order.rows), j);
+    return true;
+}
+
+bool step_reorder(const struct step *step)
+{
+    struct view survey = step->operands[0], lines = step->state;
+    bool back = step_has(step, CALL_TRANSPOSE_A);
+    if (!back)
+        lines =
+            view_transpose(view_columns(lines, 0, lines.columns - step_has(step, CALL_NUMBERED)));
+    int64_t place = step->arguments[0], column = step->arguments[1], count = lines.rows;
+    if (count == 0 || !survey_covers(survey, place + count))
+        return false;
+    const double *order = view_at(survey, place, SURVEY_ORDER);
+    double *line = memory_allocate(count, sizeof *line);
+    for (int64_t j = 0; j < lines.columns; j++) {
+        for (int64_t i = 0; i < count; i++) {
+            int64_t origin = stored_index(order[i] - (double)column, count);
+            line[back ? origin : i] = *view_at(lines, back ? i : origin, j);
+        }
+        for (int64_t i = 0; i < count; i++)
+            *view_at(lines, i, j) = line[i];
+    }
+    free(line);
     return true;
 }

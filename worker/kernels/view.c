@@ -85,6 +85,19 @@ void view_clear(struct view view)
         memset(view_at(view, 0, j), 0, view.rows * sizeof(double));
 }
 
+VECTORIZED static void scale_column(double *column, int64_t count, double factor)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        column[i] *= factor;
+}
+
+void view_scale(struct view view, double factor)
+{
+    for (int64_t j = 0; j < view.columns; j++)
+        scale_column(view_at(view, 0, j), view.rows, factor);
+}
+
 void view_symmetrize(struct view square)
 {
     if (square.rows < 2)

@@ -60,6 +60,8 @@ void view_copy(struct view target, struct view source);
 /* The rest need views that are not transposed. */
 void view_clear(struct view view);
 
+void view_scale(struct view view, double factor);
+
 /* Copies the upper triangle of a square onto the lower. */
 void view_symmetrize(struct view square);
 

@@ -1,0 +1,101 @@
+#include "invctl/accuracy.h"
+
+#include "common/memory.h"
+#include "common/shape.h"
+#include "invctl/document.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    SHOWN_DIGITS = 10 /* of a determinant's logarithm */
+};
+
+json_t *accuracy_as_written(const json_t *report, bool float32)
+{
+    json_t *copy = json_deep_copy(report);
+    if (float32) {
+        json_object_set(copy, "digits", json_object_get(copy, "float32_digits"));
+        json_object_set(copy, "digits_limit", json_object_get(copy, "float32_digits_limit"));
+    }
+    return copy;
+}
+
+static void print_input_rounding(FILE *stream, double relative)
+{
+    if (relative == FLT_EPSILON / 2 || relative == 0x1p-11)
+        fprintf(stream, "the rounding of the input to float%d", relative < 0x1p-11 ? 32 : 16);
+    else
+        fprintf(stream, "the rounding of the input to about %.0f digits", -log10(relative / 5));
+}
+
+static void print_limit(FILE *stream, const json_t *report, const char *matrix, const char *lead)
+{
+    static const struct {
+        const char *limit, *words;
+    } causes[] = {
+        {"conditioning", "the condition of the matrix"},
+        {"scaling", "the uneven scaling of the matrix"},
+        {"growth", "growth in the elimination"},
+        {"cancellation", "cancellation in the sums"},
+        {"underflow", "underflow"},
+        {"output", "the float32 output"},
+        {"singular", "a matrix that is singular to working precision"},
+    };
+    const char *limit = document_text(report, "digits_limit");
+    if (strcmp(limit, "shift") == 0)
+        fprintf(stream, "%scancellation in forming %s", lead, matrix);
+    if (strcmp(limit, "input") == 0) {
+        fputs(lead, stream);
+        print_input_rounding(stream, document_number(report, "input_rounding"));
+    }
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (strcmp(limit, causes[i].limit) == 0)
+            fprintf(stream, "%s%s", lead, causes[i].words);
+}
+
+static void print_digits(FILE *stream, const json_t *report, const char *matrix)
+{
+    int digits = (int)fmin(document_number(report, "digits"), DBL_DIG);
+    const char *plural = digits == 1 ? "" : "s";
+    if (!document_has(report, "digits"))
+        fputs("the result passed its check", stream);
+    else if (digits < 1)
+        fputs("warning: no digit can be trusted", stream);
+    else if (strcmp(document_text(report, "operation"), "factor") == 0 &&
+             !document_flag(report, "inverse_factors"))
+        fprintf(stream, "L U reproduces %s to about %d digit%s", matrix, digits, plural);
+    else
+        fprintf(stream, "about %d digit%s can be trusted", digits, plural);
+    print_limit(stream, report, matrix, digits < 1 ? ", because of " : ", limited by ");
+}
+
+/* Each digit of a determinant is a decimal of its logarithm. */
+static void print_determinant(FILE *stream, const json_t *report)
+{
+    int64_t sign = document_integer(report, "det_sign");
+    int digits = (int)fmin(document_number(report, "det_digits"), DBL_DIG);
+    double logarithm = document_number(report, "log_abs_det");
+    if (document_has(report, "det_sign") && sign == 0) {
+        fputs("; a pivot is zero", stream);
+    } else if (digits > 0) {
+        int whole = (int)log10(fmax(fabs(logarithm), 1)) + 1;
+        int decimals = (int)larger(0, smaller(digits, SHOWN_DIGITS - whole));
+        fprintf(stream, "; det = %sexp(%.*f)", sign < 0 ? "-" : "", decimals,
+                fabs(logarithm) < pow(10, -decimals) / 2 ? 0 : logarithm);
+    } else if (document_has(report, "det_digits")) {
+        fputs("; no digit of the determinant is known", stream);
+    }
+}
+
+void accuracy_print(FILE *stream, const json_t *report, const char *matrix)
+{
+    print_digits(stream, report, matrix);
+    fprintf(stream, " (residual %.1e", document_number(report, "residual"));
+    if (document_has(report, "rcond"))
+        fprintf(stream, ", rcond %.1e", document_number(report, "rcond"));
+    fputc(')', stream);
+    print_determinant(stream, report);
+    fputc('\n', stream);
+}

@@ -1,0 +1,269 @@
+"""What the report and the summary say of an answer, and which matrices get one."""
+
+import json
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+from harness import Cluster, inverse_residual, product_residual, random_matrix
+
+LEONTIEF = ("--scale", -1, "--shift", 1)
+CHAIN = np.array([[0.7, 0.2, 0.1], [0.3, 0.4, 0.3], [0.1, 0.3, 0.6]])
+
+
+@dataclass
+class Answer:
+    report: dict[str, Any]
+    summary: str
+    result: Any  # an array, or for `factor` a dictionary of them
+
+
+def ask(cluster: Cluster, operation: str, *arguments: Any, code: int = 0) -> Answer:
+    """Saves the arrays and lists among the arguments."""
+    words = [
+        cluster.save(f"{i}.npy", np.asarray(word)) if isinstance(word, (list, np.ndarray)) else word
+        for i, word in enumerate(arguments)
+    ]
+    output = "factors" if operation == "factor" else "x.npy"
+    process = cluster.invctl("submit", operation, *words, "-o", output, "--json", code=code)
+    answer = Answer(json.loads(process.stdout), process.stderr, None)
+    if code == 0 and operation == "factor":
+        answer.result = {path.stem: np.load(path) for path in (cluster / output).iterdir()}
+    elif code == 0:
+        answer.result = cluster.load(output)
+    return answer
+
+
+def correct_digits(x: np.ndarray, truth: np.ndarray) -> float:
+    return float(-np.log10(np.clip(abs(x - truth).max() / abs(truth).max(), 2.0**-53, 1)))
+
+
+def exact_solution(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    rows = [[Fraction(entry) for entry in row] for row in np.column_stack([a, b])]
+    for k in range(len(rows)):
+        rows[k:] = sorted(rows[k:], key=lambda row: row[k] == 0)
+        pivot = rows[k] = [entry / rows[k][k] for entry in rows[k]]
+        for i, row in enumerate(rows):
+            if i != k and row[k] != 0:
+                rows[i] = [entry - row[k] * other for entry, other in zip(row, pivot)]
+    return np.array([float(row[-1]) for row in rows])
+
+
+def growing_matrix(n: int) -> np.ndarray:
+    a = np.eye(n) - np.tril(np.ones((n, n)), -1)
+    a[:, -1] = 1
+    return a
+
+
+def shooting_matrix(n: int) -> np.ndarray:
+    """Wright's, of a boundary value problem."""
+    step = scipy.linalg.expm(0.3 * np.array([[-1 / 6, 1], [1, -1 / 6]]))
+    return np.eye(n) - np.kron(np.eye(n // 2, k=-1), step) + np.eye(n, k=n - 2)
+
+
+def test_digits_are_those_of_the_unscaled_solution(shared_cluster: Cluster) -> None:
+    a = np.array([[3, 2.0**-48], [1, -(2.0**-48)]])
+    answer = ask(shared_cluster, "solve", a, a @ np.ones(2))
+    assert answer.report["digits"] < min(3, correct_digits(answer.result, np.ones(2)) + 1)
+    assert "uneven scaling" in answer.summary
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "limit", "most"),
+    [
+        ([[1e16, 1, -1e16]], [1.0, 1, 1], "cancellation", 1),
+        ([[1e8, 1.1, -1e8]], [1.0, 1, 1], "cancellation", 9),
+        ([[1e-200]], [[1e-200]], "underflow", 1),
+        ([[1e-160]], [[1.1e-160]], "underflow", 4),
+    ],
+)
+def test_a_product_counts_what_it_lost(
+    shared_cluster: Cluster, a: Any, b: Any, limit: str, most: int
+) -> None:
+    answer = ask(shared_cluster, "multiply", a, b)
+    assert answer.report["digits_limit"] == limit
+    assert most - 2 < answer.report["digits"] < most
+    assert limit in answer.summary
+    assert ("warning: no digit" in answer.summary) == (most == 1)
+
+
+def test_an_exact_zero_has_all_its_digits(shared_cluster: Cluster) -> None:
+    assert ask(shared_cluster, "multiply", np.zeros((2, 2)), np.eye(2)).report["digits"] > 15
+    assert ask(shared_cluster, "solve", CHAIN, np.zeros(3)).report["digits"] > 15
+
+
+@pytest.mark.parametrize("a", [scipy.linalg.pascal(25), np.arange(1, 10).reshape(3, 3)])
+def test_factors_claim_the_matrix_but_no_determinant(shared_cluster: Cluster, a: Any) -> None:
+    answer = ask(shared_cluster, "factor", a.astype(float))
+    assert "L U reproduces A to about 15 digits" in answer.summary
+    assert "exp(" not in answer.summary
+    assert answer.report["log_abs_det"] is None
+
+
+@pytest.mark.parametrize("operation", ["factor", "invert"])
+def test_a_determinant_is_shown_to_its_digits(shared_cluster: Cluster, operation: str) -> None:
+    answer = ask(shared_cluster, operation, 3.0 * scipy.linalg.pascal(13))
+    (shown,) = re.findall(r"det = exp\(14\.(\d+)\)", answer.summary)
+    assert 2 <= len(shown) <= answer.report["det_digits"] < 9
+    assert abs(float(f"14.{shown}") - 13 * np.log(3)) < 10.0 ** -len(shown)
+
+
+@pytest.mark.parametrize("operation", ["invert", "solve"])
+@pytest.mark.parametrize(
+    "chain", [[[0.9999, 0.0001], [0.0002, 0.9998]], CHAIN, 0.999 * np.eye(5) + 0.0002]
+)
+def test_a_closed_chain_is_singular(shared_cluster: Cluster, operation: str, chain: Any) -> None:
+    inputs = (chain, np.ones(len(chain))) if operation == "solve" else (chain,)
+    answer = ask(shared_cluster, operation, *inputs, *LEONTIEF, code=3)
+    assert re.search(r"(row|column) \d is", answer.report["error"])
+
+
+def test_digits_lost_to_the_shift_count(shared_cluster: Cluster) -> None:
+    answer = ask(shared_cluster, "invert", [[1 - 3e-12, 1e-12], [2e-12, 1 - 5e-12]], *LEONTIEF)
+    assert 4 < answer.report["digits"] < 6
+    assert "cancellation in forming I - A" in answer.summary
+
+
+def test_the_rounding_of_float32_input_counts(shared_cluster: Cluster) -> None:
+    answer = ask(shared_cluster, "invert", CHAIN.astype(np.float32), *LEONTIEF)
+    assert answer.report["digits"] < 1
+    assert "no digit can be trusted, because of the rounding of the input to float32" in (
+        answer.summary
+    )
+    answer = ask(shared_cluster, "solve", CHAIN, random_matrix(3).astype(np.float32))
+    assert 5 < answer.report["digits"] < 8
+
+
+def test_the_rounding_of_text_counts_unless_it_is_short(shared_cluster: Cluster) -> None:
+    samples = random_matrix(6, 5)
+    np.savetxt(shared_cluster / "covariance.txt", samples @ samples.T, fmt="%.6g")
+    answer = ask(shared_cluster, "invert", "covariance.txt")
+    assert answer.report["digits"] < 1
+    assert "the rounding of the input to about 6 digits" in answer.summary
+    np.savetxt(shared_cluster / "short.txt", CHAIN, fmt="%g")
+    assert ask(shared_cluster, "invert", "short.txt").report["digits"] > 14
+
+
+def test_report_and_summary_agree_on_a_float32_result(shared_cluster: Cluster) -> None:
+    answer = ask(shared_cluster, "invert", CHAIN, "--dtype", "float32")
+    assert int(answer.report["digits"]) == 7
+    assert "about 7 digits can be trusted, limited by the float32 output" in answer.summary
+
+
+@pytest.mark.parametrize("rows", [(1, 1, 1), (1e-6, 1, 1e6)])
+def test_a_scaled_singular_matrix_has_no_inverse_factors(
+    shared_cluster: Cluster, rows: tuple[float, ...]
+) -> None:
+    a = np.array([[1.0, 2, 300], [4, 5, 600], [7, 8, 900]]) * np.array(rows)[:, None]
+    ask(shared_cluster, "factor", a, "--inverse-factors", code=3)
+
+
+@pytest.mark.parametrize("operation", ["invert", "solve"])
+def test_the_line_that_is_named_is_involved(shared_cluster: Cluster, operation: str) -> None:
+    a = random_matrix(30)
+    a[7] = 0.7 * a[2] + a[25]
+    a[:, 4] = 0.3 * a[:, 11] - a[:, 20]
+    inputs = (a, np.ones(30)) if operation == "solve" else (a,)
+    error = ask(shared_cluster, operation, *inputs, code=3).report["error"]
+    assert re.search(r"(row (3|8|26)|column (5|12|21)) is", error)
+    a[:, 8] = 0
+    assert "column 9 is all zeros" in ask(shared_cluster, operation, *inputs, code=3).summary
+
+
+@pytest.mark.parametrize("size", [1e-18, 1e-40])
+def test_a_bordered_matrix_is_rescaled_before_it_is_called_singular(
+    shared_cluster: Cluster, size: float
+) -> None:
+    a = [[0, 1, 1], [1, 2 * size, size], [1, size, 3 * size]]
+    answer = ask(shared_cluster, "solve", a, [1.0, 0, 0])
+    np.testing.assert_allclose(answer.result, [0, 2 / 3, 1 / 3], atol=1e-15)
+    assert answer.report["digits"] > 13
+
+
+@pytest.mark.parametrize(
+    "a", [shooting_matrix(100), shooting_matrix(400), growing_matrix(60)], ids=len
+)
+@pytest.mark.parametrize("block_size", [16, 400])
+def test_pivot_growth_is_escaped(shared_cluster: Cluster, a: Any, block_size: int) -> None:
+    b = random_matrix(len(a), 2)
+    solved = ask(shared_cluster, "solve", a, b, "--block-size", block_size)
+    assert product_residual(a, solved.result, b) < 1
+    inverted = ask(shared_cluster, "invert", a, "--block-size", block_size)
+    assert inverse_residual(a, inverted.result) < 1
+    sign, logarithm = np.linalg.slogdet(a.T)
+    for report in (solved.report, inverted.report):
+        assert report["digits"] > 12
+        assert (report["det_sign"], report["log_abs_det"]) == (sign, pytest.approx(logarithm))
+
+
+@pytest.mark.parametrize("a", [shooting_matrix(100), growing_matrix(60) / 3], ids=len)
+def test_factors_that_grew_say_so(shared_cluster: Cluster, a: Any) -> None:
+    answer = ask(shared_cluster, "factor", a)
+    lower, upper, order = (answer.result[name] for name in "LUp")
+    assert answer.report["digits"] < correct_digits(lower @ upper, a[order]) + 1
+    assert "growth in the elimination" in answer.summary
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_scaling_does_not_hurt_a_solve(shared_cluster: Cluster, seed: int) -> None:
+    random = np.random.default_rng(seed)
+    rows, columns = 2.0 ** random.integers(-40, 41, (2, 30))
+    a = (4 * np.eye(30) - np.eye(30, k=1) - np.eye(30, k=-1)) * np.outer(rows, columns)
+    b = random.standard_normal(30) * (rows if seed % 2 else 1)
+    answer = ask(shared_cluster, "solve", a, b)
+    digits = correct_digits(answer.result, exact_solution(a, b))
+    assert digits > 14
+    assert digits - 3 < answer.report["digits"] < digits + 1
+
+
+def test_exact_zeros_of_a_leontief_inverse_are_kept(shared_cluster: Cluster) -> None:
+    a = [[0, 0, 0.01], [0.019, 0.97, 0.011], [0.18, 0, 0.16]]
+    assert not ask(shared_cluster, "invert", a, *LEONTIEF).result[[0, 2], 1].any()
+
+
+@pytest.mark.parametrize("method", ["auto", "lu"])
+def test_an_ill_conditioned_result_is_written_on_request(
+    shared_cluster: Cluster, method: str
+) -> None:
+    points = np.linspace(0, 1, 25)
+    a, values = np.exp(-10 * np.subtract.outer(points, points) ** 2), np.sin(3 * points)
+    arguments = ("solve", a, values, "--method", method)
+    assert "--allow-ill-conditioned" in ask(shared_cluster, *arguments, code=3).summary
+    answer = ask(shared_cluster, *arguments, "--allow-ill-conditioned")
+    assert product_residual(a, answer.result, values) < 1
+    assert (answer.report["digits"], answer.report["digits_limit"]) == (0, "singular")
+    assert "warning" in answer.summary
+    ask(shared_cluster, "invert", np.ones((3, 3)), "--allow-ill-conditioned", code=3)
+
+
+def test_the_report_tells_an_indefinite_matrix(shared_cluster: Cluster) -> None:
+    answer = ask(shared_cluster, "invert", [[1.0, 2], [2, 1]], "--method", "cholesky", code=2)
+    assert answer.report["positive_definite"] is False
+
+
+@pytest.mark.parametrize("size", [1e-310, 1e307])
+def test_extreme_entries_have_factors(shared_cluster: Cluster, size: float) -> None:
+    a = size * random_matrix(20)
+    answer = ask(shared_cluster, "factor", a)
+    lower, upper, order = (answer.result[name] for name in "LUp")
+    digits = correct_digits(lower @ (upper / size), a[order] / size)
+    assert 10 < answer.report["digits"] < digits + 1
+
+
+@pytest.mark.parametrize("size", [1e-310, 1e308])
+def test_extreme_right_sides_are_solved(shared_cluster: Cluster, size: float) -> None:
+    a, b = random_matrix(20) + 20 * np.eye(20), size * random_matrix(20, 1)
+    answer = ask(shared_cluster, "solve", a, b)
+    digits = correct_digits(answer.result / size, np.linalg.solve(a, b / size))
+    assert 10 < answer.report["digits"] < digits + 1
+
+
+def test_an_overflow_is_not_blamed_on_the_machines(shared_cluster: Cluster) -> None:
+    for operation, a in (("solve", CHAIN / 100), ("multiply", CHAIN * 100)):
+        answer = ask(shared_cluster, operation, a, np.full(3, 1e308), code=4)
+        assert "too large for float64" in answer.report["error"]

@@ -1,0 +1,290 @@
+/* The digits that a verdict claims, against those that its result has. DIGITS_CASES sets the number
+ * of cases for each operation, and DIGITS_SEED the first; a failure names its seed. */
+#include "common/random.h"
+#include "tests/unit/hard_matrices.h"
+#include "tests/unit/interpreter.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+enum {
+    DEFAULT_CASES = 600,
+    LARGEST_ORDER = 40
+};
+
+enum scaled {
+    SCALED_NOT,
+    SCALED_ROWS,
+    SCALED_COLUMNS,
+    SCALED_BOTH,
+    SCALED_SYMMETRICALLY,
+    SCALED_COUNT
+};
+
+static const struct kind {
+    const char *name;
+    enum operation operation;
+    enum method method;
+    bool inverse_factors, diagonal;
+} kinds[] = {
+    {"invert", .operation = OPERATION_INVERT},
+    {"invert by LU", OPERATION_INVERT, .method = METHOD_LU},
+    {"block-recursive", OPERATION_INVERT, .method = METHOD_BLOCK_RECURSIVE},
+    {"diagonal", OPERATION_INVERT, .diagonal = true},
+    {"solve", .operation = OPERATION_SOLVE},
+    {"solve by LU", OPERATION_SOLVE, .method = METHOD_LU},
+    {"factor", .operation = OPERATION_FACTOR},
+    {"inverse factors", OPERATION_FACTOR, .inverse_factors = true},
+    {"multiply", .operation = OPERATION_MULTIPLY},
+};
+
+/* The matrix that the user means is rows * M * columns, where M is a family's own. */
+struct problem {
+    uint64_t seed;
+    enum family family;
+    enum scaled scaled;
+    int64_t n, sides;
+    double rows[LARGEST_ORDER], columns[LARGEST_ORDER];
+    wide *meant, *inverse, *b, determinant; /* the inverse is NULL if there is none */
+    double stored_a[LARGEST_ORDER * LARGEST_ORDER], stored_b[LARGEST_ORDER * LARGEST_ORDER];
+    struct interpretation job;
+};
+
+static bool one_in(struct problem *problem, uint64_t chances)
+{
+    return random_below(&problem->seed, chances) == 0;
+}
+
+/* A chain's I - P keeps its form only under a similarity. */
+static void draw_scaling(struct problem *problem, int orders)
+{
+    enum scaled scaled = problem->scaled;
+    for (int64_t i = 0; i < problem->n; i++) {
+        double row = ldexp(1, (int)random_below(&problem->seed, 2 * orders + 1) - orders);
+        double column = ldexp(1, (int)random_below(&problem->seed, 2 * orders + 1) - orders);
+        problem->rows[i] = scaled == SCALED_NOT || scaled == SCALED_COLUMNS ? 1 : row;
+        problem->columns[i] = scaled == SCALED_NOT || scaled == SCALED_ROWS ? 1 : column;
+        if (problem->family == FAMILY_MARKOV || scaled == SCALED_SYMMETRICALLY)
+            problem->columns[i] = problem->family == FAMILY_MARKOV ? 1 / problem->rows[i] : row;
+    }
+}
+
+static void draw_matrix(struct problem *problem)
+{
+    struct job_request *request = &problem->job.request;
+    struct hard_matrix matrix = hard_matrix_create(problem->family, &problem->seed);
+    int64_t n = problem->n = matrix.n;
+    bool float32 = one_in(problem, 6), chain = problem->family == FAMILY_MARKOV;
+    draw_scaling(problem, float32 || one_in(problem, 3) ? 10 : 40);
+    request->inputs[0] = (struct matrix_layout){n, n, false};
+    request->symmetric = matrix.positive_definite &&
+                         (problem->scaled == SCALED_NOT || problem->scaled == SCALED_SYMMETRICALLY);
+    request->scale = chain ? -1 : 1;
+    request->shift = chain;
+    wide *m = problem->meant = matrix.entries;
+    for (int64_t at = 0; at < n * n; at++) {
+        double exact = (double)m[at] * problem->rows[at % n] * problem->columns[at / n];
+        problem->stored_a[at] = float32 ? (float)exact : exact;
+        if (problem->stored_a[at] != exact)
+            request->roundings[0] = (struct rounding){0x1p-24, 0x1p-150};
+        m[at] = request->scale * m[at] + (at % n == at / n ? request->shift : 0);
+    }
+    problem->inverse = reference_inverse(m, n, &problem->determinant);
+    for (int64_t at = 0; at < n * n; at++) {
+        m[at] *= problem->rows[at % n] * problem->columns[at / n];
+        if (problem->inverse != NULL)
+            problem->inverse[at] /= problem->columns[at % n] * problem->rows[at / n];
+    }
+    for (int64_t i = 0; i < n; i++)
+        problem->determinant *= problem->rows[i] * problem->columns[i];
+}
+
+/* Random columns or, half of the time, ones that make the result small: by A for a solve, and by
+ * its inverse for a product. */
+static void draw_right_sides(struct problem *problem)
+{
+    int64_t n = problem->n, sides = problem->sides = one_in(problem, 2) ? 1 : 3;
+    for (int64_t i = 0; i < n * sides; i++)
+        problem->stored_b[i] = random_gaussian(&problem->seed);
+    const wide *by =
+        problem->job.request.operation == OPERATION_SOLVE ? problem->meant : problem->inverse;
+    if (one_in(problem, 2) && by != NULL) {
+        wide *x = reference_from(problem->stored_b, n * sides);
+        wide *b = reference_product(by, x, n, n, sides);
+        for (int64_t i = 0; i < n * sides; i++)
+            problem->stored_b[i] = (double)b[i];
+        free(x);
+        free(b);
+    }
+    problem->b = reference_from(problem->stored_b, n * sides);
+    problem->job.request.inputs[1] = (struct matrix_layout){n, sides, false};
+}
+
+static struct problem *problem_create(const struct kind *kind, uint64_t seed)
+{
+    struct problem *problem = memory_allocate(1, sizeof *problem);
+    problem->seed = random_mix(seed, 0);
+    problem->family = seed % FAMILY_COUNT;
+    problem->scaled = seed / FAMILY_COUNT % 3 == 0
+                          ? SCALED_NOT
+                          : 1 + random_below(&problem->seed, SCALED_COUNT - 1);
+    problem->job = (struct interpretation){
+        .request = {kind->operation, kind->method, .inverse_factors = kind->inverse_factors,
+                    .diagonal = kind->diagonal, .block_size = one_in(problem, 2) ? 7 : 0},
+        .cluster = {one_in(problem, 2) ? 1 : 3, 1, 1 << 30},
+        .inputs = {problem->stored_a, problem->stored_b},
+        .seed = seed};
+    draw_matrix(problem);
+    draw_right_sides(problem);
+    return problem;
+}
+
+static void problem_free(struct problem *problem)
+{
+    interpreter_free(&problem->job);
+    free(problem->meant);
+    free(problem->inverse);
+    free(problem->b);
+    free(problem);
+}
+
+/* Frees `truth`. */
+static double output_digits(const struct problem *problem, int output, wide *truth, int64_t count)
+{
+    wide *values = reference_from(problem->job.outputs[output], count);
+    double digits = reference_digits(values, truth, count);
+    free(values);
+    free(truth);
+    return digits;
+}
+
+static double factor_digits(const struct problem *problem)
+{
+    int64_t n = problem->n;
+    double *const *outputs = problem->job.outputs, digits = 0;
+    wide *permuted = memory_allocate(n * n, sizeof *permuted), *lower = NULL, *upper = NULL;
+    for (int64_t at = 0; at < n * n; at++)
+        permuted[at] = problem->meant[at / n * n + (int64_t)outputs[2][at % n]];
+    if (problem->job.request.inverse_factors) {
+        reference_inverse_factors(permuted, n, &lower, &upper);
+        digits =
+            fmin(output_digits(problem, 0, lower, n * n), output_digits(problem, 1, upper, n * n));
+    } else {
+        lower = reference_from(outputs[0], n * n);
+        upper = reference_from(outputs[1], n * n);
+        wide *product = reference_product(lower, upper, n, n, n);
+        digits = reference_digits(product, permuted, n * n);
+        free(lower);
+        free(upper);
+        free(product);
+    }
+    free(permuted);
+    return digits;
+}
+
+static double true_digits(const struct problem *problem)
+{
+    const struct job_request *request = &problem->job.request;
+    int64_t n = problem->n, count = request->diagonal ? n : n * n;
+    if (request->operation == OPERATION_FACTOR)
+        return factor_digits(problem);
+    const wide *left = request->operation == OPERATION_MULTIPLY ? problem->meant : problem->inverse;
+    if (left == NULL)
+        return 0;
+    if (request->operation != OPERATION_INVERT)
+        return output_digits(problem, 0, reference_product(left, problem->b, n, n, problem->sides),
+                             n * problem->sides);
+    wide *truth = memory_allocate(count, sizeof *truth);
+    for (int64_t i = 0; i < count; i++)
+        truth[i] = left[request->diagonal ? i * (n + 1) : i];
+    return output_digits(problem, 0, truth, count);
+}
+
+static double true_determinant_digits(const struct problem *problem)
+{
+    const struct verdict *verdict = &problem->job.verdict;
+    wide claimed = verdict->det_sign * expl(verdict->log_abs_det);
+    return reference_digits(&claimed, &problem->determinant, 1);
+}
+
+/* Understatements, in digits. */
+typedef ARRAY(double) margins;
+
+static int compare(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static void note(margins *list, const struct problem *problem, uint64_t seed, const char *what,
+                 double claimed, double found)
+{
+    if (!(claimed <= found + 1))
+        print_error(
+            "seed %llu (%s, n = %d, scaled %d): %.1f digits of the %s claimed, %.1f found\n",
+            (unsigned long long)seed, family_names[problem->family], (int)problem->n,
+            problem->scaled, claimed, what, found);
+    *ARRAY_PUSH(list) = found - claimed;
+}
+
+/* Prints a line of figures, frees the list, and returns whether the claims are sound and useful. */
+static bool holds(margins *list, const char *what)
+{
+    if (list->count == 0)
+        return true;
+    qsort(list->items, list->count, sizeof *list->items, compare);
+    double least = list->items[0], median = list->items[list->count / 2];
+    print_message("  %-12s %6zu cases: overstated by at most %5.2f, median understatement %.2f\n",
+                  what, list->count, -least, median);
+    free(list->items);
+    return least >= -1 && median < 2;
+}
+
+static uint64_t setting(const char *name, uint64_t otherwise)
+{
+    return getenv(name) != NULL ? strtoull(getenv(name), NULL, 10) : otherwise;
+}
+
+static void digits_are_neither_overstated_nor_much_understated(void **state)
+{
+    const struct kind *kind = *state;
+    uint64_t first = setting("DIGITS_SEED", 0), cases = setting("DIGITS_CASES", DEFAULT_CASES);
+    margins plain = {0}, scaled = {0}, determinants = {0};
+    for (uint64_t seed = first; seed < first + cases; seed++) {
+        struct problem *problem = problem_create(kind, seed);
+        const struct verdict *verdict = &problem->job.verdict;
+        enum status status = interpreter_run(&problem->job);
+        /* The block recursion does not equilibrate, so its cases are held to the median together.
+         */
+        bool apart = problem->scaled != SCALED_NOT && kind->method != METHOD_BLOCK_RECURSIVE;
+        if (status == STATUS_OK)
+            note(apart ? &scaled : &plain, problem, seed, "result", verdict->digits,
+                 true_digits(problem));
+        else if (status != STATUS_SINGULAR && kind->method != METHOD_BLOCK_RECURSIVE)
+            fail_msg("seed %llu: %s", (unsigned long long)seed, verdict->error.message);
+        if (status == STATUS_OK && !isnan(verdict->log_abs_det))
+            note(&determinants, problem, seed, "determinant", verdict->det_digits,
+                 true_determinant_digits(problem));
+        problem_free(problem);
+    }
+    size_t answered = plain.count + scaled.count;
+    bool held = holds(&plain, scaled.count > 0 ? "plain" : "all");
+    held &= holds(&scaled, "badly scaled");
+    held &= holds(&determinants, "determinant");
+    assert_true(held);
+    assert_true(answered >= cases * (kind->method == METHOD_BLOCK_RECURSIVE ? 3 : 9) / 10);
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[COUNT_OF(kinds)];
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        tests[i] =
+            (struct CMUnitTest){kinds[i].name, digits_are_neither_overstated_nor_much_understated,
+                                .initial_state = (void *)&kinds[i]};
+    return cmocka_run_group_tests(tests, interpreter_start, NULL);
+}
