@@ -165,9 +165,8 @@ bool record_next_cell(struct record *record, struct cell *cell)
 
 void record_skip_cells(struct record *record, int64_t count)
 {
-    struct cell cell;
-    for (int64_t i = 0; i < count && record_next_cell(record, &cell); i++)
-        continue;
+    for (struct cell cell; count > 0 && record_next_cell(record, &cell);)
+        count--;
 }
 
 struct cell record_cell(struct record record, int64_t column)

@@ -7,6 +7,7 @@ enum {
     /* Past this size the head settles for few rows. */
     AMPLE_HEAD_BYTES = 1 << 20,
     FEW_ROWS = 8,
+    LONG_ROW_BYTES = 1 << 10,
     HEAD_BYTE_LIMIT = 2 * RECORD_BYTE_LIMIT
 };
 
@@ -56,6 +57,7 @@ static double score_separator(const struct table_head *head, char separator, cha
     for (int rows = 0; rows < TABLE_HEAD_ROWS && table_head_next(head, &records, &record);) {
         if (record_is_comment(record) || record_is_empty(record))
             continue;
+        bool ample = record.end - record.next > LONG_ROW_BYTES && isdigit(record.end[-1] & 0xff);
         int64_t cells = 0, run = 0, run_before = 0;
         for (struct cell cell; record_next_cell(&record, &cell); cells++) {
             enum cell_kind kind = cell_value_in(cell, separator, decimal_mark).kind;
@@ -66,7 +68,8 @@ static double score_separator(const struct table_head *head, char separator, cha
             run = label ? 0 : run + (kind != CELL_EMPTY);
         }
         score += cells == 1 ? 0 : run > 0 ? (double)run : 0x1p-32 * (double)run_before;
-        rows++;
+        /* A few long rows of numbers say as much as many short ones. */
+        rows += ample ? TABLE_HEAD_ROWS / FEW_ROWS : 1;
     }
     return score;
 }

@@ -27,6 +27,7 @@ static void count_cell(const struct sample *sample, struct census *census, struc
     census->adorned += value.kind == CELL_ADORNED;
     census->numbers += value.kind >= CELL_MISMARKED;
     census->integers += value.kind == CELL_NUMBER && value.integer;
+    census->unusual |= value.grouped || (cell.quoted && value.kind != CELL_TEXT);
     if (census->cells++ > 0) {
         census->rises += value.number > census->last_number;
         census->steps += value.number == census->last_number + 1;
@@ -100,7 +101,7 @@ void sample_take(struct sample *sample)
             sample->rows[sample->count++].record = record;
     }
     int64_t margin = INT64_MAX, width = 0;
-    bool has_text = false, has_quotes = strchr(sample->head->text.items, '"') != NULL;
+    bool has_text = false;
     for (struct census *row = sample->rows; row < sample->rows + sample->count; row++) {
         *row = census_of(sample, row->record, 0, INT64_MAX);
         margin = smaller(margin, row->blanks);
@@ -111,14 +112,14 @@ void sample_take(struct sample *sample)
         sample->count > 1 && (has_text || !sample->options->missing_zero) ? margin : 0;
     dialect->text_at_end = sample->options->label_columns < 0 && ends_in_words(sample, width);
     /* The later rows decide, because a title may end in a year. */
-    for (int i = sample->count / 2; i < sample->count && has_quotes; i++) {
+    for (int i = sample->count / 2; i < sample->count && !sample->quotes_mean_text; i++) {
         struct cell last = record_cell(sample->rows[i].record, sample->rows[i].filled - 1);
-        sample->quotes_mean_text |= !last.quoted && value_of(sample, last).kind == CELL_NUMBER;
+        sample->quotes_mean_text = !last.quoted && value_of(sample, last).kind == CELL_NUMBER;
     }
-    bool again = dialect->margin > 0 || dialect->text_at_end || sample->quotes_mean_text;
-    for (int i = 0; i < sample->count && again; i++)
-        sample->rows[i] = census_of(sample, sample->rows[i].record, dialect->margin,
-                                    dialect->text_at_end ? width - 1 : INT64_MAX);
+    for (struct census *row = sample->rows; row < sample->rows + sample->count; row++)
+        if (dialect->margin > 0 || dialect->text_at_end || row->unusual)
+            *row = census_of(sample, row->record, dialect->margin,
+                             dialect->text_at_end ? width - 1 : INT64_MAX);
 }
 
 bool sample_add_comment(struct sample *sample)

@@ -14,7 +14,8 @@ struct census {
     int64_t texts, adorned, numbers, integers;
     int64_t rises, steps, repeats; /* cells above the one before, by exactly 1, or the same */
     bool fractions;                /* some number after the first cell is not an integer */
-    struct cell_value first;       /* that is not empty */
+    bool unusual;            /* some number has digit groups, or some cell in quotes is no word */
+    struct cell_value first; /* that is not empty */
     struct cell last;
     double last_number;
 };

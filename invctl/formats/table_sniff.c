@@ -322,7 +322,7 @@ static char find_decimal_mark(const struct layout *layout)
     for (int i = layout->body; i < sample->count; i++) {
         struct record record = sample->rows[i].record;
         record_skip_cells(&record, layout->labels);
-        for (struct cell cell; record_next_cell(&record, &cell);) {
+        for (struct cell cell; sample->rows[i].unusual && record_next_cell(&record, &cell);) {
             struct cell_value value = cell_value_in(cell, record.separator, 0);
             if (value.kind == CELL_NUMBER && value.grouped && value.mark != 0)
                 return value.mark;
