@@ -224,7 +224,8 @@ bool private_cluster_start(struct private_cluster *cluster, const struct options
                            const struct inputs *inputs, const struct outputs *outputs,
                            struct submission *submission, struct error *error)
 {
-    struct launch launch = {.options = options, .address = {"127.0.0.1"}, .coordinator_output = -1};
+    struct launch launch = {
+        .options = options, .address.host = "127.0.0.1", .coordinator_output = -1};
     if (!share_machine(&launch, options, error))
         return false;
     cluster->inputs = inputs;
