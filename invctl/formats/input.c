@@ -107,7 +107,7 @@ static bool looks_like_text(const struct bytes *start)
             (start->count == RECOGNITION_BYTES || strpbrk(start->items, "0123456789") != NULL));
 }
 
-/* Raw binary may begin with the bytes of the mark too, but does not go on with 16-bit figures. */
+/* Raw binary or a Latin-1 label may begin like the mark, but does not go on with 16-bit figures. */
 static bool is_utf16(const struct bytes *start, bool may_be_raw)
 {
     const char *text = start->items;
@@ -116,7 +116,7 @@ static bool is_utf16(const struct bytes *start, bool may_be_raw)
     size_t plain = 0, high = text[0] == '\xff';
     for (size_t i = 2; i + 1 < start->count; i += 2)
         plain += text[i + high] == '\0' && text[i + 1 - high] != '\0';
-    return !may_be_raw || 4 * plain > start->count;
+    return plain > (may_be_raw ? start->count / 4 : 0);
 }
 
 /* A file's own signature outweighs its name: a Matrix Market file called .txt would otherwise pass

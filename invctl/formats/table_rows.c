@@ -134,13 +134,13 @@ static bool cells_are_empty(struct record *record, int64_t count, struct error *
 }
 
 static bool read_last_text(const struct dialect *dialect, struct record *record,
-                           struct piece *piece, struct error *problem)
+                           struct piece *piece)
 {
     struct cell cell = record_cell(*record, 0);
     table_labels_take(record, dialect->labels == 0, &piece->extra);
     record_skip_cells(record, dialect->labels > 0);
     return cell.quoted || cell_value_of(cell, 0).kind != CELL_NUMBER ||
-           error_set(problem, STATUS_BAD_INPUT,
+           error_set(&((struct findings *)piece->notes)->problem, STATUS_BAD_INPUT,
                      "'%s', in a column that the first rows fill with text; correct one of them",
                      excerpt_of(cell.text, cell.length).text);
 }
@@ -163,9 +163,8 @@ static int64_t read_row(const struct dialect *dialect, struct record record, str
         findings->zero_padded |= j == 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
     }
     piece->output.count += columns * sizeof(double);
-    bool ends =
-        (!dialect->text_at_end || read_last_text(dialect, &record, piece, &findings->problem)) &&
-        cells_are_empty(&record, INT64_MAX, &findings->problem);
+    bool ends = (!dialect->text_at_end || read_last_text(dialect, &record, piece)) &&
+                cells_are_empty(&record, INT64_MAX, &findings->problem);
     return ends ? 0 : columns + 1;
 }
 

@@ -314,6 +314,7 @@ def test_a_lone_label_with_a_space_reads_back(sandbox):
 def test_labels_pass_through_as_bytes(sandbox):
     text = b",caf\xe9,100%\ncaf\xe9,1.0,2.0\n100%,3.0,4.0\n"
     assert rewritten(sandbox, text) == text
+    assert rewritten(sandbox, b"\xfe\xff,1.0\n") == b"\xfe\xff,1.0\n"
     assert "drops the labels" in convert(sandbox, text, "a.npy").stderr
     assert "note" not in convert(sandbox, PLAIN, "a.npy").stderr
 
