@@ -1,24 +1,22 @@
-"""Runs invctl and turns its exit codes into exceptions."""
+"""Runs invctl and reads what it says."""
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import shutil
 import subprocess
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
+from ._errors import InvgridError, Report, exception_for, translate
 
-class InvgridError(RuntimeError):
-    """The job or the system failed, or the coordinator did not answer."""
-
-
-class AccuracyError(LinAlgError):
-    """The result failed its accuracy check."""
+_SWITCHES = {"allow_ill_conditioned", "diagonal", "force", "no_sync", "transpose_a", "transpose_b"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,7 @@ class Local:
     workers: int | None = None
     threads: int | None = None
     memory: str | None = None
+    scratch_dir: str | os.PathLike[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,6 @@ class Cluster:
 
     coordinator: str | None = None
     key_file: str | os.PathLike[str] | None = None
-
-
-_EXCEPTIONS: dict[int, type[Exception]] = {2: ValueError, 3: LinAlgError, 4: AccuracyError}
 
 
 def _program() -> str:
@@ -53,12 +49,44 @@ def _flags(options: Mapping[str, object]) -> list[str]:
     for name, given in options.items():
         # np.True_ is not True, and a float32 prints as a float64 of another value.
         value = given.item() if isinstance(given, np.generic) else given
-        if value is None or value is False:
-            continue
-        flags.append("--" + name.replace("_", "-"))
-        if value is not True:
-            flags.append(str(value))
+        flag = "--" + name.replace("_", "-")
+        if name in _SWITCHES:
+            flags += [flag] if value else []
+        elif value is not None and value is not False:
+            flags.append(f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}")
     return flags
+
+
+def _execute(command: list[str]) -> tuple[int, str, list[str]]:
+    """The exit code, stdout, and the lines of stderr."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process:
+        try:
+            output, log = process.communicate()
+        except BaseException:
+            # Not subprocess.run, whose SIGKILL would give invctl no chance to clean up.
+            process.terminate()
+            process.communicate()
+            raise
+    return process.returncode, output.decode(), os.fsdecode(log).splitlines()
+
+
+def _complaint(code: int, log: list[str]) -> str:
+    """The lines in which invctl or its daemons say why they stopped. Notes have no such prefix."""
+    matches = (re.fullmatch(r"(?:invctl|invgrid-worker|invgrid-coordinator): (.*)", s) for s in log)
+    causes = dict.fromkeys(match[1] for match in matches if match)
+    if causes:
+        return "; ".join(causes)
+    ending = f"was killed by signal {-code}" if code < 0 else f"ended with status {code}"
+    return ": ".join([f"invctl {ending}", *log[-1:]])
+
+
+def _report_of_failure(output: str) -> Report:
+    """Empty if the job never began, or invctl was killed."""
+    try:
+        return dict(json.loads(output))
+    except json.JSONDecodeError:
+        return {}
 
 
 def run_job(
@@ -66,21 +94,23 @@ def run_job(
     inputs: Sequence[Path],
     options: Mapping[str, object],
     on: Local | Cluster | None,
-) -> None:
+    files: Mapping[str, str],
+) -> Report:
+    """`files` says what messages are to call the paths that the caller never saw."""
     if on is None:
         on = Cluster() if os.environ.get("INVGRID_COORDINATOR") else Local()
+    if not isinstance(on, (Local, Cluster)):
+        raise TypeError(f"on must be an invgrid.Local or an invgrid.Cluster, not {on!r}")
     verb = "run" if isinstance(on, Local) else "submit"
-    command = [_program(), verb, operation, *map(str, inputs), *_flags({**options, **asdict(on)})]
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"
-    ) as process:
-        try:
-            message = process.communicate()[1].strip()
-        except BaseException:
-            # Not subprocess.run, whose SIGKILL would give invctl no chance to clean up.
-            process.terminate()
-            process.wait()
-            raise
-    if process.returncode != 0:
-        exception = _EXCEPTIONS.get(process.returncode, InvgridError)
-        raise exception(message or f"invctl ended with status {process.returncode}")
+    arguments = {**options, **asdict(on)}
+    command = [_program(), verb, operation, *map(str, inputs), "--json", *_flags(arguments)]
+    code, output, log = _execute(command)
+    if code != 0:
+        message = translate(_complaint(code, log), files, arguments)
+        raise exception_for(code, message, _report_of_failure(output))
+    # What went wrong after the result had its name cannot be in the report, which precedes that.
+    for line in log:
+        if mishap := re.fullmatch(r"warning: (.*) \(.* itself is written\)", line):
+            warnings.warn(mishap[1], RuntimeWarning, stacklevel=4)
+    report: Report = json.loads(output)
+    return report

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from ._files import Array, backing_file, same_view, store, take
-from ._invctl import Cluster, Local, run_job
+from ._errors import NotSquareError
+from ._files import Array, backing_file, same_view
+from ._invctl import Cluster, Local
+from ._job import File, Job, compute
 from ._labels import attach, axis_labels, require_agreement, require_true_diagonal
 
 Method = Literal["auto", "lu", "cholesky", "block-recursive"]
+Split = Literal["auto", "rows", "columns", "grid"]
 
 
 def _values(operand: ArrayLike, name: str, dimensions: tuple[int, ...]) -> Array:
@@ -29,37 +29,32 @@ def _values(operand: ArrayLike, name: str, dimensions: tuple[int, ...]) -> Array
         raise ValueError(f"{name} must have {allowed} dimensions, not {array.ndim}")
     # A DataFrame whose columns differ in type yields objects.
     try:
-        return array.astype(np.float64) if array.dtype == object else array
-    except (TypeError, ValueError) as error:
+        array = array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"every entry of {name} must be a real number ({error})") from None
+    return _as_stored(array, operand)
+
+
+def _as_stored(array: Array, operand: object) -> Array:
+    """pandas widens float32 columns to the type of the others, which would hide their rounding."""
+    types = np.atleast_1d(getattr(operand, "dtypes", []))
+    if array.dtype != np.float64 or not any(str(kind).lower() == "float32" for kind in types):
+        return array
+    with np.errstate(over="ignore"):
+        narrow = array.astype(np.float32)
+    return narrow if np.array_equal(narrow, array) else array
 
 
 def _square(operand: ArrayLike) -> Array:
     array = _values(operand, "a", (2,))
     if array.shape[0] != array.shape[1]:
-        raise np.linalg.LinAlgError(f"a must be square, not {array.shape[0]} x {array.shape[1]}")
+        raise NotSquareError(f"a must be square, not {array.shape[0]} x {array.shape[1]}")
     return array
 
 
-def _compute(
-    operation: str,
-    operands: list[Array],
-    options: dict[str, object],
-    out: str | os.PathLike[str] | None,
-    on: Local | Cluster | None,
-) -> Array:
-    if out is not None and Path(out).suffix != ".npy":
-        raise ValueError(f"out must name a .npy file, not {os.fspath(out)!r}")
-    with tempfile.TemporaryDirectory(prefix="invgrid-") as name:
-        directory = Path(name)
-        inputs = [store(operands[0], directory / "a.npy")]
-        for second in operands[1:]:
-            repeated = same_view(operands[0], second)
-            inputs.append(inputs[0] if repeated else store(second, directory / "b.npy"))
-        output = directory / "result.npy" if out is None else Path(out).absolute()
-        run_job(operation, inputs, {**options, "output": output}, on)
-        result: Array = take(output) if out is None else np.load(output, mmap_mode="r+")
-        return result
+def _require_shared_dimension(a: Array, b: Array) -> None:
+    if a.shape[-1] != b.shape[0]:
+        raise ValueError(f"the shapes do not agree: a is {a.shape} and b is {b.shape}")
 
 
 def inv(
@@ -69,22 +64,42 @@ def inv(
     shift: float | None = None,
     method: Method | None = None,
     diagonal: bool = False,
-    out: str | os.PathLike[str] | None = None,
+    allow_ill_conditioned: bool = False,
+    dtype: DTypeLike = None,
+    block_size: int | None = None,
+    report: bool = False,
+    out: File | None = None,
+    force: bool = False,
+    no_sync: bool = False,
+    name: str | None = None,
+    timeline: File | None = None,
     on: Local | Cluster | None = None,
 ) -> Any:
     """The inverse of scale * a + shift * I, or only its diagonal.
 
     The inverse's rows carry a's column labels. Raises numpy.linalg.LinAlgError if the matrix is
-    singular. With `out`, the result is kept in that .npy file and mapped from it.
+    singular, or singular to working precision without `allow_ill_conditioned`. Warns with
+    LinAlgWarning if no digit of the result can be trusted. With `out`, the result is kept in that
+    .npy file and mapped from it. With `report`, returns the result and the job's report.
+    The other arguments are the options of `invctl run` that have their names.
     """
     matrix = _square(a)
     if shift or diagonal:
         require_true_diagonal(a)
-    options: dict[str, object] = dict(scale=scale, shift=shift, method=method, diagonal=diagonal)
-    result = _compute("invert", [matrix], options, out, on)
+    options: dict[str, object] = dict(
+        scale=scale,
+        shift=shift,
+        method=method,
+        diagonal=diagonal,
+        allow_ill_conditioned=allow_ill_conditioned,
+    )
+    job = Job(dtype, block_size, out, force, no_sync, name, timeline, on)
+    result, job_report = compute("invert", {"a": matrix}, options, job)
     if diagonal:
-        return attach(result.reshape(-1), [axis_labels(a, 1)])
-    return attach(result, [axis_labels(a, 1), axis_labels(a, 0)])
+        x = attach(result.reshape(-1), [axis_labels(a, 1)])
+    else:
+        x = attach(result, [axis_labels(a, 1), axis_labels(a, 0)])
+    return (x, job_report) if report else x
 
 
 def solve(
@@ -95,35 +110,68 @@ def solve(
     shift: float | None = None,
     method: Method | None = None,
     transpose: bool = False,
-    out: str | os.PathLike[str] | None = None,
+    allow_ill_conditioned: bool = False,
+    dtype: DTypeLike = None,
+    block_size: int | None = None,
+    report: bool = False,
+    out: File | None = None,
+    force: bool = False,
+    no_sync: bool = False,
+    name: str | None = None,
+    timeline: File | None = None,
     on: Local | Cluster | None = None,
 ) -> Any:
     """The x for which (scale * a + shift * I) @ x = b, or the same with a transposed.
 
-    b is a vector or a matrix. Errors and `out` are as for `inv`.
+    b is a vector or a matrix. Errors, warnings and the other arguments are as for `inv`.
     """
     matrix, sides = _square(a), _values(b, "b", (1, 2))
+    _require_shared_dimension(matrix, sides)
     if shift:
         require_true_diagonal(a)
     equations, unknowns = (1, 0) if transpose else (0, 1)
     require_agreement(axis_labels(a, equations), axis_labels(b, 0))
     options: dict[str, object] = dict(
-        scale=scale, shift=shift, method=method, transpose_a=transpose
+        scale=scale,
+        shift=shift,
+        method=method,
+        transpose_a=transpose,
+        allow_ill_conditioned=allow_ill_conditioned,
     )
-    result = _compute("solve", [matrix, sides], options, out, on).reshape(sides.shape)
+    job = Job(dtype, block_size, out, force, no_sync, name, timeline, on)
+    result, job_report = compute("solve", {"a": matrix, "b": sides}, options, job)
     axes = [axis_labels(a, unknowns), axis_labels(b, -1)]
-    return attach(result, axes[: sides.ndim])
+    x = attach(result.reshape(sides.shape), axes[: sides.ndim])
+    return (x, job_report) if report else x
 
 
 def matmul(
     a: ArrayLike,
     b: ArrayLike,
     *,
-    out: str | os.PathLike[str] | None = None,
+    scale: float | None = None,
+    shift: float | None = None,
+    split: Split | None = None,
+    dtype: DTypeLike = None,
+    block_size: int | None = None,
+    report: bool = False,
+    out: File | None = None,
+    force: bool = False,
+    no_sync: bool = False,
+    name: str | None = None,
+    timeline: File | None = None,
     on: Local | Cluster | None = None,
 ) -> Any:
-    """The product a @ b of matrices or vectors. matmul(x.T, x) does half the arithmetic."""
+    """The product (scale * a + shift * I) @ b of matrices or vectors.
+
+    matmul(x.T, x) does half the arithmetic. Warnings and the other arguments are as for `inv`.
+    """
     left, right = _values(a, "a", (1, 2)), _values(b, "b", (1, 2))
+    _require_shared_dimension(left, right)
+    if shift:
+        _square(left)
+        require_true_diagonal(a)
+    operands = {"a": left, "b": right}
     require_agreement(axis_labels(a, -1), axis_labels(b, 0))
     shape = left.shape[:-1] + right.shape[1:]
     axes = [axis_labels(x, axis) for x, axis in ((a, 0), (b, -1)) if np.ndim(x) == 2]
@@ -133,6 +181,10 @@ def matmul(
     right = right.T if transpose_b else right
     transpose_a = left.ndim == 1 or same_view(left.T, right) or backing_file(left.T) is not None
     left = left.T if transpose_a else left
-    options: dict[str, object] = dict(transpose_a=transpose_a, transpose_b=transpose_b)
-    result = _compute("multiply", [left, right], options, out, on).reshape(shape)
-    return attach(result, axes) if shape else result[()]
+    options: dict[str, object] = dict(
+        scale=scale, shift=shift, split=split, transpose_a=transpose_a, transpose_b=transpose_b
+    )
+    job = Job(dtype, block_size, out, force, no_sync, name, timeline, on)
+    result, job_report = compute("multiply", operands, options, job, [left, right])
+    product = attach(result.reshape(shape), axes) if shape else result.reshape(shape)[()]
+    return (product, job_report) if report else product

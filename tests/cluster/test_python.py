@@ -71,6 +71,36 @@ def test_scale_shift_diagonal_and_transpose_reach_the_job():
     assert_allclose(invgrid.solve(A, A[0], scale=-1, shift=40, transpose=True), expected.T @ A[0])
 
 
+@pytest.mark.parametrize(
+    "function, operands",
+    [(invgrid.inv, [A]), (invgrid.solve, [A, A[:, :3]]), (invgrid.matmul, [A, A[:, :3]])],
+    ids=["inv", "solve", "matmul"],
+)
+def test_shared_options_reach_the_job(function, operands, tmp_path):
+    options = dict(dtype=np.float32, block_size=7, name="-x y", timeline=tmp_path / "job.html")
+    x, report = function(*operands, report=True, **options)
+    assert x.dtype == np.float32 and report["digits"] < 8
+    assert_allclose(x, function(*operands), rtol=1e-6, atol=1e-12)
+    assert (report["block_size"], report["name"]) == (7, "-x y")
+    assert "<html" in (tmp_path / "job.html").read_text()
+
+
+@pytest.mark.parametrize("a, b", [(A, A[:, :4]), (A.T, A), (A, A.T), (A, A)], ids=range(4))
+def test_matmul_scales_and_shifts_only_a(a, b):
+    product, report = invgrid.matmul(a, b, scale=-2, shift=3, split="rows", report=True)
+    assert_allclose(product, (3 * np.eye(30) - 2 * a) @ b, atol=1e-12)
+    assert report["split"] == "rows"
+
+
+def test_local_job_spills_into_its_scratch_directory(tmp_path):
+    (tmp_path / "file").touch()
+    a = random_matrix(900)
+    with pytest.raises((ValueError, invgrid.InvgridError), match="file/scratch"):
+        invgrid.inv(a, on=invgrid.Local(1, 1, "6M", scratch_dir=tmp_path / "file/scratch"))
+    x = invgrid.inv(a, on=invgrid.Local(1, 1, "6M", scratch_dir=tmp_path))
+    assert inverse_residual(a, x) < 1
+
+
 @pytest.mark.parametrize("left", [A[:7], A[0]], ids=["matrix", "vector"])
 @pytest.mark.parametrize("right", [A[:, :5], A[0]], ids=["matrix", "vector"])
 def test_matmul_has_numpys_shapes(left, right):
@@ -83,7 +113,6 @@ def test_matmul_has_numpys_shapes(left, right):
     "a, exception, cause",
     [
         ([[1, 2], [2, 4]], np.linalg.LinAlgError, "singular"),
-        (np.ones((2, 3)), np.linalg.LinAlgError, "square"),
         ([[1, np.nan], [0, 1]], ValueError, "row 1, column 2"),
         (np.eye(2) * 1j, ValueError, "complex"),
         (np.ones((2, 2, 2)), ValueError, "dimensions"),
@@ -96,6 +125,12 @@ def test_bad_matrix_raises_with_the_cause(a, exception, cause):
     with pytest.raises(exception, match=cause) as raised:
         invgrid.inv(a)
     assert raised.type is exception
+
+
+@pytest.mark.parametrize("exception", [np.linalg.LinAlgError, ValueError], ids=["numpy", "scipy"])
+def test_matrix_that_is_not_square_raises_what_either_library_would(exception):
+    with pytest.raises(exception, match="square"):
+        invgrid.inv(np.ones((2, 3)))
 
 
 def test_missing_program_is_explained(monkeypatch, tmp_path):

@@ -1,10 +1,8 @@
 """Stops, signals or fails invctl at a chosen system call, and lists its calls. See trap.c."""
 
-import atexit
 import contextlib
 import functools
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -12,12 +10,13 @@ from pathlib import Path
 
 from harness import wait_until
 
+# Made now, because some tests give tempfile a directory that must stay empty.
+BUILD = tempfile.TemporaryDirectory()
+
 
 @functools.cache
 def library(name):
-    directory = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, directory)
-    path, source = f"{directory}/preload.so", Path(__file__).with_name(name)
+    path, source = f"{BUILD.name}/{name}.so", Path(__file__).with_name(name)
     subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-o", path], check=True)
     return path
 

@@ -1,0 +1,129 @@
+"""Turns what invctl says of a job into Python's exceptions and warnings, in Python's terms."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from ._files import Array
+
+Report = dict[str, Any]
+
+
+class InvgridError(RuntimeError):
+    """The job or the system failed, or the coordinator did not answer."""
+
+
+class AccuracyError(LinAlgError):
+    """The result failed its accuracy check."""
+
+
+class NotPositiveDefiniteError(LinAlgError, ValueError):
+    """method="cholesky" was given a matrix that is not symmetric and positive definite."""
+
+
+class NotSquareError(LinAlgError, ValueError):
+    """NumPy raises the first for this, and SciPy the second."""
+
+
+class LinAlgWarning(RuntimeWarning):
+    """No digit of a result can be trusted. This stands in for SciPy's class."""
+
+
+@functools.cache
+def linalg_warning() -> type[RuntimeWarning]:
+    """SciPy is imported only now, because that takes longer than a small job."""
+    try:
+        import scipy.linalg
+    except ImportError:
+        return LinAlgWarning
+    category: type[RuntimeWarning] = scipy.linalg.LinAlgWarning
+    return category
+
+
+_EXCEPTIONS: dict[int, type[Exception]] = {2: ValueError, 3: LinAlgError, 4: AccuracyError}
+
+# What the report's "digits_limit" means, where that is not the matrix's condition.
+_LIMITS = {
+    "scaling": "Badly scaled matrix",
+    "growth": "Pivot growth",
+    "cancellation": "Cancellation in the product",
+    "shift": "Cancellation in scale * a + shift * I",
+    "underflow": "Underflow",
+    "output": "Rounding the result to float32",
+    "input": "The input's own rounding is too coarse for this problem",
+}
+
+_OPERAND = re.compile(r"(?<!\d )\b[AB]\b")  # but not the unit in "5 B"
+_FLAG = re.compile(r"(?<![\w/-])--([a-z][a-z-]*)")
+_SPELLINGS = {
+    "allow_ill_conditioned": "allow_ill_conditioned=True",
+    **{name: f"Local({name}=...)" for name in ("workers", "threads", "memory", "scratch_dir")},
+    **{name: f"Cluster({name}=...)" for name in ("coordinator", "key_file")},
+}
+
+
+def _argument(flag: re.Match[str]) -> str:
+    return flag[1].replace("-", "_")
+
+
+def _name_arguments(message: str, arguments: Collection[str]) -> str:
+    """Flags become arguments. Advice that the caller has no argument for is left out."""
+    fact, *advice = message.split("; ")
+    usable = [
+        clause
+        for clause in advice
+        if all(_argument(flag) in arguments for flag in _FLAG.finditer(clause))
+    ]
+    message = "; ".join([fact, *usable])
+    message = re.sub(r"--method (auto|lu|cholesky|block-recursive)", r'method="\1"', message)
+    spellings = {name: _SPELLINGS[name] for name in arguments if name in _SPELLINGS}
+    return _FLAG.sub(lambda flag: spellings.get(_argument(flag), f"`{_argument(flag)}`"), message)
+
+
+def translate(message: str, files: Mapping[str, str], arguments: Collection[str]) -> str:
+    """`files` says what to call the paths that the caller never saw."""
+    for path, name in files.items():
+        message = message.replace(path, name)
+    # A message about the caller's own path is not about A or B, but the path may hold those words.
+    if not re.search(r"/\S", message):
+        message = _OPERAND.sub(lambda name: name[0].lower(), message)
+    message = _name_arguments(message.replace("a^T", "a.T"), arguments)
+    fact, separator, advice = message.partition("; ")
+    if re.search(r"\b(row|column)s? \d", fact):
+        fact += " (counting from 1)"
+    return fact + separator + advice
+
+
+def exception_for(code: int, message: str, report: Report) -> Exception:
+    # An unsymmetric matrix is refused before there is a job to report on.
+    unsymmetric = not report and "not exactly symmetric" in message
+    if code == 2 and (unsymmetric or report.get("positive_definite") is False):
+        return NotPositiveDefiniteError(message)
+    return _EXCEPTIONS.get(code, InvgridError)(message)
+
+
+def require_finite(operands: Mapping[str, Array]) -> None:
+    """invctl may have been given a transpose, so the place of a NaN is looked up here."""
+    for name, array in operands.items():
+        for i, row in enumerate(array.reshape(len(array), -1)):
+            for j in np.flatnonzero(~np.isfinite(row))[:1]:
+                index = f"{i}, {j}" if array.ndim == 2 else i
+                raise ValueError(
+                    f"{name} must not contain infs or NaNs, but {name}[{index}] is {row[j]}"
+                    f" (row {i + 1}, column {j + 1})"
+                ) from None
+
+
+def warning_for(report: Report) -> RuntimeWarning | None:
+    if report["digits"] is None or report["digits"] >= 1:
+        return None
+    cause = _LIMITS.get(report["digits_limit"], "Ill-conditioned matrix")
+    if report["rcond"] is not None:
+        cause += f" (rcond={report['rcond']:.6g})"
+    return linalg_warning()(f"{cause}: no digit of the result can be trusted.")
