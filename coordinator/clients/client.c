@@ -67,15 +67,19 @@ void client_send_json(struct client *client, enum document_kind kind, json_t *do
     free(text);
 }
 
+void client_send_trouble(struct client *client, const struct error *trouble)
+{
+    struct error notice;
+    error_format(&notice, STATUS_OK, "job %" PRIu64 " waits for the coordinator's disk (%s)",
+                 client->job->record.id, trouble->message);
+    client_send(client->link, CLIENT_NOTICE, &notice);
+}
+
 void client_mention_trouble(struct client *client)
 {
     const struct error *trouble = job_ended(client->job) ? NULL : job_trouble(client->job);
-    if (trouble != NULL && !client->state.trouble_told) {
-        struct error notice;
-        error_format(&notice, STATUS_OK, "job %" PRIu64 " waits for the coordinator's disk (%s)",
-                     client->job->record.id, trouble->message);
-        client_send(client->link, CLIENT_NOTICE, &notice);
-    }
+    if (trouble != NULL && !client->state.trouble_told)
+        client_send_trouble(client, trouble);
     client->state.trouble_told = trouble != NULL;
 }
 
@@ -96,8 +100,11 @@ static void read_file(void *context)
                                        (double *)read->bytes, &read->checksum, &error)
                     : job_files_read(read->files, read->file, read->offset, read->bytes, read->size,
                                      &error);
-    if (!done)
-        read->error = error;
+    if (done)
+        return;
+    read->error = error;
+    read->lacking = read->area_count == 0 &&
+                    job_files_lacks(read->files, read->file, read->offset + read->size);
 }
 
 static void on_file_read(void *context)

@@ -25,6 +25,7 @@ struct file_read {
     struct rectangle areas[READ_AREAS];
     uint64_t checksum; /* of the areas */
     struct error error;
+    bool lacking; /* the file ends before the range does */
 };
 
 /* All zero when a request begins. */
@@ -68,6 +69,8 @@ void client_attach(struct client *client, struct job *job);
 
 /* Takes over `document`. */
 void client_send_json(struct client *client, enum document_kind kind, json_t *document);
+
+void client_send_trouble(struct client *client, const struct error *trouble);
 
 /* Tells the client when an error on the coordinator's disk begins to hold its job up. */
 void client_mention_trouble(struct client *client);

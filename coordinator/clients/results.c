@@ -6,33 +6,36 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A read of a result that fails is tried again, before the client is told. */
+/* A read that fails is tried again: for as long as its job runs, and then for a while. */
 #define READ_RETRY_SECONDS 0.1
-#define READ_PATIENCE_SECONDS 5.0
+#define READ_PATIENCE_SECONDS 30.0
 
 static int64_t read_limit(const struct client *client)
 {
     return smaller(READ_LIMIT, services_allowance(client->jobs->services));
 }
 
-/* Neither this nor damage changes a job that is done: its files may yet be mended or read. */
-static void refuse_unreadable(struct client *client, const struct error *cause)
-{
-    client_refuse(client, STATUS_FAILED,
-                  "the coordinator cannot read a file of job %" PRIu64 " (%s), which may be "
-                  "damaged; try again",
-                  client->job->record.id, cause->message);
-}
-
-/* Returns false once reads have failed for too long. */
-static bool retry_later(struct client *client)
+/* Neither giving up nor damage changes a job that is done: its files may yet be mended or read. */
+static void retry_later(struct client *client, const struct error *cause)
 {
     struct request_state *state = &client->state;
     double now = services_time(client->jobs->services);
-    if (now - state->retry_at > READ_PATIENCE_SECONDS)
+    bool is_new = now - state->retry_at > READ_PATIENCE_SECONDS;
+    if (is_new)
+        client_send_trouble(client, cause);
+    if (is_new || !job_ended(client->job))
         state->failing_since = now;
     state->retry_at = now + READ_RETRY_SECONDS;
-    return now - state->failing_since < READ_PATIENCE_SECONDS;
+    if (now - state->failing_since >= READ_PATIENCE_SECONDS)
+        client_refuse(client, STATUS_FAILED,
+                      "the coordinator cannot read a file of job %" PRIu64 " (%s); try again",
+                      client->job->record.id, cause->message);
+}
+
+static bool may_read(struct client *client)
+{
+    return services_time(client->jobs->services) >= client->state.retry_at &&
+           !client_is_congested(client);
 }
 
 static void refuse_damaged(struct client *client, const char *what, enum job_file file)
@@ -65,14 +68,18 @@ static void stream_document(struct client *client, enum job_file file, enum docu
     struct document_piece piece = {kind, state->offset, state->size};
     if (state->size == 0)
         client_send_payload(client->link, CLIENT_DOCUMENT, &piece, (struct bytes){"", 0});
-    if (read != NULL && read->error.status != STATUS_OK) {
-        refuse_unreadable(client, &read->error);
+    if (read != NULL && read->error.status != STATUS_OK && !read->lacking) {
+        struct error cause = read->error;
+        client_drop_read(client);
+        retry_later(client, &cause);
         return;
     }
     if (read != NULL) {
-        sum_document(client);
+        if (!read->lacking)
+            sum_document(client);
         state->offset += read->size;
-        if (state->offset == state->size && state->checksum != state->expected_checksum) {
+        if (read->lacking ||
+            (state->offset == state->size && state->checksum != state->expected_checksum)) {
             refuse_damaged(client, file == FILE_TASKS ? "the timeline" : "the file of labels",
                            file);
             return;
@@ -85,7 +92,7 @@ static void stream_document(struct client *client, enum job_file file, enum docu
     }
     if (state->offset == state->size) {
         client_answer(client, NULL);
-    } else if (!client_is_congested(client)) {
+    } else if (may_read(client)) {
         struct file_read *next = memory_allocate(1, sizeof *next);
         next->file = file;
         next->offset = state->offset;
@@ -205,8 +212,8 @@ static bool pass_read_on(struct client *client)
         refuse_damaged(client, "the result", FILE_RESULT + block->output);
     else if (cause.status == STATUS_OK)
         attempt_mend(job, state->position.block);
-    else if (!retry_later(client))
-        refuse_unreadable(client, &cause);
+    else
+        retry_later(client, &cause);
     return false;
 }
 
@@ -252,7 +259,7 @@ static bool deliver(struct client *client)
         state->position.block++;
     if (state->position.block == count)
         return true;
-    if (services_time(job->services) >= state->retry_at && !client_is_congested(client))
+    if (may_read(client))
         read_areas(client, &job->blocks.items[state->position.block]);
     return false;
 }

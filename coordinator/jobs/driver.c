@@ -139,6 +139,9 @@ static void carry_out(struct job *job, struct life_action action,
             handler->woken(handler->owner, job->attempt, true);
         }
         break;
+    case DO_SAVE_DURABLY:
+        store_require_flush(job->services->store);
+        /* fall through */
     case DO_SAVE:
         save(job);
         break;

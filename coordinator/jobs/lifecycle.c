@@ -116,6 +116,7 @@ void lifecycle_recover(struct lifecycle *life, struct life_terms terms, const st
         }
     } else if (manifest == FILE_COUNT && life->phase == JOB_UPLOADING) {
         life->uploaded = false;
+        life->record_doubted = evidence->present & (FILES_MANIFESTS | FILES_OF_ATTEMPT);
         life->present |= terms.inputs;
     } else if (manifest == FILE_COUNT && job_phase_is_end(life->phase)) {
         return;
@@ -191,10 +192,12 @@ static void take_damage(struct lifecycle *life, file_set damaged)
     if (job_phase_is_end(life->phase))
         return;
     life->unwritten |= damaged & FILES_MANIFESTS;
-    if (damaged & FILES_OF_UPLOAD)
+    if (damaged & FILES_OF_UPLOAD) {
         end_damaged(life, "the input is damaged on the coordinator's disk");
-    else if (damaged & ~FILES_MANIFESTS)
+    } else if (damaged & ~FILES_MANIFESTS) {
+        life->doubted |= life->terms.inputs;
         repeat(life, WORK_QUEUED, "its files keep being damaged on the coordinator's disk");
+    }
 }
 
 /* An action's facts were set when it began, so that events during it are not lost. */
@@ -356,7 +359,7 @@ static void mind_upload(struct lifecycle *life, double now)
     double patience = life->terms.upload_patience;
     if (now - life->advanced_at < patience || (life->has_uploader && trouble == NULL))
         return;
-    if (life->present & FILES_MANIFESTS) {
+    if (life->record_doubted) {
         end_damaged(life, "the job's record is damaged on the coordinator's disk");
         return;
     }
@@ -444,7 +447,9 @@ struct life_action lifecycle_next_action(struct lifecycle *life, double now)
     if (action.kind != DO_NOTHING || life->record != RECORD_CHANGED)
         return action;
     life->record = RECORD_SAVED;
-    return (struct life_action){DO_SAVE, 0};
+    /* A failure has no manifest to tell of it once the input is gone. */
+    bool durably = life->terms.durable && life->phase == JOB_FAILED;
+    return (struct life_action){durably ? DO_SAVE_DURABLY : DO_SAVE, 0};
 }
 
 bool lifecycle_wants_room(const struct lifecycle *life, double now)

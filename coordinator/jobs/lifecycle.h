@@ -59,9 +59,10 @@ enum life_action_kind {
     DO_START,  /* a new attempt */
     DO_RESUME, /* the attempt in the record */
     DO_STOP,
-    DO_RETRY, /* the reads and writes that failed */
-    DO_SAVE,  /* the record, with the phase and the error */
-    DO_ERASE, /* the record */
+    DO_RETRY,        /* the reads and writes that failed */
+    DO_SAVE,         /* the record, with the phase and the error */
+    DO_SAVE_DURABLY, /* the same, and the commit is to outlast a loss of power */
+    DO_ERASE,        /* the record */
     /* These act on `files`, one at a time and after all earlier writes. An event ends each: */
     DO_VERIFY,
     DO_WRITE_MANIFEST,
@@ -114,7 +115,8 @@ struct lifecycle {
     int repeats;
 
     bool uploaded, has_uploader;
-    bool acknowledged; /* its input was stored, whatever became of it then */
+    bool acknowledged;   /* its input was stored, whatever became of it then */
+    bool record_doubted; /* it says that the upload broke off, but later files exist */
     double advanced_at;
 
     bool must_retry;

@@ -43,7 +43,7 @@ struct database {
     sqlite3 *connection;
     sqlite3_stmt *statements[STATEMENT_COUNT];
     ARRAY(struct change) changes;
-    bool defined, damaged, behind;
+    bool defined, damaged, behind, must_flush;
 };
 
 struct database *database_create(const char *path)
@@ -354,6 +354,7 @@ bool database_commit(struct database *database, struct error *error)
     int64_t format;
     bool done = (database->connection != NULL || database_open(database, &format, error)) &&
                 (database->defined || execute(database, "PRAGMA journal_mode = WAL", error)) &&
+                (!database->must_flush || execute(database, "PRAGMA synchronous = FULL", error)) &&
                 execute(database, "BEGIN", error) &&
                 (database->defined || execute(database, definition, error));
     for (size_t i = 0; done && i < database->changes.count; i++)
@@ -363,18 +364,18 @@ bool database_commit(struct database *database, struct error *error)
     if (done) {
         database->defined = true;
         forget_changes(database);
+        if (database->must_flush)
+            execute(database, "PRAGMA synchronous = NORMAL", &(struct error){0});
+        database->must_flush = false;
     } else if (database->connection != NULL && !sqlite3_get_autocommit(database->connection)) {
         execute(database, "ROLLBACK", &(struct error){0});
     }
     return done;
 }
 
-bool database_commit_durably(struct database *database, struct error *error)
+void database_require_flush(struct database *database)
 {
-    bool done =
-        execute(database, "PRAGMA synchronous = FULL", error) && database_commit(database, error);
-    execute(database, "PRAGMA synchronous = NORMAL", &(struct error){0});
-    return done;
+    database->must_flush = true;
 }
 
 void database_checkpoint(const char *path)

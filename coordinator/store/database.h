@@ -69,8 +69,8 @@ bool database_scan(struct database *database, uint64_t first_job, uint64_t last_
 bool database_has_changes(const struct database *database);
 bool database_commit(struct database *database, struct error *error);
 
-/* The same, and it is on the disk when this returns. */
-bool database_commit_durably(struct database *database, struct error *error);
+/* The next commit succeeds only once it is on the disk. */
+void database_require_flush(struct database *database);
 
 /* Moves the log into the database and flushes both, on a connection of its own. It blocks; any
  * thread may call it. */

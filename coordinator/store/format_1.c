@@ -311,8 +311,9 @@ bool format_1_migrate(struct database *database, const char *jobs_path, const st
     log_info(log, "migrating the state directory from format 1 to format %d", STORE_FORMAT);
     if (!database_check(database, error))
         return false;
+    database_require_flush(database);
     if (convert_counter(database, error) && for_each_job(database, jobs_path, convert_job, error) &&
-        job_files_flush_path(jobs_path, error) && database_commit_durably(database, error))
+        job_files_flush_path(jobs_path, error) && database_commit(database, error))
         return true;
     for_each_job(database, jobs_path, remove_new_files, &(struct error){0});
     return error_set(error, STATUS_FAILED,

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NAME_FORMAT "%" PRIu64 ".%016" PRIx64 ".%s"
@@ -157,12 +158,14 @@ int job_files_open(struct job_files *files, enum job_file file, int flags, struc
     return descriptor;
 }
 
-bool job_files_is_missing(const struct job_files *files, enum job_file file)
+bool job_files_lacks(const struct job_files *files, enum job_file file, int64_t size)
 {
     char *path = job_files_path(files, file);
-    bool missing = access(path, F_OK) != 0 && errno == ENOENT;
+    struct stat status;
+    bool lacks = files->directory != NULL &&
+                 (stat(path, &status) == 0 ? status.st_size < size : errno == ENOENT);
     free(path);
-    return missing;
+    return lacks;
 }
 
 bool job_files_close(const struct job_files *files, enum job_file file, int descriptor,

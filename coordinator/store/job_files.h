@@ -36,7 +36,8 @@ char *job_files_path(const struct job_files *files, enum job_file file);
 /* `flags` are those of open(). Returns a descriptor, which the caller closes, or -1. */
 int job_files_open(struct job_files *files, enum job_file file, int flags, struct error *error);
 
-bool job_files_is_missing(const struct job_files *files, enum job_file file);
+/* Whether the file is known to be missing, or shorter than `size`. */
+bool job_files_lacks(const struct job_files *files, enum job_file file, int64_t size);
 
 /* Closes the descriptor, if there is one, and passes `succeeded` on. */
 bool job_files_close(const struct job_files *files, enum job_file file, int descriptor,

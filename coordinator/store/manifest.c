@@ -147,7 +147,7 @@ static void *verify_files(void *context)
             continue;
         bool read = verify_file(work, file, &sound);
         /* An input that is missing may come back. All else can be made again. */
-        if (!read && (FILE_BIT(file) & FILES_OF_UPLOAD || !job_files_is_missing(work->files, file)))
+        if (!read && (FILE_BIT(file) & FILES_OF_UPLOAD || !job_files_lacks(work->files, file, 0)))
             work->unreadable |= FILE_BIT(file);
         else if (!read || !sound)
             work->damaged |= FILE_BIT(file);

@@ -163,7 +163,7 @@ bool result_file_read(const struct result_file *file, const struct rectangle *ar
     struct matrix_file matrix = open_matrix(file, O_RDONLY, error);
     struct stat status = {0};
     bool read = matrix.descriptor < 0
-                    ? job_files_is_missing(file->files, FILE_RESULT + file->output)
+                    ? job_files_lacks(file->files, FILE_RESULT + file->output, 0)
                     : fstat(matrix.descriptor, &status) == 0 ||
                           error_set(error, STATUS_FAILED, "cannot read: %s", strerror(errno));
     for (size_t i = 0; read && i < count; i++) {

@@ -161,6 +161,11 @@ bool store_load_progress(struct store *store, uint64_t id, acceptances *accepted
                          &(struct progress){accepted, blocks}, error);
 }
 
+void store_require_flush(struct store *store)
+{
+    database_require_flush(store->database);
+}
+
 bool store_has_changes(const struct store *store)
 {
     return database_has_changes(store->database);

@@ -72,6 +72,9 @@ void store_put_block(struct store *store, uint64_t id, size_t place,
 void store_clear_acceptances(struct store *store, uint64_t id);
 void store_clear_blocks(struct store *store, uint64_t id);
 
+/* The next commit waits for the disk, so that it outlasts a loss of power. */
+void store_require_flush(struct store *store);
+
 bool store_has_changes(const struct store *store);
 bool store_commit(struct store *store, struct error *error);
 
