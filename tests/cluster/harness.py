@@ -20,6 +20,7 @@ BIN = Path(os.environ.get("INVGRID_BIN") or Path(__file__).resolve().parents[2] 
 SANITIZED = bool(os.environ.get("SANITIZE"))
 PATIENCE = int(os.environ.get("PATIENCE", "120"))  # seconds after which a wait counts as a hang
 BURST = 0.03 if SANITIZED else 0.008  # seconds
+MIB = 1 << 20
 EPSILON = np.finfo(np.float64).eps
 SANITIZER_MARKS = ("Sanitizer", "runtime error:")
 

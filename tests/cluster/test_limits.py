@@ -1,9 +1,9 @@
 """What the coordinator refuses, what it lets go of, and that it stays the same size."""
 
 import os
+import re
 import resource
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,19 +11,20 @@ import numpy as np
 import pytest
 
 from harness import (
+    MIB,
     PATIENCE,
     SANITIZED,
     Cluster,
-    Process,
     inverse_residual,
     random_matrix,
     wait_until,
 )
 from relay import Relay
+from shortage import SmallDisk, fill_up, idle_connections, limited, short_of
 from state import job_file_kinds, job_files
 
-MIB = 1 << 20
 SMALL = random_matrix(20)
+QUEUED_JOBS = int(os.environ.get("QUEUED_JOBS", 70))
 JOBS_IN_A_ROW = int(os.environ.get("JOBS_IN_A_ROW", 40))
 
 
@@ -49,35 +50,19 @@ def assert_still_works(cluster):
     assert inverse_residual(SMALL, cluster.load("x.npy")) < 1
 
 
-class SmallDisk(Cluster):
-    """Its state directory is a file system of 24 MiB, in a mount namespace that a sleeper holds."""
+class OnSmallDisk(Cluster):
+    """Its state directory is a file system of 24 MiB."""
 
-    MOUNT = 'mkdir -p "$0" && mount -t tmpfs -o size=24m none "$0" && echo && exec "$@"'
-    PREFIX = ("unshare", "--map-root-user", "--mount", "sh", "-c", MOUNT)
-    holder = None
+    disk = None
 
     def start_coordinator(self):
-        if self.holder is None:
-            command = [*self.PREFIX, self.state_directory, "sleep", "infinity"]
-            self.holder = Process(command, self.home / "holder.log")
-            self.processes.append(self.holder)
-            self.holder.read_line()
-        enter = ["nsenter", "--preserve-credentials", "--user", "--mount", f"-t{self.holder.pid}"]
-        super().start_coordinator(prefix=enter)
-
-    def fill_disk(self):
-        filler = Path(f"/proc/{self.holder.pid}/root{self.state_directory}/filler")
-        with pytest.raises(OSError, match="No space"):
-            filler.write_bytes(bytes(24 * MIB))
-        return filler
+        self.disk = self.disk or SmallDisk(self, self.state_directory, 24 * MIB)
+        super().start_coordinator(prefix=self.disk.prefix)
 
 
 @pytest.fixture
 def small_disk(tmp_path):
-    probe = [*SmallDisk.PREFIX, tmp_path / "probe", "true"]
-    if subprocess.run(probe, capture_output=True).returncode:
-        pytest.skip("no user namespaces")
-    with SmallDisk(tmp_path) as cluster:
+    with OnSmallDisk(tmp_path) as cluster:
         yield cluster
 
 
@@ -117,7 +102,7 @@ def test_only_fetched_results_give_way_to_a_new_job(small_disk):
 
 def test_job_waits_while_the_disk_is_full_and_then_goes_on(small_disk):
     job = small_disk.detach(*outer_product(small_disk, 1100))
-    filler = small_disk.fill_disk()
+    filler = fill_up(small_disk.disk.outside)
     small_disk.add_workers(1)
     wait_until(lambda: "No space" in (small_disk.status(job)["waiting_for"] or ""), "the cause")
     filler.unlink()
@@ -129,7 +114,7 @@ def test_coordinator_starts_on_a_full_disk_so_that_room_can_be_made(small_disk):
     job = small_disk.detach(*outer_product(small_disk, 1100))
     small_disk.invctl("wait", job)
     assert small_disk.coordinator.terminate() == 0
-    small_disk.fill_disk()
+    fill_up(small_disk.disk.outside)
     small_disk.start_coordinator()
     assert small_disk.fetch(job).min() == 1
     small_disk.invctl("forget", job)
@@ -159,6 +144,76 @@ def test_abandoned_upload_is_cleaned_up(tmp_path):
             client.kill()
         assert "upload broke off" in cluster.invctl("wait", 1, code=1).stderr
         wait_until(lambda: not job_files(cluster), "the upload to be deleted")
+
+
+@pytest.mark.parametrize("how", ["kill", "stop"])
+def test_stalled_upload_holds_no_room_and_no_slot(cluster, how):
+    cluster.add_workers(1)
+    arguments = "invert", cluster.save("a.npy", random_matrix(800)), "--detach"
+    with Relay(cluster, "up", [MIB], "hold") as relay:
+        client = cluster.spawn("invctl", "submit", *arguments, "--coordinator", relay.address)
+        assert relay.reached.wait(PATIENCE)
+        wait_until(lambda: cluster.status(1)["state"] == "running", "it to get room")
+        getattr(client, how)()
+        if how == "kill":
+            relay.fault = "cut"
+            relay.go_on.set()
+        wait_until(lambda: cluster.status(1)["state"] == "queued", "it to give the room up")
+        wait_until(lambda: cluster.status()["workers"][0]["memory_used_bytes"] == 0, "its blocks")
+        relay.go_on.set()
+        if how == "stop":
+            client.resume()
+            assert client.wait() == 0
+            assert inverse_residual(cluster.load("a.npy"), cluster.fetch(1)) < 1
+            assert cluster.status(1)["rounds"] == 1
+
+
+@pytest.mark.parametrize(
+    ("operation", "shapes", "options"),
+    [
+        ("multiply", [(1, 2), (2, 100_000)], []),
+        ("multiply", [(100_000, 2), (2, 1)], []),
+        ("solve", [(2, 2), (2, 3000)], ["--block-size", 1]),
+        ("invert", [(300, 300)], ["--block-size", 8]),
+        ("factor", [(300, 300)], []),
+    ],
+)
+def test_room_that_is_reserved_on_the_coordinator_is_enough(small_disk, operation, shapes, options):
+    inputs = [small_disk.save(f"{i}.npy", random_matrix(*shape)) for i, shape in enumerate(shapes)]
+    job = small_disk.detach(operation, *inputs, *options)
+
+    def used():
+        return sum(path.stat().st_blocks * 512 for path in small_disk.disk.outside.glob("jobs/*"))
+
+    uploaded = used()
+    line = small_disk.refusal("submit", *outer_product(small_disk, 2000), "--detach", code=1)
+    amount, unit = re.search(r"with (\S+) (\S+) promised", line).groups()
+    small_disk.add_workers(1)
+    small_disk.invctl("wait", job)
+    wait_until(lambda: not list(small_disk.disk.outside.glob("jobs/*.input-*")), "the input to go")
+    assert used() <= float(amount) * {"KiB": 1024, "MiB": MIB}[unit] < 2 * (used() + uploaded + MIB)
+
+
+def test_queued_jobs_and_idle_connections_take_no_descriptor_that_a_job_needs(cluster):
+    cluster.coordinator.kill()
+    cluster.start_coordinator(preexec_fn=limited(resource.RLIMIT_NOFILE, 64))
+    cluster.save("small.npy", SMALL)
+    jobs = [cluster.detach("invert", "small.npy") for _ in range(QUEUED_JOBS)]
+    cluster.add_workers(1)
+    with idle_connections(cluster.address, 300):
+        for job in jobs[-1], jobs[0]:
+            assert inverse_residual(SMALL, cluster.fetch(job)) < 1
+    wait_until(lambda: cluster.status()["job_counts"]["done"] == len(jobs), "every job to be done")
+
+
+def test_coordinator_goes_on_without_threads(cluster):
+    cluster.coordinator.kill()
+    cluster.start_coordinator(env=short_of(cluster, threads=0))
+    cluster.add_workers(1)
+    a = random_matrix(1100)
+    assert (
+        inverse_residual(a, cluster.fetch(cluster.detach("invert", cluster.save("a.npy", a)))) < 1
+    )
 
 
 def test_input_goes_at_the_end_and_a_result_only_after_its_owner_fetched_it(tmp_path):
