@@ -19,7 +19,9 @@ enum {
     DEATH_LIMIT = 6,
     WAVE_LIMIT = 4,
     SUSPICIOUS_WAVES = 2,
-    LIGHTER_LIMIT = 3
+    LIGHTER_LIMIT = 3,
+    DOUBT_WEIGHT = 3,
+    MOST_DOUBT = 8
 };
 
 #define ALIKE_BYTES 1.3         /* amounts within this factor count as the same */
@@ -30,10 +32,12 @@ enum {
 const struct schema death_record_schema = SCHEMA(
     struct death_record, FIELD_SIGNED(struct death_record, deaths),
     FIELD_SIGNED(struct death_record, waves), FIELD_SIGNED(struct death_record, bytes),
-    FIELD_DOUBLE(struct death_record, progress), FIELD_SIGNED(struct death_record, lighter_deaths),
+    FIELD_DOUBLE(struct death_record, progress), FIELD_SIGNED(struct death_record, recent_deaths),
+    FIELD_SIGNED(struct death_record, lighter_deaths),
     FIELD_SIGNED(struct death_record, lighter_bytes), FIELD_SIGNED(struct death_record, fatal_step),
     FIELD_SIGNED(struct death_record, fatalities), FIELD_DOUBLE(struct death_record, fatal_seconds),
-    FIELD_BOOL(struct death_record, doubtful), FIELD_SIGNED(struct death_record, most_workers));
+    FIELD_BOOL(struct death_record, doubtful), FIELD_SIGNED(struct death_record, total_deaths),
+    FIELD_SIGNED(struct death_record, most_workers));
 
 /* With `leniency`, whether that many more deaths could convict it. */
 static bool task_is_guilty(const struct death_record *record, int leniency)
@@ -44,7 +48,10 @@ static bool task_is_guilty(const struct death_record *record, int leniency)
 
 static bool size_is_guilty(const struct death_record *record, int leniency)
 {
-    return record->deaths + leniency >= DEATH_LIMIT && record->waves + leniency >= WAVE_LIMIT;
+    /* Where workers die in other ways too, some will fit the pattern by chance. */
+    int64_t others = smaller(record->recent_deaths - record->deaths, MOST_DOUBT);
+    return record->deaths + leniency >= larger(DEATH_LIMIT, DOUBT_WEIGHT * others) &&
+           record->waves + leniency >= WAVE_LIMIT;
 }
 
 static bool is_suspect(const struct death_record *record)
@@ -107,7 +114,7 @@ static bool seek_alibi(struct sched_job *job)
         most = larger(most, bytes[number]);
     free(bytes);
     if (job->flops_done > record->progress + HEADWAY_SHARE * job->plan->flops)
-        record->bytes = 0;
+        record->bytes = record->recent_deaths = 0;
     else if ((double)most > ALIKE_BYTES * (double)record->bytes)
         record->bytes = most;
     else
@@ -140,6 +147,7 @@ static void blame_size(struct sched_job *job, uint32_t number, int64_t bytes)
         record->bytes = bytes;
         record->progress = job->flops_done;
     }
+    record->recent_deaths++;
     if (is_too_light(record, bytes))
         return;
     if (record->deaths++ == 0 || job->scheduler->workers[number].joined_at >= job->wave_at) {
@@ -162,7 +170,9 @@ static void blame_task(struct sched_job *job, const struct run *run)
                  ALIKE_SECONDS_SHARE * fmax(seconds, before) + job->scheduler->pulse;
     chain->fatalities = chain->fatal_position == run->done ? chain->fatalities + 1 : 1;
     bool survived = run->done < chain->furthest;
-    chain->doubtful = survived || (chain->fatalities > 1 && (chain->doubtful || !alike));
+    bool other_causes = job->deaths.total_deaths - chain->fatalities >= FATALITY_LIMIT;
+    chain->doubtful =
+        survived || other_causes || (chain->fatalities > 1 && (chain->doubtful || !alike));
     chain->fatal_position = run->done;
     chain->fatal_seconds = (float)seconds;
     struct death_record *record = &job->deaths;
@@ -203,9 +213,10 @@ void deaths_count(struct scheduler *scheduler, uint32_t number)
         struct sched_job *job = scheduler->jobs.items[i];
         if (job->over || !job->seats[number].involved)
             continue;
-        blame_running_tasks(job, number);
+        job->deaths.total_deaths++;
         if (job == heaviest)
             blame_size(job, number, most);
+        blame_running_tasks(job, number);
         job->deaths.most_workers =
             larger(job->deaths.most_workers, membership_count(scheduler).ready);
         job->bereaved = true;

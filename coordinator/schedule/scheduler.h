@@ -33,11 +33,14 @@ struct death_record {
     int64_t waves;                         /* how many times a newcomer followed its predecessors */
     int64_t bytes;                         /* of the job, that each held, more or less */
     double progress;                       /* the flops that were done before the first */
+    int64_t recent_deaths;                 /* since then, alike or not */
     int64_t lighter_deaths, lighter_bytes; /* the latest in a row that held much less, and alike */
     /* 1 + the index of the step under which the most workers died, and how many: */
     int64_t fatal_step, fatalities;
     double fatal_seconds; /* into that step, at the last of them */
     bool doubtful;        /* something speaks for chance */
+    /* Of all deaths under the job: */
+    int64_t total_deaths;
     int64_t most_workers; /* that were there at a death */
 };
 

@@ -100,7 +100,7 @@ struct chain {
     uint32_t furthest; /* steps that have been done at least once */
     uint32_t fatal_position, fatalities;
     float fatal_seconds; /* into that step, at the last death */
-    bool doubtful;       /* they came at unlike times, or another worker got through it */
+    bool doubtful;       /* something speaks for chance */
     bool marked;
 };
 
