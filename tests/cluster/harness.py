@@ -349,6 +349,13 @@ class Cluster(Sandbox):
     def events(self):
         return [event["text"] for event in self.status()["events"]]
 
+    # Tests that want none of these rely on others that want some, or the wording could drift.
+    def evictions(self) -> list[str]:
+        return [event for event in self.events() if "its lease is over" in event]
+
+    def losses(self) -> list[str]:
+        return [event for event in self.events() if "to recompute" in event]
+
     def fetch(self, job):
         """Waits for a job with one result, and returns that."""
         self.invctl("fetch", job, "-o", f"result-{job}.npy")

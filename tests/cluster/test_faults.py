@@ -61,6 +61,7 @@ def test_answer_is_the_same_after_every_worker_has_died(cluster):
         cluster.hold_at(job, share)
         worker.kill()
     wait_until(lambda: "a worker" in (cluster.status(job)["waiting_for"] or ""))
+    assert any("w3" in event for event in cluster.losses())
     assert "no workers" in cluster.invctl("status").stdout
     cluster.add_workers(1)
     survivor = cluster.fetch(job)
@@ -97,7 +98,7 @@ def test_leaving_worker_hands_its_blocks_over(cluster, how):
         cluster.release()
     assert leaver.wait() == 0
     assert inverse_residual(A, cluster.fetch(job)) < 1
-    assert not any("lost" in event for event in cluster.events())
+    assert cluster.losses() == []
 
 
 def test_frozen_worker_is_overtaken(cluster):

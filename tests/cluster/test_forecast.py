@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness import Sandbox
+
 HARDWARE = ("--workers", 3, "--gflops", 10)
 
 
@@ -45,7 +47,20 @@ def test_job_too_long_to_simulate_is_refused(sandbox):
     assert "years" in sandbox.refusal("plan", "invert", "--size", 1000, "--gflops", 1e-300)
 
 
-def test_sixteen_large_servers_stay_busy_at_order_200000(sandbox):
-    hardware = ("--workers", 16, "--threads", 32, "--gflops", 1600, "--memory", "256G")
-    report = sandbox.report("plan", "invert", "--size", 200000, *hardware)
-    assert 0.85 <= report["efficiency"] < 1
+def test_large_clusters_lie_between_full_overlap_and_none(sandbox: Sandbox) -> None:
+    """A server must do its share of 2n^3 flops, and receive the factors that the others make.
+
+    At this speed, which is the measured one, the first limits 8 servers and the second 32.
+    """
+    n, speed, link = 200_000, 2900e9, 10e9 / 8
+    hardware = ("--workers", 8, "--threads", 32, "--gflops", speed / 1e9, "--memory", "256G")
+    report = sandbox.report("plan", "invert", "--size", n, *hardware)
+    rows = {row["workers"]: row for row in report["scaling"]}
+    for servers in (4, 8, 16, 32):
+        arithmetic = 2 * n**3 / (servers * speed)
+        transfers = 8 * n**2 * (servers - 1) / servers / link
+        seconds = rows[servers]["compute_seconds"]
+        assert seconds > max(arithmetic, transfers)
+        # With more, the leaves, which follow one another, take time beside both.
+        assert servers > 16 or seconds < arithmetic + transfers
+        assert rows[servers]["efficiency"] == pytest.approx(arithmetic / seconds, abs=0.05)

@@ -61,6 +61,7 @@ def stalls(tmp_path_factory):
 
 def test_stopped_worker_loses_its_work_and_rejoins_harmlessly(stalls):
     cluster = stalls.abandoned
+    assert [event.split()[1] for event in cluster.evictions()] == ["w1"]
     first = cluster.fetch(cluster.job)
     assert inverse_residual(A, first) < 1
     cluster.release()
@@ -75,7 +76,7 @@ def test_stopped_coordinator_evicts_nobody(stalls):
     cluster = stalls.napping
     assert inverse_residual(A, cluster.fetch(cluster.job)) < 1
     assert cluster.worker_names() == {"w1", "w2"}
-    assert not any("lost" in event for event in cluster.events())
+    assert cluster.evictions() == [] and cluster.losses() == []
     assert sum("joined" in event for event in cluster.events()) == 2
 
 
@@ -86,4 +87,4 @@ def test_heartbeats_go_on_while_computing_and_spilling_stand_still(stalls):
     assert cluster.during["jobs"][0]["progress"] == 0
     assert [worker["name"] for worker in cluster.during["workers"]] == ["w1"]
     assert inverse_residual(A, cluster.fetch(cluster.job)) < 1
-    assert not any("lost" in event for event in cluster.events())
+    assert cluster.evictions() == [] and cluster.losses() == []

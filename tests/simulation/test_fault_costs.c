@@ -197,8 +197,9 @@ static void a_joining_worker_speeds_up_any_operation_on_panels(void **state)
         simulation_add_worker(trial.world, trial_core);
         double share = trial_finish(&trial) / clean;
         print_message("simulated: %.3f of the time without it\n", share);
+        double busy = simulation_usage(trial.world, WORKERS + 1).busy_seconds / clean;
         trial_close(&trial);
-        assert_true(share < 0.98);
+        assert_true(share < 1 && busy > 0.1);
     }
 }
 
