@@ -2,9 +2,18 @@
 
 #include "common/text.h"
 #include "coordinator/plan/footprint.h"
+#include "proto/client.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+enum {
+    /* In the database: a chain's acceptance and result blocks, and a column of a block. */
+    CHAIN_BYTES = 512,
+    COLUMN_BYTES = 16,
+    /* For each file's last block, the manifests and the record. */
+    OVERHEAD_BYTES = 128 << 10
+};
 
 /* A plan of more steps is first sized by its outline, and built only if that fits. */
 #define MANY_STEPS 1e6
@@ -14,6 +23,9 @@
 
 /* Workers that force smaller blocks on all also spill, so they must promise a clear gain. */
 #define SPILLING_SPEED 0.8
+
+/* Starting again sends the input again, and speeds are only guessed. */
+#define RESTART_GAIN 1.5
 
 static const struct cluster_size boundless = {1, 1, INT64_C(1) << 50};
 
@@ -68,6 +80,24 @@ int64_t admission_disk(const struct reservation *reservation, int64_t memory)
     return reservation->bytes - larger(memory - 2 * reservation->task_bytes, 0);
 }
 
+static int64_t bytes_of(struct matrix_layout layout)
+{
+    return layout.rows * layout.columns * (int64_t)sizeof(double);
+}
+
+int64_t admission_stored_bytes(const struct job_request *request, const struct sizing *sizing)
+{
+    int64_t bytes = OVERHEAD_BYTES + bytes_of(sizing->survey_layout) +
+                    sizing->chains * CHAIN_BYTES +
+                    sizing->steps * (int64_t)sizeof(struct timeline_task);
+    for (int i = 0; i < job_input_count(request); i++)
+        bytes += bytes_of(request->inputs[i]);
+    struct matrix_layout outputs[JOB_OUTPUTS];
+    for (int i = job_outputs(request, outputs); i-- > 0;)
+        bytes += bytes_of(outputs[i]) + smaller(outputs[i].rows, outputs[i].columns) * COLUMN_BYTES;
+    return bytes;
+}
+
 static bool has_room(struct worker_room room, int64_t bytes, int64_t task_bytes)
 {
     struct reservation all = {.bytes = bytes, .task_bytes = task_bytes};
@@ -120,16 +150,17 @@ static void explain_lack_of_room(const struct reservation *reservation, const wo
             best = parts[i].room;
     int64_t disk = admission_disk(reservation, best.memory);
     if (disk > best.disk)
-        error_format(error, STATUS_FAILED,
-                     "the job needs %s of scratch disk each on the workers, beside %s of memory, "
-                     "and they have at most %s each; add workers, or give them more of either",
-                     text_bytes(disk).text, text_bytes(best.memory).text,
-                     text_bytes(best.disk).text);
+        error_format(
+            error, STATUS_FAILED,
+            "the job needs at least %s of scratch disk each on the workers, beside %s of memory, "
+            "and they have at most %s each; add workers, or give them more of either",
+            text_bytes(disk).text, text_bytes(best.memory).text, text_bytes(best.disk).text);
     else
-        error_format(error, STATUS_FAILED,
-                     "the job needs %s of memory and scratch disk each on the workers, and too few "
-                     "of the %zu have that; add workers, or give them more of either",
-                     text_bytes(reservation->bytes).text, workers->count);
+        error_format(
+            error, STATUS_FAILED,
+            "the job needs at least %s of memory and scratch disk each on the workers, and too few "
+            "of the %zu have that; add workers, or give them more of either",
+            text_bytes(reservation->bytes).text, workers->count);
 }
 
 bool admission_refuses(const struct sizing *sizing, const worker_rooms *workers,
@@ -196,10 +227,8 @@ const char *admission_obstacle(const struct sizing *sizing, const worker_rooms *
     return fits_beside(&sizing->reservation, workers, running) ? NULL : "room on the workers";
 }
 
-struct reservation admission_reserve(const struct job_request *request, const struct recipe *recipe,
-                                     const struct plan *plan)
+struct reservation admission_reserve(const struct recipe *recipe, const struct plan *plan)
 {
-    (void)request;
     struct cluster_size lone = recipe->cluster;
     lone.workers = 1;
     int64_t bytes = footprint_measure(plan, recipe->cluster);
@@ -214,7 +243,7 @@ static void measure(const struct job_request *request, bool outline, struct sizi
 {
     struct plan plan = {.outline = outline};
     planner_build(request, &sizing->recipe, &plan);
-    sizing->reservation = admission_reserve(request, &sizing->recipe, &plan);
+    sizing->reservation = admission_reserve(&sizing->recipe, &plan);
     sizing->steps = (int64_t)plan.steps.count;
     sizing->chains = (int64_t)plan.chains.count;
     sizing->survey_layout = plan.survey_layout;
@@ -225,7 +254,7 @@ static bool size_for(const struct job_request *request, const worker_rooms *work
                      struct cluster_size cluster, uint64_t seed, struct sizing *sizing,
                      struct error *error)
 {
-    *sizing = (struct sizing){0};
+    *sizing = (struct sizing){.largest_memory = largest_memory(workers)};
     if (!planner_choose(request, cluster, seed, &sizing->recipe, error))
         return false;
     bool outline = planner_step_bound(request, &sizing->recipe) > MANY_STEPS;
@@ -252,13 +281,18 @@ static double gather(const worker_rooms *workers, int64_t memory, struct cluster
     return threads;
 }
 
-/* As a share of the speed of large blocks; 0 if there is no plan. */
+/* As a share of the speed of large blocks. */
+static double recipe_speed(const struct recipe *recipe)
+{
+    return (double)recipe->block_size / ((double)recipe->block_size + HALF_SPEED_BLOCK);
+}
+
+/* 0 if there is no plan. */
 static double block_speed(const struct job_request *request, struct cluster_size cluster)
 {
     struct recipe recipe;
-    if (!planner_choose(request, cluster, 0, &recipe, &(struct error){0}))
-        return 0;
-    return (double)recipe.block_size / ((double)recipe.block_size + HALF_SPEED_BLOCK);
+    return planner_choose(request, cluster, 0, &recipe, &(struct error){0}) ? recipe_speed(&recipe)
+                                                                            : 0;
 }
 
 /* Blocks are cut for the smallest worker, so one more worker can make all of them slower. */
@@ -318,4 +352,14 @@ bool admission_size(const struct job_request *request, const worker_rooms *worke
         !admission_refuses(&slower, workers, &ignored))
         *sizing = slower;
     return true;
+}
+
+bool admission_favours_restart(const struct job_request *request, const struct sizing *sizing,
+                               const worker_rooms *workers, double share_done)
+{
+    /* Memory has to double each time, so a job cannot start again and again. */
+    if (sizing->largest_memory == 0 || largest_memory(workers) < 2 * sizing->largest_memory)
+        return false;
+    double speed = block_speed(request, fastest_cluster(request, workers, 0));
+    return (1 - share_done) * speed > RESTART_GAIN * recipe_speed(&sizing->recipe);
 }

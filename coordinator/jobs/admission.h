@@ -34,7 +34,8 @@ struct sizing {
     struct reservation reservation;
     int64_t steps, chains; /* of the plan */
     struct matrix_layout survey_layout;
-    bool too_many_steps; /* in blocks that these workers hold; the rest is for larger workers */
+    int64_t largest_memory; /* of the workers that were there */
+    bool too_many_steps;    /* in blocks that these workers hold; the rest is for larger workers */
 };
 
 /* Chooses a recipe for the workers that are worth using, or for any cluster if there are none, and
@@ -45,11 +46,13 @@ bool admission_size(const struct job_request *request, const worker_rooms *worke
 
 /* The reservation for a plan that is already built: of a later round, or after a restart. It may
  * take seconds. */
-struct reservation admission_reserve(const struct job_request *request, const struct recipe *recipe,
-                                     const struct plan *plan);
+struct reservation admission_reserve(const struct recipe *recipe, const struct plan *plan);
 
 /* The scratch disk that each planned worker needs beside that memory. */
 int64_t admission_disk(const struct reservation *reservation, int64_t memory);
+
+/* The most that the job has on the coordinator's disk at once, apart from its labels. */
+int64_t admission_stored_bytes(const struct job_request *request, const struct sizing *sizing);
 
 /* Whether the workers, of which there are some, could not hold the job even if they were idle; if
  * so, `error` gives the numbers. Quick. */
@@ -60,3 +63,8 @@ bool admission_refuses(const struct sizing *sizing, const worker_rooms *workers,
  * for". There are workers. Quick. */
 const char *admission_obstacle(const struct sizing *sizing, const worker_rooms *workers,
                                const reservations *running);
+
+/* Whether a job that was cut up for small workers, with that share of it done, would end much
+ * sooner by starting again for larger ones that have come since. Quick. */
+bool admission_favours_restart(const struct job_request *request, const struct sizing *sizing,
+                               const worker_rooms *workers, double share_done);

@@ -66,6 +66,7 @@ void attempt_destroy(struct attempt *attempt)
     if (attempt->offered)
         tell_scheduler(attempt, EVENT_JOB_REMOVED, (struct job_offer){0});
     attempt->job->attempt = NULL;
+    attempt->job->queue.outgrown = false;
     plan_free(&attempt->plan);
     free(attempt->slots);
     free(attempt);
@@ -111,6 +112,8 @@ static void adopt_plan(struct attempt *attempt, struct preparation *work)
     }
     if (damaged)
         job_note(job, damage_news);
+    job->queue.outgrown =
+        !attempt->resumed && work->reservation.bytes > job->queue.sizing.reservation.bytes;
     job->queue.sizing.reservation = work->reservation;
     job->record.attempt.fingerprint = work->record.fingerprint;
     job->record.ledger.flops_planned = attempt->plan.flops;
@@ -186,7 +189,7 @@ static void offer(struct attempt *attempt)
 void attempt_advance(struct attempt *attempt, bool may_offer)
 {
     prepare(attempt);
-    if (attempt->planned && !attempt->offered && may_offer)
+    if (attempt->planned && !attempt->offered && may_offer && !attempt->job->queue.outgrown)
         offer(attempt);
     if (attempt->offered && attempt->surveyed && !attempt->survey_told) {
         attempt->survey_told = true;
@@ -197,6 +200,8 @@ void attempt_advance(struct attempt *attempt, bool may_offer)
 const char *attempt_observe(struct attempt *attempt)
 {
     struct job *job = attempt->job;
+    if (job->queue.outgrown)
+        return "room on the workers";
     if (!attempt->offered)
         return attempt->planned ? "the workers to start" : "the plan";
     if (job->life.work == WORK_PASSED)

@@ -6,15 +6,6 @@
 
 #include <sys/resource.h>
 
-enum {
-    ENTRY = sizeof(double),
-    /* In the database: a chain's acceptance and result blocks, and a column of a block. */
-    CHAIN_BYTES = 512,
-    COLUMN_BYTES = 16,
-    /* For each file's last block, the manifests and the record. */
-    OVERHEAD_BYTES = 128 << 10
-};
-
 static bool check_lent(const struct submission *submission, struct recipe *recipe,
                        struct error *error)
 {
@@ -48,29 +39,17 @@ bool intake_check(const struct job_table *table, const struct submission *submis
     return !submission->lent || check_lent(submission, recipe, error);
 }
 
-static int64_t bytes_of(struct matrix_layout layout)
-{
-    return layout.rows * layout.columns * ENTRY;
-}
-
 int64_t intake_disk_need(const struct submission *submission, const struct sizing *sizing)
 {
-    int64_t bytes = OVERHEAD_BYTES + bytes_of(sizing->survey_layout) +
-                    sizing->chains * CHAIN_BYTES +
-                    sizing->steps * (int64_t)sizeof(struct timeline_task);
-    for (int part = 0; part < UPLOAD_PARTS; part++)
-        bytes += submission_part_size(submission, part);
-    struct matrix_layout outputs[JOB_OUTPUTS];
-    for (int i = job_outputs(&submission->request, outputs); i-- > 0;)
-        bytes += bytes_of(outputs[i]) + smaller(outputs[i].rows, outputs[i].columns) * COLUMN_BYTES;
-    return bytes;
+    return admission_stored_bytes(&submission->request, sizing) + submission->looks_size;
 }
 
 static bool check_file_size(const struct submission *submission, struct error *error)
 {
     struct matrix_layout outputs[JOB_OUTPUTS];
     job_outputs(&submission->request, outputs);
-    int64_t largest = RESULT_HEADER_BYTES + bytes_of(outputs[0]);
+    int64_t largest =
+        RESULT_HEADER_BYTES + outputs[0].rows * outputs[0].columns * (int64_t)sizeof(double);
     for (int part = 0; part < UPLOAD_PARTS; part++)
         largest = larger(largest, submission_part_size(submission, part));
     struct rlimit limit;

@@ -22,10 +22,12 @@ struct timeline_state {
 
 /* See jobs/queue.h. */
 struct queue_state {
-    struct sizing sizing; /* while the job holds room: its next recipe, and its reservation */
-    uint64_t sized_for;   /* the generation of workers; 0 if it is not sized */
+    struct sizing sizing;  /* while the job holds room: its next recipe, and its reservation */
+    uint64_t sized_for;    /* the generation of workers; 0 if it is not sized */
+    uint64_t reviewed_for; /* the generation for which starting again was last weighed */
     double sized_at;
     bool unplannable; /* for those workers */
+    bool outgrown;    /* its attempt needs more room than it was granted, and waits for that */
     const char *obstacle;
 };
 

@@ -47,8 +47,7 @@ void prepare_plan(void *context)
     struct attempt_record *record = &work->record;
     planner_build(&work->submission.request, &record->recipe, &work->plan);
     if (!work->submission.lent)
-        work->reservation =
-            admission_reserve(&work->submission.request, &record->recipe, &work->plan);
+        work->reservation = admission_reserve(&record->recipe, &work->plan);
     work->stale = record->fingerprint != 0 && record->fingerprint != work->plan.fingerprint;
     record->fingerprint = work->plan.fingerprint;
     for (size_t i = 0; !work->stale && i < work->blocks.count; i++) {

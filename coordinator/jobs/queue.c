@@ -1,6 +1,7 @@
 #include "coordinator/jobs/queue.h"
 
 #include "common/machine.h"
+#include "coordinator/jobs/attempt.h"
 
 #include <stdlib.h>
 
@@ -81,13 +82,44 @@ static const char *find_obstacle(struct queue *queue, struct job *job,
                               : admission_obstacle(&state->sizing, &cluster->rooms, running);
 }
 
+/* Workers start in any order, and the first may have been a small one. */
+static void restart_if_cramped(struct job *job, const struct cluster_view *cluster)
+{
+    const struct ledger *ledger = &job->record.ledger;
+    if (job->life.work != WORK_RUNNING || job->attempt == NULL || !job->attempt->offered ||
+        services_time(job->services) - cluster->grew_at < GATHERING_SECONDS ||
+        job->queue.reviewed_for == cluster->generation)
+        return;
+    job->queue.reviewed_for = cluster->generation;
+    if (!admission_favours_restart(&job->record.submission.request, &job->queue.sizing,
+                                   &cluster->rooms, ledger->flops_done / ledger->flops_planned))
+        return;
+    struct error reason = {STATUS_FAILED,
+                           "it starts again in larger blocks, for the workers that have joined"};
+    job_note(job, reason.message);
+    job_tell(job, LIFE_UNFIT, &reason);
+}
+
+/* A later round may need more than the first. With the workers to itself it is tried anyway, as
+ * most runs use less than is reserved. */
+static void regrant(struct job *job, const struct cluster_view *cluster, reservations *running)
+{
+    if (running->count > 0 &&
+        (cluster->rooms.count == 0 ||
+         admission_obstacle(&job->queue.sizing, &cluster->rooms, running) != NULL))
+        return;
+    job->queue.outgrown = false;
+    *ARRAY_PUSH(running) = job->queue.sizing.reservation;
+}
+
 void queue_review(struct queue *queue, const job_list *jobs, const struct cluster_view *cluster)
 {
     struct sizing_task *sized = queue->task != NULL && queue->task->finished ? queue->task : NULL;
     reservations running = {0};
     for (size_t i = 0; i < jobs->count; i++) {
         struct job *job = jobs->items[i];
-        if (lifecycle_holds_room(&job->life))
+        restart_if_cramped(job, cluster);
+        if (lifecycle_holds_room(&job->life) && !job->queue.outgrown)
             *ARRAY_PUSH(&running) = job->queue.sizing.reservation;
         else if (sized != NULL && job->record.id == queue->job)
             queue_take_sizing(job, sized);
@@ -98,6 +130,8 @@ void queue_review(struct queue *queue, const job_list *jobs, const struct cluste
     }
     for (size_t i = 0; i < jobs->count; i++) {
         struct job *job = jobs->items[i];
+        if (job->queue.outgrown)
+            regrant(job, cluster, &running);
         if (!lifecycle_wants_room(&job->life, services_time(job->services)))
             continue;
         if (!job->services->private)

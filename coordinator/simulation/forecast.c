@@ -96,7 +96,6 @@ static void summarise(const struct job_request *request, const struct simulated_
     forecast->efficiency /= fmax(forecast->compute_seconds, forecast->worker.busy_seconds);
     forecast->coordinator.bytes_received += input_bytes(request);
     forecast->coordinator.bytes_sent += (double)plan->result_bytes;
-    forecast->coordinator.peak_disk = (int64_t)input_bytes(request) + plan->result_bytes;
     forecast->bottleneck = find_bottleneck(forecast, bandwidth);
 }
 
@@ -158,5 +157,6 @@ bool forecast_job(const struct job_request *request, const struct forecast_clust
     planner_build(request, &forecast->recipe, &plan);
     bool done = simulate(request, cluster, &plan, speed, forecast, error);
     plan_free(&plan);
+    forecast->coordinator.peak_disk = admission_stored_bytes(request, &sizing);
     return done;
 }

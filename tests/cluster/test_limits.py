@@ -84,7 +84,7 @@ def test_plan_past_the_step_limit_is_refused(shared_cluster):
 def test_room_is_promised_to_queued_jobs(small_disk):
     product = outer_product(small_disk, 1100)
     first = small_disk.detach(*product)
-    assert "9.4 MiB promised" in small_disk.refusal("submit", *product, "--detach", code=1)
+    assert "9.5 MiB promised" in small_disk.refusal("submit", *product, "--detach", code=1)
     small_disk.invctl("cancel", first)
     small_disk.detach(*product)
 

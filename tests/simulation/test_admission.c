@@ -78,6 +78,31 @@ static void what_is_reserved_is_enough_and_not_far_more(void **state)
     }
 }
 
+static void what_a_refined_round_reserves_is_enough(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 2 * 3 * 2; variant++) {
+        struct job_request request = trial_request(variant % 2 ? TRIAL_SOLVE : TRIAL_INVERT, 4000);
+        int count = 1 + variant / 2 % 3;
+        struct hardware hardware = trial_core;
+        hardware.memory = variant / 6 ? GIB : 100 * MIB;
+        worker_rooms workers = equal_workers(count, hardware.memory, 100 * GIB);
+        struct recipe recipe = size(request, &workers).recipe;
+        free(workers.items);
+        recipe.refined = true;
+        struct trial trial;
+        trial_open(&trial, count, hardware, TRIAL_LINK);
+        planner_build(&request, &recipe, &trial.plan);
+        simulation_submit(trial.world, &trial.job);
+        trial_finish(&trial);
+        int64_t reserved = admission_reserve(&recipe, &trial.plan).bytes;
+        for (int machine = 1; machine <= count; machine++)
+            assert_in_range(simulation_usage(trial.world, machine).peak_held, reserved / 4,
+                            reserved);
+        trial_close(&trial);
+    }
+}
+
 static void the_disk_that_plan_names_is_the_line_between_refusal_and_admission(void **state)
 {
     (void)state;
@@ -156,15 +181,33 @@ static void small_workers_are_used_if_only_their_disks_hold_the_job(void **state
     free(workers.items);
 }
 
+static void a_job_starts_again_only_for_much_larger_blocks_and_with_much_left(void **state)
+{
+    (void)state;
+    struct job_request request = trial_request(TRIAL_INVERT, 3000);
+    static const int64_t memories[] = {2 * MIB, 60 * MIB};
+    for (size_t i = 0; i < COUNT_OF(memories); i++) {
+        worker_rooms workers = equal_workers(1, memories[i], GIB);
+        struct sizing sizing = size(request, &workers);
+        assert_false(admission_favours_restart(&request, &sizing, &workers, 0));
+        *ARRAY_PUSH(&workers) = (struct worker_room){.threads = 1, .memory = GIB};
+        assert_int_equal(admission_favours_restart(&request, &sizing, &workers, 0.1), i == 0);
+        assert_false(admission_favours_restart(&request, &sizing, &workers, 0.9));
+        free(workers.items);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_reserved_is_enough_and_not_far_more),
+        cmocka_unit_test(what_a_refined_round_reserves_is_enough),
         cmocka_unit_test(the_disk_that_plan_names_is_the_line_between_refusal_and_admission),
         cmocka_unit_test(jobs_that_each_fit_alone_queue),
         cmocka_unit_test(a_disk_that_workers_share_counts_once),
         cmocka_unit_test(a_small_worker_does_not_shrink_the_blocks_of_large_ones),
         cmocka_unit_test(small_workers_are_used_if_only_their_disks_hold_the_job),
+        cmocka_unit_test(a_job_starts_again_only_for_much_larger_blocks_and_with_much_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
