@@ -99,6 +99,7 @@ static void keep_house(struct coordinator *coordinator)
     if (now - coordinator->housekept_at < HOUSEKEEPING_SECONDS)
         return;
     coordinator->housekept_at = now;
+    recovery_retry(coordinator->jobs);
     retention_expire(coordinator->jobs, now - (double)coordinator->settings.keep_fetched);
     store_tend(coordinator->services.store);
 }

@@ -103,6 +103,10 @@ void request_forget(struct client *client)
                       "the result of job %" PRIu64 " was never fetched; fetch it first, or add "
                       "--force",
                       id);
+    } else if (job->life.phase == JOB_DAMAGED && !force) {
+        client_refuse(
+            client, STATUS_BAD_INPUT,
+            "the files of job %" PRIu64 " may still be of use; add --force to delete them", id);
     } else {
         cancel(client);
         job_table_tell(client->jobs, job, LIFE_FORGET, NULL);

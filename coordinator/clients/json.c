@@ -35,8 +35,9 @@ void put_time(json_t *object, const char *key, double seconds)
 {
     char text[32];
     struct tm parts;
-    strftime(text, sizeof text, "%FT%TZ", gmtime_r(&(time_t){(time_t)seconds}, &parts));
-    put_text(object, key, text);
+    bool valid = fabs(seconds) < 1e11 && gmtime_r(&(time_t){(time_t)seconds}, &parts) != NULL &&
+                 strftime(text, sizeof text, "%FT%TZ", &parts) > 0;
+    put_text(object, key, valid ? text : NULL);
 }
 
 json_t *put_new(json_t *object, const char *key, json_t *value)

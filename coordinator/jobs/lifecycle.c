@@ -47,7 +47,9 @@ static void enter(struct lifecycle *life, enum job_phase phase)
 static void end_damaged(struct lifecycle *life, const char *cause)
 {
     error_format(&life->error, STATUS_FAILED,
-                 "%s; submit the job again. Its files stay until `invctl forget --force`", cause);
+                 "%s; submit the job again, or restore its files and restart the coordinator. They "
+                 "stay until `invctl forget --force`",
+                 cause);
     enter(life, JOB_DAMAGED);
 }
 
@@ -64,11 +66,14 @@ void lifecycle_begin(struct lifecycle *life, struct life_terms terms, double now
 
 enum job_file lifecycle_newer_manifest(const struct life_evidence *evidence)
 {
-    if (evidence->has_record && job_phase_is_end(evidence->phase))
+    /* Files that were damaged, missing or deleted may have been put back. */
+    bool damaged = evidence->phase == JOB_DAMAGED;
+    if (evidence->has_record && job_phase_is_end(evidence->phase) && !damaged &&
+        evidence->phase != JOB_EXPIRED)
         return FILE_COUNT;
     if (evidence->manifests & FILE_BIT(FILE_RESULT_MANIFEST))
         return FILE_RESULT_MANIFEST;
-    bool behind = !evidence->has_record || evidence->phase == JOB_UPLOADING;
+    bool behind = !evidence->has_record || evidence->phase == JOB_UPLOADING || damaged;
     return behind && evidence->manifests & FILE_BIT(FILE_INPUT_MANIFEST) ? FILE_INPUT_MANIFEST
                                                                          : FILE_COUNT;
 }
@@ -98,22 +103,16 @@ void lifecycle_recover(struct lifecycle *life, struct life_terms terms, const st
                                .doubted = terms.inputs,
                                .unflushed = FILES_ALL,
                                .uploaded = true,
-                               .acknowledged = evidence->has_record &&
-                                               evidence->phase != JOB_UPLOADING &&
-                                               error->status == STATUS_OK,
+                               .acknowledged =
+                                   evidence->has_record && evidence->phase != JOB_UPLOADING &&
+                                   evidence->phase != JOB_DAMAGED && error->status == STATUS_OK,
                                .advanced_at = now};
     enum job_file manifest = lifecycle_newer_manifest(evidence);
     bool has_inputs = (terms.inputs & ~evidence->present) == 0 && !terms.private;
     if (manifest == FILE_RESULT_MANIFEST || (evidence->has_record && life->phase == JOB_DONE)) {
         recover_result(life, evidence, has_inputs);
     } else if (manifest == FILE_COUNT && !evidence->has_record) {
-        if (evidence->present & ~FILE_BIT(FILE_TASKS)) {
-            end_damaged(life, "the job's record is damaged or lost on the coordinator's disk");
-        } else {
-            error_format(&life->error, STATUS_FAILED,
-                         "the job's record is lost, and it had ended with no result to fetch");
-            enter(life, JOB_FAILED);
-        }
+        end_damaged(life, "the job's record is damaged or lost on the coordinator's disk");
     } else if (manifest == FILE_COUNT && life->phase == JOB_UPLOADING) {
         life->uploaded = false;
         life->record_doubted = evidence->present & (FILES_MANIFESTS | FILES_OF_ATTEMPT);

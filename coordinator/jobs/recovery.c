@@ -62,7 +62,7 @@ static void restore(struct job_table *table, const struct found_job *found)
     struct error error;
     if (store_find(services->store, found->id) != NULL) {
         if (!store_load(services->store, found->id, &record, &error)) {
-            log_warning(&services->log, "%s", error.message);
+            *ARRAY_PUSH(&table->unrestored) = *found;
             return;
         }
         evidence =
@@ -74,16 +74,13 @@ static void restore(struct job_table *table, const struct found_job *found)
             evidence.manifests |= FILE_BIT(manifests[i]);
             codec_release(&job_record_schema, &copy);
         }
-    /* A record that only says that the real one was lost gives way to a manifest that is back. */
-    if (job_record_inputs(&record) == 0 && record.phase == JOB_DAMAGED && evidence.manifests != 0)
-        evidence.has_record = false;
     enum job_file newer = lifecycle_newer_manifest(&evidence);
     if (newer != FILE_COUNT && !read_manifest(services, found, newer, &copy)) {
         evidence.manifests = 0;
     } else if (newer != FILE_COUNT) {
         codec_release(&job_record_schema, &record);
         record = copy;
-        if (!evidence.has_record)
+        if (!evidence.has_record || job_phase_is_end(evidence.phase))
             services_log_event(services, found->id, "restored from its files");
     }
     struct job *job = job_table_restore(table, &record, &evidence);
@@ -99,10 +96,20 @@ void recovery_restore(struct job_table *table, const found_jobs *found)
         bool at_rest = known != NULL && job_phase_is_end(known->phase) &&
                        known->phase != JOB_FORGOTTEN && known->phase != JOB_DAMAGED &&
                        (job->present & ~lifecycle_kept_files(known->phase)) == 0;
+        /* A timeline alone makes no job. */
+        at_rest |= known == NULL && job->present == FILE_BIT(FILE_TASKS);
         if (!at_rest && job_table_find(table, job->id) == NULL)
             restore(table, job);
     }
     table->review_queue = true;
+}
+
+void recovery_retry(struct job_table *table)
+{
+    found_jobs found = table->unrestored;
+    table->unrestored = (found_jobs){0};
+    recovery_restore(table, &found);
+    free(found.items);
 }
 
 void recovery_repair(struct job_table *table)
@@ -114,8 +121,12 @@ void recovery_repair(struct job_table *table)
     struct error error;
     if (store_repair(services->store, &found, &error))
         services_log_event(services, 0, "the database was damaged, and has been made anew");
-    else
-        log_warning(&services->log, "cannot replace the damaged database: %s", error.message);
+    else if (!table->repair_failed)
+        services_log_event(services, 0, "cannot replace the damaged database (%s); trying again",
+                           error.message);
+    table->repair_failed = store_is_damaged(services->store);
+    if (table->repair_failed)
+        return;
     for (size_t i = 0; i < table->open.count; i++) {
         struct job *job = table->open.items[i];
         job->progress_lost = true;

@@ -9,3 +9,6 @@ void recovery_restore(struct job_table *table, const found_jobs *found);
 
 /* Replaces a damaged database, if there is one. Running jobs go on. */
 void recovery_repair(struct job_table *table);
+
+/* Restores the jobs whose records could not be read before. */
+void recovery_retry(struct job_table *table);

@@ -148,6 +148,7 @@ void job_table_destroy(struct job_table *table)
     }
     free(table->open.items);
     free(table->running.items);
+    free(table->unrestored.items);
     free(table->cluster.rooms.items);
     free(table);
 }

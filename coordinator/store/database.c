@@ -4,6 +4,7 @@
 #include "proto/checksum.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,9 @@ _Static_assert(STORE_FORMAT == 2, "the definition below is that of another forma
 static const char definition[] =
     "CREATE TABLE entries (job INTEGER, kind INTEGER, item INTEGER, checksum INTEGER, value BLOB,"
     " PRIMARY KEY (job, kind, item)) WITHOUT ROWID; PRAGMA user_version = 2";
+
+/* Of its files. The log is renamed first, or it could be taken for the next database's. */
+static const char *const endings[] = {"-wal", "-shm", ""};
 
 struct change {
     struct entry_key key;
@@ -79,13 +83,26 @@ void database_destroy(struct database *database)
     free(database);
 }
 
+static bool is_writable(const struct database *database)
+{
+    char *directory = memory_copy_text(database->path);
+    bool writable = access(dirname(directory), W_OK) == 0;
+    free(directory);
+    for (size_t i = 0; writable && i < COUNT_OF(endings); i++) {
+        char *path = memory_format("%s%s", database->path, endings[i]);
+        writable = access(path, W_OK) == 0 || errno == ENOENT;
+        free(path);
+    }
+    return writable;
+}
+
 static bool may_pass(const struct database *database, int code)
 {
     switch (code & 0xff) {
     case SQLITE_IOERR:
         return code != SQLITE_IOERR_SHORT_READ;
     case SQLITE_READONLY: /* which a bit of the file's header can also say */
-        return access(database->path, W_OK) != 0;
+        return !is_writable(database);
     case SQLITE_FULL:
     case SQLITE_CANTOPEN:
     case SQLITE_NOMEM:
@@ -177,11 +194,6 @@ bool database_check(struct database *database, struct error *error)
 
 bool database_set_aside(struct database *database, const char *suffix, struct error *error)
 {
-    if (database->connection != NULL)
-        sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    disconnect(database);
-    /* The log goes first, or it could be taken for the next database's. */
-    static const char *const endings[] = {"-wal", "-shm", ""};
     bool moved = true;
     for (size_t i = 0; moved && i < COUNT_OF(endings); i++) {
         char *from = memory_format("%s%s", database->path, endings[i]);
@@ -191,11 +203,15 @@ bool database_set_aside(struct database *database, const char *suffix, struct er
         free(from);
         free(to);
     }
-    if (moved) {
-        forget_changes(database);
-        database->defined = database->damaged = false;
-    }
-    return moved;
+    /* Until then, what is sound can still be read. */
+    if (!moved)
+        return false;
+    if (database->connection != NULL)
+        sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    disconnect(database);
+    forget_changes(database);
+    database->defined = database->damaged = false;
+    return true;
 }
 
 /* Binds the numbers in order. Returns NULL on failure. */

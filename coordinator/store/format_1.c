@@ -1,12 +1,11 @@
 #include "coordinator/store/format_1.h"
 
-#include "common/file.h"
 #include "common/random.h"
 #include "common/text.h"
 #include "coordinator/plan/schemas.h"
+#include "coordinator/store/format_1_result.h"
 #include "coordinator/store/job_ids.h"
 #include "coordinator/store/manifest.h"
-#include "coordinator/store/result_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +14,11 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <uv.h>
+
+enum {
+    OLD_ROUND_LIMIT = 1000
+};
 
 enum old_state {
     OLD_QUEUED,
@@ -76,18 +80,28 @@ static const char *const part_kinds[UPLOAD_PARTS] = {"input-a", "input-b", "look
 
 uint64_t format_1_job_of_file(const char *name)
 {
-    static const char *const starts[] = {".input-", ".looks", ".tasks", ".survey-", ".results-"};
+    static const char *const kinds[] = {".input-a", ".input-b", ".looks",
+                                        ".tasks",   ".survey-", ".results-"};
     char *kind;
     uint64_t id = strtoull(name, &kind, 10);
-    for (size_t i = 0; id < INT64_MAX / 2 && i < COUNT_OF(starts); i++)
-        if (strncmp(kind, starts[i], strlen(starts[i])) == 0)
+    for (size_t i = 0; id < INT64_MAX / 2 && i < COUNT_OF(kinds); i++) {
+        size_t length = strlen(kinds[i]);
+        if (strncmp(kind, kinds[i], length) == 0 &&
+            kind[length + strspn(kind + length, "0123456789")] == '\0')
             return id;
+    }
     return 0;
 }
 
-struct old_job {
+struct migration {
     struct database *database;
     const char *directory;
+    int64_t needed, found; /* jobs that must have files, and those that have any */
+    int64_t kept;          /* jobs whose old files stay */
+};
+
+struct old_job {
+    struct migration *migration;
     uint64_t id;
     bool readable; /* its record */
     struct old_record old;
@@ -97,9 +111,32 @@ struct old_job {
 /* The caller frees it. `round` is 0 for a kind that has none. */
 static char *old_path(const struct old_job *job, const char *kind, int64_t round)
 {
-    return round > 0
-               ? memory_format("%s/%" PRIu64 ".%s-%" PRId64, job->directory, job->id, kind, round)
-               : memory_format("%s/%" PRIu64 ".%s", job->directory, job->id, kind);
+    const char *directory = job->migration->directory;
+    return round > 0 ? memory_format("%s/%" PRIu64 ".%s-%" PRId64, directory, job->id, kind, round)
+                     : memory_format("%s/%" PRIu64 ".%s", directory, job->id, kind);
+}
+
+/* -1 if it is missing, and INT64_MAX if that cannot be told. */
+static int64_t old_size(const struct old_job *job, const char *kind, int64_t round)
+{
+    char *path = old_path(job, kind, round);
+    struct stat status;
+    int64_t size = stat(path, &status) == 0 ? status.st_size : errno == ENOENT ? -1 : INT64_MAX;
+    free(path);
+    return size;
+}
+
+static bool has_old_matrix(const struct old_job *job)
+{
+    return old_size(job, part_kinds[0], 0) >= 0 ||
+           old_size(job, "results", larger(job->old.round.number, 1)) >= 0;
+}
+
+/* An earlier migration went through, and the old database has been put back since. */
+static bool is_migrated(const struct old_job *job)
+{
+    return !has_old_matrix(job) && !(job_files_lacks(job->files, FILE_INPUT_MANIFEST, 0) &&
+                                     job_files_lacks(job->files, FILE_RESULT_MANIFEST, 0));
 }
 
 static bool query_failed(struct database *database, struct error *error)
@@ -115,84 +152,59 @@ static sqlite3_stmt *query(struct database *database, const char *sql)
     return rows;
 }
 
-static bool for_each_job(struct database *database, const char *directory,
+/* The columns beside a record repeat some of it, which is the only check that format 1 allows. */
+static void read_record(struct old_job *job, sqlite3_stmt *row)
+{
+    uint64_t token = sqlite3_column_int64(row, 1);
+    struct bytes record = {sqlite3_column_blob(row, 2), 0};
+    record.size = sqlite3_column_bytes(row, 2);
+    struct old_record *old = &job->old;
+    struct error ignored;
+    job->readable =
+        codec_decode(record, &record_schema, old, &ignored) &&
+        old->kept.submission.token == token && old->state == sqlite3_column_int64(row, 3) &&
+        old->result == sqlite3_column_int64(row, 4) && old->round.number <= OLD_ROUND_LIMIT &&
+        !old->kept.submission.lent && job_check(&old->kept.submission.request, &ignored);
+    if (job->readable)
+        return;
+    codec_release(&record_schema, old);
+    *old = (struct old_record){.kept.submission.token = token};
+}
+
+static bool for_each_job(struct migration *migration,
                          bool (*visit)(struct old_job *, struct error *), struct error *error)
 {
-    sqlite3_stmt *rows = query(database, "SELECT id, token, record FROM jobs ORDER BY id");
+    sqlite3_stmt *rows =
+        query(migration->database, "SELECT id, token, record, state, result FROM jobs ORDER BY id");
     bool done = true;
     int code;
     while (done && (code = sqlite3_step(rows)) == SQLITE_ROW) {
-        struct old_job job = {database, directory, .id = sqlite3_column_int64(rows, 0)};
-        uint64_t token = sqlite3_column_int64(rows, 1);
-        struct bytes record = {sqlite3_column_blob(rows, 2), 0};
-        record.size = sqlite3_column_bytes(rows, 2);
-        job.readable = codec_decode(record, &record_schema, &job.old, &(struct error){0});
-        if (!job.readable || job.old.kept.submission.token != token ||
-            !job_check(&job.old.kept.submission.request, &(struct error){0})) {
-            codec_release(&record_schema, &job.old);
-            job.readable = false;
-            job.old = (struct old_record){.kept.submission.token = token};
-        }
-        job.files = job_files_create(directory, job.id, token, NULL);
+        struct old_job job = {migration, .id = sqlite3_column_int64(rows, 0)};
+        read_record(&job, rows);
+        job.files =
+            job_files_create(migration->directory, job.id, job.old.kept.submission.token, NULL);
         done = visit(&job, error);
         job_files_release(job.files);
         codec_release(&record_schema, &job.old);
     }
-    done = done && (code == SQLITE_DONE || query_failed(database, error));
+    done = done && (code == SQLITE_DONE || query_failed(migration->database, error));
     sqlite3_finalize(rows);
     return done;
 }
 
-/* Adds the file to `*linked`, unless it is missing. */
-static bool link_file(const struct old_job *job, const char *kind, enum job_file file,
-                      file_set *linked, struct error *error)
+/* Adds the file to `*made`, unless it is missing. Not every file system has hard links. */
+static bool adopt_file(const struct old_job *job, const char *kind, enum job_file file,
+                       file_set *made, struct error *error)
 {
     char *from = old_path(job, kind, 0), *to = job_files_path(job->files, file);
-    bool made = link(from, to) == 0;
-    bool done = made || errno == ENOENT ||
-                error_set(error, STATUS_FAILED, "cannot link %s: %s", from, strerror(errno));
-    *linked |= made ? FILE_BIT(file) : 0;
+    uv_fs_t copy = {0};
+    int failure = link(from, to) == 0 ? 0 : uv_fs_copyfile(NULL, &copy, from, to, 0, NULL);
+    uv_fs_req_cleanup(&copy);
+    bool done = failure == 0 || failure == UV_ENOENT ||
+                error_set(error, STATUS_FAILED, "cannot copy %s: %s", from, strerror(-failure));
+    *made |= failure == 0 ? FILE_BIT(file) : 0;
     free(from);
     free(to);
-    return done;
-}
-
-/* Old blocks lie in one file as the workers sent them. `*sound` falls if this one is damaged. */
-static bool convert_block(const struct old_job *job, int descriptor, sqlite3_stmt *row,
-                          struct job_record *record, bool *sound, struct error *error)
-{
-    int64_t output = sqlite3_column_int64(row, 0), position = sqlite3_column_int64(row, 5);
-    struct shape shape = {sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
-                          sqlite3_column_int64(row, 4)};
-    struct stat status;
-    *sound = output >= 0 && output < JOB_OUTPUTS &&
-             job_record_outputs(record) & FILE_BIT(FILE_RESULT + output) && shape.lines >= 0 &&
-             shape.lines <= SHAPE_EXTENT_LIMIT && shape.stride > 0 &&
-             shape.stride <= SHAPE_EXTENT_LIMIT && fstat(descriptor, &status) == 0 &&
-             position >= 0 && position <= status.st_size - shape_bytes(shape);
-    if (!*sound)
-        return true;
-    struct block_intake intake =
-        result_file_intake(result_file_of(job->files, &record->submission, (int)output), shape,
-                           sqlite3_column_int64(row, 1));
-    char *chunk = memory_allocate_raw(CHUNK_SIZE);
-    int64_t size = shape_bytes(shape);
-    bool done = true;
-    /* It is read twice, so that nothing of a damaged block is acted on. */
-    for (int pass = 0; pass < 2 && *sound; pass++) {
-        uint64_t checksum = 0;
-        for (int64_t at = 0; done && at < size; at += CHUNK_SIZE) {
-            int64_t count = smaller(CHUNK_SIZE, size - at);
-            done = file_read_at(descriptor, chunk, count, position + at, error) &&
-                   (pass == 0 || result_file_put(&intake, chunk, count, error));
-            checksum = checksum_extend(checksum, chunk, count);
-        }
-        *sound = size == 0 || checksum == (uint64_t)sqlite3_column_int64(row, 6);
-    }
-    record->result_checksums[output] += intake.block.checksum;
-    record->result_bytes += result_block_bytes(&intake.block);
-    free(intake.block.columns.items);
-    free(chunk);
     return done;
 }
 
@@ -200,26 +212,9 @@ static bool convert_result(const struct old_job *job, struct job_record *record,
                            struct error *error)
 {
     char *path = old_path(job, "results", job->old.round.number);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    bool done = descriptor >= 0 || errno == ENOENT ||
-                error_set(error, STATUS_FAILED, "cannot open %s: %s", path, strerror(errno));
+    bool done = format_1_convert_result(database_connection(job->migration->database), path,
+                                        job->files, record, sound, error);
     free(path);
-    sqlite3_stmt *rows = query(job->database, "SELECT output, first_row, lines, length, stride,"
-                                              " position, checksum FROM blocks WHERE job = ?");
-    sqlite3_bind_int64(rows, 1, (int64_t)job->id);
-    int64_t old_bytes = 0;
-    int code = SQLITE_DONE;
-    *sound = descriptor >= 0;
-    while (done && *sound && (code = sqlite3_step(rows)) == SQLITE_ROW) {
-        done = convert_block(job, descriptor, rows, record, sound, error);
-        if (*sound)
-            old_bytes += sqlite3_column_int64(rows, 2) * sqlite3_column_int64(rows, 4) * 8;
-    }
-    done = done && (!*sound || code == SQLITE_DONE || query_failed(job->database, error));
-    *sound = *sound && old_bytes == job->old.kept.result_bytes;
-    sqlite3_finalize(rows);
-    if (descriptor >= 0)
-        close(descriptor);
     return done;
 }
 
@@ -248,13 +243,19 @@ static enum job_phase phase_of(const struct old_record *old)
                                         : JOB_EXPIRED;
 }
 
+/* Only those that can be made again. */
 static bool remove_new_files(struct old_job *job, struct error *error)
 {
-    return job_files_delete(job->files, FILES_ALL, error);
+    file_set files = (has_old_matrix(job) ? FILES_ALL & ~FILE_BIT(FILE_TASKS) : 0) |
+                     (old_size(job, "tasks", 0) >= 0 ? FILE_BIT(FILE_TASKS) : 0);
+    return job_files_delete(job->files, files, error);
 }
 
 static bool convert_job(struct old_job *job, struct error *error)
 {
+    /* The job is then restored from its manifest. */
+    if (is_migrated(job))
+        return true;
     struct job_record record = job->old.kept;
     record.id = job->id;
     record.phase = phase_of(&job->old);
@@ -267,27 +268,34 @@ static bool convert_job(struct old_job *job, struct error *error)
     file_set wanted = record.phase == JOB_ACCEPTED ? FILES_OF_UPLOAD
                       : has_result                 ? FILE_BIT(FILE_LOOKS)
                                                    : 0;
+    job->migration->needed += wanted != 0;
+    job->migration->found += has_old_matrix(job) || old_size(job, "tasks", 0) >= 0;
     file_set made = 0;
-    bool done = remove_new_files(job, error) && link_file(job, "tasks", FILE_TASKS, &made, error);
+    bool done = remove_new_files(job, error) && adopt_file(job, "tasks", FILE_TASKS, &made, error);
     for (int part = 0; done && part < UPLOAD_PARTS; part++)
         if (wanted & job_record_inputs(&record) & FILE_BIT(part))
-            done = link_file(job, part_kinds[part], part, &made, error);
+            done = adopt_file(job, part_kinds[part], part, &made, error);
     sum_tasks(job, &record);
+    sound &= has_result || (wanted & job_record_inputs(&record) & ~made) == 0;
     done = done && (!has_result || convert_result(job, &record, &sound, error));
     if (done && !sound) {
         record.phase = JOB_DAMAGED;
-        error_format(&record.error, STATUS_FAILED,
-                     "its %s was damaged before the upgrade; submit the job again. The files "
-                     "%s/%" PRIu64 ".* stay until you delete them",
-                     job->readable ? "result" : "record", job->directory, job->id);
+        error_format(
+            &record.error, STATUS_FAILED,
+            "its %s was damaged or missing at the upgrade; submit the job again. The files "
+            "%s/%" PRIu64 ".* stay until you delete them",
+            !job->readable ? "record"
+            : has_result   ? "result"
+                           : "input",
+            job->migration->directory, job->id);
     } else if (done && wanted != 0) {
         enum job_file manifest = has_result ? FILE_RESULT_MANIFEST : FILE_INPUT_MANIFEST;
         made |= FILE_BIT(manifest) | (has_result ? job_record_outputs(&record) : 0);
         done = manifest_write(job->files, manifest, &record, error) &&
                job_files_flush(job->files, made, error);
     }
-    database_put(job->database, (struct entry_key){job->id, ENTRY_RECORD, 0}, &job_record_schema,
-                 &record);
+    database_put(job->migration->database, (struct entry_key){job->id, ENTRY_RECORD, 0},
+                 &job_record_schema, &record);
     return done;
 }
 
@@ -311,59 +319,94 @@ bool format_1_migrate(struct database *database, const char *jobs_path, const st
     log_info(log, "migrating the state directory from format 1 to format %d", STORE_FORMAT);
     if (!database_check(database, error))
         return false;
+    struct migration migration = {database, .directory = jobs_path};
+    bool converted = convert_counter(database, error) &&
+                     for_each_job(&migration, convert_job, error) &&
+                     job_files_flush_path(jobs_path, error);
+    if (converted && migration.needed > 0 && migration.found == 0)
+        return error_set(error, STATUS_FAILED,
+                         "it lists jobs of which %s has no file. Put their files back, or move "
+                         "the database away to start without them",
+                         jobs_path);
+    /* A commit that reports failure may have happened all the same, so its files must stay. */
+    if (!converted)
+        for_each_job(&migration, remove_new_files, &(struct error){0});
     database_require_flush(database);
-    if (convert_counter(database, error) && for_each_job(database, jobs_path, convert_job, error) &&
-        job_files_flush_path(jobs_path, error) && database_commit(database, error))
-        return true;
-    for_each_job(database, jobs_path, remove_new_files, &(struct error){0});
-    return error_set(error, STATUS_FAILED,
-                     "the migration from format 1 failed (%s). It needs room for a second copy of "
-                     "the stored results. Nothing is lost, and the earlier release can still fetch "
-                     "and forget them",
+    return (converted && database_commit(database, error)) ||
+           error_set(error, STATUS_FAILED,
+                     "the migration from format 1 failed (%s). Nothing is lost, and the next start "
+                     "tries again. If the disk is full, make room for a second copy of the stored "
+                     "results",
                      error->message);
 }
 
-static bool remove_old_file(const struct old_job *job, const char *kind, int64_t round)
+static void remove_old_file(const struct old_job *job, const char *kind, int64_t round)
 {
     char *path = old_path(job, kind, round);
-    bool removed = unlink(path) == 0 || errno == ENOENT;
+    unlink(path);
     free(path);
-    return removed;
 }
 
-static void note_damage(void *context, struct entry_key key, struct bytes value)
+static void take_record(void *context, struct entry_key key, struct bytes value)
 {
-    struct job_record record;
-    if (key.kind != ENTRY_RECORD ||
-        !codec_decode(value, &job_record_schema, &record, &(struct error){0}))
-        return;
-    *(bool *)context = record.phase != JOB_DAMAGED;
-    codec_release(&job_record_schema, &record);
+    if (key.kind == ENTRY_RECORD)
+        codec_decode(value, &job_record_schema, context, &(struct error){0});
+}
+
+static bool is_verified(const struct old_job *job, const struct job_record *record, file_set files)
+{
+    file_set damaged;
+    return manifest_verify(job->files, record, files, &(_Atomic bool){false}, &damaged,
+                           &(struct error){0}) &&
+           damaged == 0;
+}
+
+/* Whether the old files hold nothing that the new ones lack. The old record may be out of date. */
+static bool is_superseded(const struct old_job *job, const struct job_record *record)
+{
+    if (job_phase_has_result(record->phase))
+        return is_verified(job, record,
+                           job_record_outputs(record) | FILE_BIT(FILE_RESULT_MANIFEST) |
+                               (job_record_inputs(record) & FILE_BIT(FILE_LOOKS)));
+    if (record->phase == JOB_ACCEPTED)
+        return is_verified(job, record, job_record_inputs(record) | FILE_BIT(FILE_INPUT_MANIFEST));
+    bool is_partial = false;
+    for (int part = 0; part < UPLOAD_PARTS; part++) {
+        int64_t size = submission_part_size(&record->submission, part);
+        is_partial |= size > 0 && old_size(job, part_kinds[part], 0) < size;
+    }
+    return record->phase == JOB_UPLOADING && is_partial && old_size(job, "results", 1) <= 0;
 }
 
 static bool remove_old_files(struct old_job *job, struct error *error)
 {
-    bool converted = true;
-    /* A job that has been forgotten since has no new record, and its files are spent. */
-    if (!database_scan(job->database, job->id, job->id, note_damage, &converted, error))
-        return false;
-    if (!converted || !job->readable)
-        return true;
-    bool removed = remove_old_file(job, "tasks", 0);
-    for (int part = 0; part < UPLOAD_PARTS; part++)
-        if (job_record_inputs(&job->old.kept) & FILE_BIT(part))
-            removed &= remove_old_file(job, part_kinds[part], 0);
-    for (int64_t round = smaller(job->old.round.number, 1000); round > 0; round--)
-        removed = remove_old_file(job, "survey", round) && remove_old_file(job, "results", round) &&
-                  removed;
-    return removed;
+    struct job_record record = {0};
+    bool read =
+        database_scan(job->migration->database, job->id, job->id, take_record, &record, error);
+    bool known = read && record.id == job->id && job->readable;
+    if (known && (!has_old_matrix(job) || is_superseded(job, &record))) {
+        /* The files by which has_old_matrix goes are the last, in case this is interrupted. */
+        if (!job_files_lacks(job->files, FILE_TASKS, 0))
+            remove_old_file(job, "tasks", 0);
+        for (int64_t round = 1; round <= job->old.round.number; round++)
+            remove_old_file(job, "survey", round);
+        for (int part = UPLOAD_PARTS; has_old_matrix(job) && part-- > 0;)
+            if (job_record_inputs(&record) & FILE_BIT(part))
+                remove_old_file(job, part_kinds[part], 0);
+        for (int64_t round = 1; round <= job->old.round.number; round++)
+            remove_old_file(job, "results", round);
+    }
+    job->migration->kept += has_old_matrix(job);
+    codec_release(&job_record_schema, &record);
+    return read;
 }
 
 void format_1_clean_up(struct database *database, const char *jobs_path)
 {
     struct error ignored;
+    struct migration migration = {database, .directory = jobs_path};
     sqlite3 *connection = database_connection(database);
-    if (for_each_job(database, jobs_path, remove_old_files, &ignored) &&
+    if (for_each_job(&migration, remove_old_files, &ignored) && migration.kept == 0 &&
         job_files_flush_path(jobs_path, &ignored) &&
         sqlite3_exec(connection,
                      "BEGIN; DROP TABLE jobs; DROP TABLE blocks; DROP TABLE acceptances;"

@@ -3,7 +3,8 @@
  * 1. Each job gets its new files beside the old: links to its inputs, and a converted result.
  * 2. One transaction adds the new records and changes the format. Until then, the earlier release
  *    can still use the directory.
- * 3. The old files go, and then the old tables, whose records prove whose files those are.
+ * 3. A job's old files go if its new ones pass their checksums. The old tables, whose records prove
+ *    whose files those are, go once no job has any left.
  *
  * An unfinished job starts again from its input. */
 #pragma once

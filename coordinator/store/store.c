@@ -240,16 +240,16 @@ static void take_entry(void *context, struct entry_key key, struct bytes value)
     if (key.kind != ENTRY_RECORD ||
         !codec_decode(value, &job_record_schema, &record, &(struct error){0}))
         return;
-    index_record(inventory->store, &record);
-    if (inventory->salvaging)
+    if (inventory->salvaging) {
         *ARRAY_PUSH(&inventory->salvaged) = record;
-    else
-        codec_release(&job_record_schema, &record);
+        return;
+    }
+    index_record(inventory->store, &record);
+    codec_release(&job_record_schema, &record);
 }
 
 static bool read_entries(struct inventory *inventory, struct error *error)
 {
-    inventory->store->index.count = 0;
     return database_scan(inventory->store->database, 0, INT64_MAX, take_entry, inventory, error);
 }
 
@@ -261,6 +261,7 @@ static bool replace_database(struct inventory *inventory, struct error *error)
     char *suffix = memory_format(".damaged-%" PRId64 "-%04" PRIx64, (int64_t)time(NULL),
                                  machine_random_id() & 0xffff);
     bool replaced = database_set_aside(store->database, suffix, error);
+    store->index.count = replaced ? 0 : store->index.count;
     if (replaced)
         log_warning(store->log,
                     "%s is damaged, and is kept as %s%s, which you may delete. A new one is made "
@@ -387,8 +388,11 @@ static bool open_database(struct inventory *inventory, struct error *error)
         return error_set(error, STATUS_FAILED,
                          "it has format %" PRId64 ", newer than this release's format %d; use a "
                          "newer invgrid-coordinator. If none has run here, the file is damaged: "
-                         "move it away, and the jobs are restored from their files",
-                         format, STORE_FORMAT);
+                         "%s",
+                         format, STORE_FORMAT,
+                         store->ids.has_marker
+                             ? "move it away, and the jobs are restored from their files"
+                             : "restore it from a backup");
     if (opened &&
         (format != 1 || format_1_migrate(database, store->jobs_path, store->log, error)) &&
         database_check(database, error) && read_entries(inventory, error)) {
@@ -427,11 +431,10 @@ static bool take_over(struct store *store, found_jobs *found, struct error *erro
     if (!inventory.has_counter && store->ids.marked > 0 && !inventory.salvaging)
         log_warning(store->log, "%s was lost or emptied; the jobs are restored from their files",
                     store->database_path);
-    if (!inventory.has_counter && inventory.old_files > 0)
+    if (inventory.old_files > 0)
         log_warning(store->log,
-                    "%s has %" PRId64
-                    " files that look like an earlier release's, and no record of "
-                    "them. They stay: restore its jobs.db to use them, or delete them",
+                    "%s has %" PRId64 " files that are named like those of format 1, and that no "
+                    "sound record accounts for. They are not used, and stay until you delete them",
                     store->jobs_path, inventory.old_files);
     char boot[sizeof inventory.counter.boot];
     read_boot_id(boot, sizeof boot);

@@ -1,7 +1,8 @@
 /* Preloaded into the coordinator by state.py, where it also stands under SQLite.
  *
  * While the file $FLAKY_FLAG exists, one call on files in $FLAKY_ONE_IN fails with EIO, as drawn
- * from $FLAKY_SEED. The process kills itself before its change to a file number $FLAKY_DEATH. */
+ * from $FLAKY_SEED; with $FLAKY_CALL, only calls of that name do. The process kills itself before
+ * its change to a file number $FLAKY_DEATH. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +12,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "../../common/random.h"
@@ -25,14 +27,14 @@ static long setting(const char *name)
     return text != NULL ? strtol(text, NULL, 10) : 0;
 }
 
-static bool fails(bool is_change)
+static bool fails(const char *call, bool is_change)
 {
     if (is_change && ++changes == setting("FLAKY_DEATH"))
         raise(SIGKILL);
-    const char *flag = getenv("FLAKY_FLAG");
+    const char *flag = getenv("FLAKY_FLAG"), *only = getenv("FLAKY_CALL");
     long one_in = setting("FLAKY_ONE_IN");
-    if (flag == NULL || one_in == 0 || access(flag, F_OK) != 0 ||
-        random_mix(setting("FLAKY_SEED"), calls++) % one_in != 0)
+    if (flag == NULL || one_in == 0 || (only != NULL && strcmp(only, call) != 0) ||
+        access(flag, F_OK) != 0 || random_mix(setting("FLAKY_SEED"), calls++) % one_in != 0)
         return false;
     errno = EIO;
     return true;
@@ -42,7 +44,7 @@ static bool fails(bool is_change)
 #define FLAKY(type, name, is_change, parameters, arguments)                                        \
     type name parameters                                                                           \
     {                                                                                              \
-        return fails(is_change) ? -1 : ORIGINAL(name) arguments;                                   \
+        return fails(#name, is_change) ? -1 : ORIGINAL(name) arguments;                            \
     }
 
 #define FLAKY_OPEN(name)                                                                           \
@@ -52,7 +54,7 @@ static bool fails(bool is_change)
         va_start(rest, flags);                                                                     \
         mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;                                  \
         va_end(rest);                                                                              \
-        return fails(flags & O_CREAT) ? -1 : ORIGINAL(name)(path, flags, mode);                    \
+        return fails(#name, flags & O_CREAT) ? -1 : ORIGINAL(name)(path, flags, mode);             \
     }
 
 FLAKY_OPEN(open)

@@ -114,6 +114,38 @@ def test_changed_option_in_a_record_is_found(states, tmp_path):
         assert phases.fetch_all(cluster) == {}
 
 
+def test_files_that_come_back_revive_their_jobs(states, tmp_path):
+    with RestoredCluster(tmp_path, states / "stopped") as cluster:
+        jobs = cluster.state_directory / "jobs"
+        shutil.rmtree(jobs)
+        cluster.coordinator_options = "--keep-fetched", 0
+        cluster.start_coordinator()
+        wait_until(lambda: cluster.status(phases.FETCHED)["result"] == "deleted", "it to expire")
+        assert "input is missing" in cluster.invctl("wait", phases.QUEUED, code=1).stderr
+        assert "--force" in cluster.refusal("forget", phases.QUEUED)
+        assert cluster.coordinator.terminate() == 0
+        shutil.copytree(states / "stopped/jobs", jobs, dirs_exist_ok=True)
+        cluster.start_coordinator()
+        cluster.add_workers(1)
+        assert phases.fetch_all(cluster) == {}
+
+
+def test_database_that_cannot_be_replaced_yet_keeps_its_sound_records(states, tmp_path):
+    with RestoredCluster(tmp_path, states / "stopped") as cluster:
+        flag = cluster / "flaky"
+        cluster.start_coordinator(env=flaky_disk(cluster, flag=flag, call="rename", one_in=1))
+        flag.touch()
+        database = sqlite3.connect(cluster.state_directory / "jobs.db")
+        database.execute(f"UPDATE entries SET checksum = 0 WHERE job = {phases.FACTORS}")
+        database.commit()
+        database.close()
+        wait_until(lambda: any("cannot replace" in event for event in cluster.events()), "a try")
+        cluster.invctl("fetch", phases.LABELLED, "-o", "x.csv")
+        flag.unlink()
+        assert cluster.status(phases.FACTORS)["result"] == "stored"
+        assert "singular" in cluster.invctl("wait", phases.FAILED, code=3).stderr
+
+
 def test_stored_result_is_a_plain_matrix_file(states):
     (finished,) = (states / "stopped/jobs").glob(f"{phases.FETCHED}.*.npy")
     assert inverse_residual(phases.SMALL, np.load(finished)) < 1

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import random
+import shutil
 import signal
 import sqlite3
 import tarfile
@@ -72,12 +74,87 @@ def test_migration_may_be_interrupted_anywhere(format_1, tmp_path):
     assert formats == {1, 2}
 
 
-def test_result_that_was_damaged_before_the_upgrade_stays_and_is_not_delivered(format_1, tmp_path):
+def change(cluster, statement):
+    database = sqlite3.connect(cluster.state_directory / "jobs.db")
+    assert database.execute(statement).rowcount > 0
+    database.commit()
+    database.close()
+
+
+def change_a_block(assignment, job, output=0):
+    first = f"SELECT min(sequence) FROM blocks WHERE job = {job} AND output = {output} AND length"
+    statement = f"UPDATE blocks SET {assignment} WHERE sequence = ({first})"
+    return lambda cluster: change(cluster, statement)
+
+
+@pytest.mark.parametrize(
+    ("job", "harm"),
+    [
+        (2, lambda cluster: flip_a_bit(*job_files(cluster, "2.results-1"), 100)),
+        (2, lambda cluster: change(cluster, "UPDATE jobs SET state = 3 WHERE id = 2")),
+        (2, change_a_block("length = length - 4", 2, output=1)),
+        (2, change_a_block("output = 1", 2)),
+        (3, change_a_block("length = length - 8", 3)),
+        (3, change_a_block("first_row = first_row + 1", 3)),
+        (3, change_a_block("job = 35", 3)),
+        (6, lambda cluster: job_files(cluster, "6.looks")[0].unlink()),
+    ],
+)
+def test_job_that_was_damaged_before_the_upgrade_keeps_its_files(format_1, tmp_path, job, harm):
     with RestoredCluster(tmp_path, format_1) as cluster:
-        (path,) = job_files(cluster, f"{phases.FACTORS}.results-1")
-        flip_a_bit(path, 100)
+        harm(cluster)
+        before = {path: path.read_bytes() for path in job_files(cluster, f"{job}.[ir]*")}
+        cluster.start_coordinator()
+        assert "damaged" in cluster.refusal("fetch", job, "-o", "x", code=1)
+        cluster.invctl("fetch", phases.LABELLED, "-o", "1.csv")
+        cluster.restart_coordinator()
+        assert before and all(path.read_bytes() == before[path] for path in before)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MIGRATION_DAMAGES", 4))))
+def test_damaged_log_of_format_1_costs_no_matrix(format_1, tmp_path, seed):
+    with RestoredCluster(tmp_path, format_1) as cluster:
+        log = cluster.state_directory / "jobs.db-wal"
+        flip_a_bit(log, random.Random(seed).randrange(log.stat().st_size))
         cluster.start_coordinator()
         cluster.add_workers(1)
-        errors = phases.fetch_all(cluster)
-        assert list(errors) == [phases.FACTORS] and "damaged" in errors[phases.FACTORS]
-        assert path.exists()
+        unfinished = [job["job"] for job in cluster.status()["jobs"] if job["uploaded"] < 1]
+        for job in unfinished:
+            cluster.invctl("forget", job, "--force")
+        for job in phases.fetch_all(cluster):
+            assert job_files(cluster, f"{job}.results-1") or job_files(cluster, f"{job}.input-a")
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MIGRATION_DAMAGES", 4))))
+def test_migration_that_meets_errors_loses_nothing(format_1, tmp_path, seed):
+    with RestoredCluster(tmp_path, format_1) as cluster:
+        call = ["fdatasync", "link", "fsync", "unlink", "pwrite64", "open", "pwrite"][seed % 7]
+        (flag := cluster / "flaky").touch()
+        flaky = flaky_disk(cluster, flag=flag, call=call, one_in=1 + seed // 7, seed=seed)
+        try:
+            cluster.start_coordinator(env=flaky)
+            cluster.coordinator.kill()
+        except AssertionError:
+            assert cluster.coordinator.wait() == 1 and call != "link"
+        cluster.start_coordinator()
+        cluster.add_workers(1)
+        assert phases.fetch_all(cluster) == {}
+
+
+def test_old_database_that_is_put_back_costs_no_job(format_1, tmp_path):
+    with RestoredCluster(tmp_path, format_1) as cluster:
+        cluster.start_coordinator()
+        assert cluster.coordinator.terminate() == 0
+        for path in format_1.glob("jobs.db*"):
+            shutil.copy(path, cluster.state_directory)
+        cluster.start_coordinator()
+        cluster.add_workers(1)
+        assert phases.fetch_all(cluster) == {}
+
+
+def test_upgrade_waits_for_files_that_are_not_there_yet(format_1, tmp_path):
+    with RestoredCluster(tmp_path, format_1) as cluster:
+        shutil.rmtree(cluster.state_directory / "jobs")
+        with pytest.raises(AssertionError, match="Put their files back"):
+            cluster.start_coordinator()
+        assert cluster.coordinator.wait() == 1 and format_of(cluster) == 1
