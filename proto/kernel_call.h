@@ -52,7 +52,8 @@ enum kernel_id {
     /* (0, column) source, survey, envelope. The state's first column += |S| |y|, likewise. */
     KERNEL_MAGNITUDE,
     /* survey, envelope. From |S| |y|, the state becomes SAMPLES right-hand sides for each cause of
-     * error, with the sizes of its residual and random signs. The first has no negative entry. */
+     * error, with the sizes of its residual and random factors. The first has no negative entry. A
+     * last set is for the residual that refinement would leave. */
     KERNEL_PERTURB,
     /* survey, final row numbers -> the weights for L. The state becomes p, as a result. It
      * reports the largest ratio of a row's size to that of an earlier pivot's row. */
@@ -121,6 +122,11 @@ enum error_cause {
     CAUSE_FORMING, /* cancellation or underflow in scale * A + shift * I */
     CAUSE_INPUT,   /* the rounding of the numbers in the file */
     CAUSES
+};
+
+enum {
+    ERROR_SETS = CAUSES + 1, /* see KERNEL_PERTURB */
+    ERROR_SAMPLES = ERROR_SETS * SAMPLES
 };
 
 enum header_slot {
@@ -193,20 +199,22 @@ enum outcome_number {
     OUTCOME_PEAK,        /* a part of the reach that is the same however many chains have one */
     OUTCOME_REACH,       /* and a part whose squares add up over the chains */
     OUTCOME_PUSH,        /* for each cause; from KERNEL_FINISH_ERRORS, the error itself */
-    OUTCOME_EXPONENT = OUTCOME_PUSH + CAUSES, /* the pushes are to be multiplied by 2 to this */
-    OUTCOME_FORMED,                           /* the 1-norm of E Y, for CAUSE_FORMING */
-    OUTCOME_DRIFT,                            /* its Frobenius norm, for that and the arithmetic */
-    OUTCOME_INPUT_DRIFT,                      /* and for CAUSE_INPUT */
-    OUTCOME_WEIGHED = OUTCOME_LOG_DET,        /* of a product: one for each probe */
+    OUTCOME_EXPONENT =
+        OUTCOME_PUSH + CAUSES,         /* 2 to this multiplies pushes, or an estimated peak */
+    OUTCOME_FORMED,                    /* the 1-norm of E Y, for CAUSE_FORMING */
+    OUTCOME_DRIFT,                     /* its Frobenius norm, for that and the arithmetic */
+    OUTCOME_INPUT_DRIFT,               /* and for CAUSE_INPUT */
+    OUTCOME_REFINED_ERROR,             /* about what refinement would leave of the arithmetic's */
+    OUTCOME_WEIGHED = OUTCOME_LOG_DET, /* of a product: one for each probe */
 };
 
-_Static_assert((int)OUTCOME_INPUT_DRIFT < (int)OUTCOME_NUMBERS, "an outcome holds them all");
+_Static_assert((int)OUTCOME_REFINED_ERROR < (int)OUTCOME_NUMBERS, "an outcome holds them all");
 
 /* A sum of roundings is near the 2-norm of its terms' bounds if they are independent, but equal
- * entries round alike. This is within a factor of 8 of the worst case. */
+ * entries round alike. This is within a factor of 4 of the worst case. */
 static inline double likely_sum(double length, double sum)
 {
-    return fmax(length, sum / 4) / 2;
+    return fmax(length, sum / 2) / 2;
 }
 
 /* An entry of u. Its magnitude is from 1/2 to 1, so that no row is probed weakly. */

@@ -11,7 +11,7 @@ enum {
     STEP_OPERANDS = 3,
     STEP_ARGUMENTS = 4,
     CHAIN_OUTPUTS = 3,
-    OUTCOME_NUMBERS = 16
+    OUTCOME_NUMBERS = 17
 };
 
 /* Position 0 names finished block `index`, and `version` stands for its content and ancestry.

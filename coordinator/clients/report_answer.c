@@ -39,8 +39,7 @@ void report_request(json_t *report, const struct job_request *request, const str
     put_new(report, "diagonal", json_boolean(request->diagonal));
     put_real(report, "input_rounding",
              fmax(request->roundings[0].relative, request->roundings[1].relative));
-    put_new(report, "refined",
-            json_boolean(chosen && recipe->refined && request->operation == OPERATION_SOLVE));
+    put_new(report, "refined", json_boolean(chosen && recipe->refinement == REFINEMENT_CORRECTED));
 }
 
 void report_verdict(json_t *report, const struct verdict *verdict)

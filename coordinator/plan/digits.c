@@ -5,9 +5,13 @@
 #include <float.h>
 
 #define FLOAT32_ROUNDOFF 0x1p-24
-#define FULL_ACCURACY 1e-14 /* a smaller error needs no other cause than float64 itself */
-#define AMPLIFIED 1e3       /* undoing the scaling has then cost digits, or seems to have */
-#define MOST_MAGNIFIED 16.0
+#define FULL_ACCURACY 1e-14   /* a smaller error needs no other cause than float64 itself */
+#define HALF_ACCURACY 1e-8    /* a doubtful inverse that seems worse is measured */
+#define NEARLY_NO_DIGIT 0.03  /* a relative error */
+#define WORTH_CORRECTING 30.0 /* times the error that a correction would leave */
+#define AMPLIFIED 1e3         /* undoing the scaling has then cost digits, or seems to have */
+#define CANCELLED 10.0        /* times a product's largest entry: larger terms have cancelled */
+#define MOST_MAGNIFIED 16.0   /* by rows that are out of order, in inverse factors */
 
 enum {
     SCALED_ROWS = 4,     /* binary orders: scaling rows by fewer changes little */
@@ -64,14 +68,17 @@ void digits_of_product(const struct evidence *evidence, struct verdict *verdict)
 {
     long double errors[CAUSES];
     read_errors(evidence, errors);
-    bool has_terms = errors[CAUSE_ARITHMETIC] > 0;
-    errors[CAUSE_ARITHMETIC] *= fmax(1, verdict->residual / ROUNDOFF / 4);
-    long double largest = has_terms ? fmax(evidence->largest, DBL_TRUE_MIN) : 0;
-    struct budget budget = budget_of(errors, largest, LIMIT_CANCELLATION);
+    long double terms = errors[CAUSE_ARITHMETIC] / ROUNDOFF;
+    long double largest = terms > 0 ? fmax(evidence->largest, DBL_TRUE_MIN) : 0;
+    double inner = (double)builder_input(evidence->request, 0).columns;
+    /* The roundings of a long sum mostly cancel, but those of equal terms add up. */
+    errors[CAUSE_ARITHMETIC] *=
+        (sqrt(sqrt(inner)) + inner / 4096) * fmax(1, verdict->residual / ROUNDOFF / 4);
+    struct budget budget = budget_of(
+        errors, largest, terms > CANCELLED * largest ? LIMIT_CANCELLATION : LIMIT_FLOAT64);
     /* Each term may underflow. */
-    if (has_terms)
-        budget.errors[LIMIT_UNDERFLOW] =
-            (long double)builder_input(evidence->request, 0).columns * DBL_TRUE_MIN / 4 / largest;
+    if (terms > 0)
+        budget.errors[LIMIT_UNDERFLOW] = (long double)inner * DBL_TRUE_MIN / 4 / largest;
     conclude(budget, verdict);
 }
 
@@ -80,7 +87,7 @@ void digits_of_factors(const struct evidence *evidence, struct verdict *verdict)
 {
     long double errors[CAUSES], largest = evidence->found[FOUND_GIVEN_LARGEST];
     read_errors(evidence, errors);
-    errors[CAUSE_ARITHMETIC] = (long double)fmax(verdict->residual, ROUNDOFF) * evidence->peak;
+    errors[CAUSE_ARITHMETIC] = fmax(verdict->residual, ROUNDOFF) * evidence->peak;
     bool grew = evidence->growth > (double)evidence->n;
     struct budget budget = budget_of(errors, largest, grew ? LIMIT_GROWTH : LIMIT_FLOAT64);
     if (largest > 0)
@@ -119,11 +126,9 @@ void digits_of_inverse_factors(const struct evidence *evidence, struct verdict *
 static struct budget solution_budget(const struct evidence *evidence, enum digits_limit arithmetic)
 {
     long double errors[CAUSES], reach = hypotl(evidence->peak, evidence->reach);
-    if (reach >= DBL_MAX)
-        reach = INFINITY;
     for (int cause = 0; cause < CAUSES; cause++) {
         errors[cause] = evidence->pushes[cause] == 0 ? 0 : reach * evidence->pushes[cause];
-        if (evidence->recipe->refined)
+        if (evidence->recipe->refinement != REFINEMENT_NONE)
             errors[cause] = fminl(errors[cause], evidence->errors[cause]);
     }
     return budget_of(errors, evidence->nonzero ? fmax(evidence->largest, DBL_TRUE_MIN) : 0,
@@ -133,6 +138,11 @@ static struct budget solution_budget(const struct evidence *evidence, enum digit
 static long double arithmetic_error(const struct evidence *evidence)
 {
     return solution_budget(evidence, LIMIT_CONDITIONING).errors[LIMIT_CONDITIONING];
+}
+
+static long double input_error(const struct evidence *evidence)
+{
+    return solution_budget(evidence, LIMIT_CONDITIONING).errors[LIMIT_INPUT];
 }
 
 /* The drift is about the relative error of the result before it is unscaled. */
@@ -156,27 +166,55 @@ void digits_none(struct verdict *verdict)
     verdict->limit = verdict->float32_limit = LIMIT_SINGULAR;
 }
 
-/* Scaling by maxima can leave a sparse matrix far worse conditioned than it need be. An inverse is
- * not changed by the further round, so it gets one only if its digits would be much understated. */
-bool digits_need_refinement(const struct evidence *evidence)
+/* Scaling by maxima can leave a sparse matrix far worse conditioned than it need be. */
+static bool scaling_is_doubtful(const struct evidence *evidence)
+{
+    return evidence->found[FOUND_ROW_SPREAD] > SCALED_ROWS &&
+           (evidence->recipe->scaling != SCALING_FIRST ||
+            evidence->found[FOUND_DISAGREEMENT] > DOUBTFUL_SCALING);
+}
+
+/* The first round takes the input's rounding to be spread over whole columns, zeros included. Where
+ * that would raise a warning, it is worth a round to know better. */
+static bool may_warn_falsely(const struct evidence *evidence)
+{
+    const double *found = evidence->found;
+    return fmax(found[FOUND_ROW_SPREAD], found[FOUND_COLUMN_SPREAD]) > SCALED_ROWS &&
+           input_error(evidence) > NEARLY_NO_DIGIT;
+}
+
+/* Correcting an inverse is dear, so it is first measured. */
+enum refinement digits_wanted_refinement(const struct evidence *evidence)
 {
     const struct recipe *recipe = evidence->recipe;
-    bool doubtful = evidence->found[FOUND_ROW_SPREAD] > SCALED_ROWS &&
-                    (recipe->scaling != SCALING_FIRST ||
-                     evidence->found[FOUND_DISAGREEMENT] > DOUBTFUL_SCALING);
+    long double error = arithmetic_error(evidence);
+    bool doubtful = scaling_is_doubtful(evidence);
     if (evidence->request->operation == OPERATION_SOLVE)
-        return is_amplified(evidence, AMPLIFIED) ||
-               (doubtful && arithmetic_error(evidence) > 10 * FULL_ACCURACY);
-    return evidence->request->operation == OPERATION_INVERT && recipe->method == METHOD_LU &&
-           (is_amplified(evidence, 10 * AMPLIFIED) ||
-            (doubtful && arithmetic_error(evidence) > 1e-6));
+        return is_amplified(evidence, AMPLIFIED) || (doubtful && error > FULL_ACCURACY / 4) ||
+                       may_warn_falsely(evidence)
+                   ? REFINEMENT_CORRECTED
+                   : REFINEMENT_NONE;
+    if (recipe->method != METHOD_LU)
+        return REFINEMENT_NONE;
+    if (recipe->refinement != REFINEMENT_NONE)
+        return error * evidence->largest > WORTH_CORRECTING * evidence->refined_error &&
+                       error > fmaxl(10 * FULL_ACCURACY, input_error(evidence))
+                   ? REFINEMENT_CORRECTED
+                   : REFINEMENT_NONE;
+    return is_amplified(evidence, 10 * AMPLIFIED) || (doubtful && error > HALF_ACCURACY) ||
+                   may_warn_falsely(evidence)
+               ? REFINEMENT_MEASURED
+               : REFINEMENT_NONE;
 }
 
 /* log det changes by the trace of E Y. The logarithms of the pivots round too. */
 void digits_set_determinant(const struct evidence *evidence, struct verdict *verdict)
 {
     if (evidence->breakdown != 0) {
-        verdict->det_sign = 0;
+        if (evidence_grew_wildly(evidence))
+            verdict->det_digits = 0;
+        else
+            verdict->det_sign = 0;
         return;
     }
     verdict->det_digits = 0;

@@ -16,8 +16,9 @@ void digits_of_solution(const struct evidence *evidence, struct verdict *verdict
 /* Of the result of a matrix that is singular to working precision. */
 void digits_none(struct verdict *verdict);
 
-/* Whether the scaling may have hurt a solution, or hides how good a solution or an inverse is. */
-bool digits_need_refinement(const struct evidence *evidence);
+/* What a further round should do, if the scaling may have hurt a solution or an inverse, or hides
+ * how good it is. */
+enum refinement digits_wanted_refinement(const struct evidence *evidence);
 
 /* Sets the determinant, if even its sign is known, and its digits. */
 void digits_set_determinant(const struct evidence *evidence, struct verdict *verdict);

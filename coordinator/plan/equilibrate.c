@@ -94,7 +94,8 @@ static bool scale_in_turn(struct equilibration *matrix, bool reversed, struct su
     set_factors(late_rows, late_rows, n);
     set_factors(late_columns, late_columns, n);
     survey->numbers[FOUND_DISAGREEMENT] = spread_of(late_rows, matrix->row_factors, n);
-    bool columns_first = spread_of(late_rows, NULL, n) <= spread_of(late_columns, NULL, n);
+    int left_in_rows = spread_of(late_rows, NULL, n);
+    bool columns_first = left_in_rows == 0 || left_in_rows < spread_of(late_columns, NULL, n);
     if (columns_first == reversed)
         memcpy(matrix->column_factors, late_columns, n * sizeof(double));
     else if (even)

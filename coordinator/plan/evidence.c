@@ -2,6 +2,8 @@
 
 #include <float.h>
 
+#define GROWTH_LIMIT 1000.0 /* beyond the order */
+
 static int64_t column_from(double number)
 {
     return (int64_t)fmax(0, fmin(number, DIMENSION_LIMIT));
@@ -32,19 +34,25 @@ static void note_entries(struct evidence *evidence, const double *numbers)
     evidence->overflow |= numbers[OUTCOME_LARGEST] == DBL_MAX;
 }
 
-static void note_pushes(long double pushes[CAUSES], const double *numbers)
+/* One of the numbers that the outcome's exponent applies to. */
+static long double widen(const double *numbers, int index)
 {
     int exponent = (int)fmax(INT16_MIN, fmin(numbers[OUTCOME_EXPONENT], INT16_MAX));
-    for (int cause = 0; cause < CAUSES; cause++) {
-        double push = numbers[OUTCOME_PUSH + cause];
-        pushes[cause] = fmaxl(pushes[cause], push < DBL_MAX ? ldexpl(push, exponent) : INFINITY);
-    }
+    return numbers[index] < DBL_MAX ? ldexpl(numbers[index], exponent) : INFINITY;
+}
+
+static void note_pushes(long double pushes[CAUSES], const double *numbers)
+{
+    for (int cause = 0; cause < CAUSES; cause++)
+        pushes[cause] = fmaxl(pushes[cause], widen(numbers, OUTCOME_PUSH + cause));
 }
 
 static void note_reach(struct evidence *evidence, const double *numbers)
 {
-    evidence->peak = fmax(evidence->peak, numbers[OUTCOME_PEAK]);
-    evidence->reach = hypot(evidence->reach, numbers[OUTCOME_REACH]);
+    evidence->peak =
+        fmaxl(evidence->peak, numbers[OUTCOME_PEAK] < DBL_MAX ? numbers[OUTCOME_PEAK] : INFINITY);
+    evidence->reach = hypotl(evidence->reach,
+                             numbers[OUTCOME_REACH] < DBL_MAX ? numbers[OUTCOME_REACH] : INFINITY);
 }
 
 /* Of whole columns of Y. */
@@ -110,11 +118,13 @@ static void note_chain(struct evidence *evidence, struct kernel_call call, const
         /* The factors' own check is all that they owe. */
         if (evidence->request->operation != OPERATION_FACTOR) {
             note_worst(&evidence->inverse, numbers);
-            note_reach(evidence, numbers);
+            evidence->peak = fmaxl(evidence->peak, widen(numbers, OUTCOME_PEAK));
         }
         break;
     case KERNEL_FINISH_ERRORS:
         note_pushes(evidence->errors, numbers);
+        evidence->refined_error =
+            fmaxl(evidence->refined_error, widen(numbers, OUTCOME_REFINED_ERROR));
         break;
     case KERNEL_AUDIT:
         note_worst(&evidence->tallied, numbers);
@@ -144,4 +154,9 @@ struct evidence evidence_gather(const struct job_request *request, const struct 
                    outcomes[i].numbers);
     }
     return evidence;
+}
+
+bool evidence_grew_wildly(const struct evidence *evidence)
+{
+    return evidence->growth > GROWTH_LIMIT + (double)evidence->n;
 }

@@ -35,12 +35,16 @@ struct evidence {
     double residual_entry;  /* the largest in the columns of I - A X that were computed */
     double weighed[PROBES]; /* of a product */
 
-    double peak, reach;
+    long double peak, reach;
     long double pushes[CAUSES];
-    long double errors[CAUSES]; /* in the result, if the round was refined */
+    long double errors[CAUSES]; /* in the result, if the round has refinement */
+    long double refined_error;  /* and what a correction would leave of the arithmetic's */
     double formed, drift, input_drift;
 };
 
 struct evidence evidence_gather(const struct job_request *request, const struct recipe *recipe,
                                 const struct plan *plan, const struct survey *survey,
                                 const struct outcome *outcomes);
+
+/* Whether U grew so much that a zero pivot proves nothing. */
+bool evidence_grew_wildly(const struct evidence *evidence);

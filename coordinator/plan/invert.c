@@ -16,20 +16,41 @@ static int64_t closing_stages(const struct builder *builder)
                    (int64_t)sqrt(2 * entries) / builder->recipe->block_size);
 }
 
+/* These two begin a chain whose state is panel j of Y. */
+static void substitute(struct builder *builder, struct swept state, int64_t j)
+{
+    int64_t panels = builder->panels, closing = closing_stages(builder);
+    factors_invert_lower(builder, state.factors, j, 0, 1);
+    for (int64_t k = panels - 1; k >= 0; k--) {
+        builder_order(builder, 1, j, 2 * panels - larger(k, closing), URGENCY_RESULT);
+        factors_apply_upper(builder, state, k);
+    }
+    factors_restore_order(builder);
+}
+
+static void substitute_and_refine(struct refiner *refiner, struct swept state, int64_t j)
+{
+    struct builder *builder = refiner->builder;
+    int64_t start = builder_start(builder, j);
+    plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
+    builder_order(builder, 1, j, 0, URGENCY_RESULT);
+    builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->survey), 2);
+    refine_solve(refiner, state, j);
+}
+
 void plan_lu_inverse(struct builder *builder)
 {
     struct factor_blocks *factors = factors_plan_lu(builder);
-    int64_t panels = builder->panels, closing = closing_stages(builder);
+    int64_t panels = builder->panels;
     uint32_t *tallies = memory_allocate(panels, sizeof *tallies);
     bool diagonal = builder->request->diagonal;
+    struct refiner refiner = {.builder = builder};
     for (int64_t j = 0; j < panels; j++) {
         struct swept state = {factors, 0, builder->n, builder_width(builder, j), .counted = true};
-        factors_invert_lower(builder, factors, j, 0, 1);
-        for (int64_t k = panels - 1; k >= 0; k--) {
-            builder_order(builder, 1, j, 2 * panels - larger(k, closing), URGENCY_RESULT);
-            factors_apply_upper(builder, state, k);
-        }
-        factors_restore_order(builder);
+        if (builder->recipe->refinement == REFINEMENT_CORRECTED)
+            substitute_and_refine(&refiner, state, j);
+        else
+            substitute(builder, state, j);
         uint16_t flags = CALL_CHECKED | CALL_IDENTITY | (diagonal ? CALL_TALLIED : 0);
         builder_pass(builder, CALL(KERNEL_FINISH, flags, 0), OPERANDS(builder->survey), 2);
         if (diagonal)
@@ -39,8 +60,9 @@ void plan_lu_inverse(struct builder *builder)
     }
     if (diagonal)
         builder_audit(builder, tallies, panels);
-    if (builder->recipe->refined)
+    if (builder->recipe->refinement == REFINEMENT_MEASURED)
         refine_measure_inverse(builder, factors);
+    free(refiner.sources);
     free(tallies);
     free(factors);
 }

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 
 #define RESIDUAL_LIMIT 100.0 /* roundoffs, for a small matrix */
-#define GROWTH_LIMIT 1000.0  /* beyond the order; with more, a zero pivot proves nothing */
 #define LOOSEST_LIMIT 1e-6   /* on a residual, however much growth there is to excuse it */
 #define PUBLISHED_LIMIT 1e-5 /* on max |I - A X|, as Liu, Liang and Ansari set it */
 
@@ -36,16 +35,11 @@ static void start_again(struct trial *trial, const char *reason)
     trial->verdict->reason = reason;
 }
 
-static bool grew_wildly(const struct evidence *evidence)
-{
-    return evidence->growth > GROWTH_LIMIT + (double)evidence->n;
-}
-
 static bool refuse_overflow(struct trial *trial)
 {
     if (!trial->evidence.overflow)
         return true;
-    if (is_factor(trial) && grew_wildly(&trial->evidence))
+    if (is_factor(trial) && evidence_grew_wildly(&trial->evidence))
         return error_set(&trial->verdict->error, STATUS_INACCURATE,
                          "the factors grew too large for float64 under partial pivoting; reorder "
                          "the columns, as invert and solve do by themselves");
@@ -133,7 +127,7 @@ static bool check(struct trial *trial, struct worst worst, double size)
              residual, limit);
     /* The limit on L and U allows for growth already. */
     bool plain_factors = is_factor(trial) && !evidence->request->inverse_factors;
-    return !plain_factors && (residual <= excused || grew_wildly(evidence))
+    return !plain_factors && (residual <= excused || evidence_grew_wildly(evidence))
                ? blame_growth(trial, symptom.text)
                : blame_machines(trial, symptom.text);
 }
@@ -189,7 +183,9 @@ static bool call_singular(struct trial *trial, bool has_result)
                      "the matrix is singular to working precision (rcond %.1e%s): %s; remove "
                      "dependent rows and columns, or regularize it with --shift%s",
                      verdict->rcond,
-                     verdict->rcond < ROUNDOFF ? "" : ", and the shift cancelled the other digits",
+                     verdict->rcond >= ROUNDOFF && evidence->formed >= 1
+                         ? ", and the shift cancelled the other digits"
+                         : "",
                      name_dependence(evidence).text,
                      has_result ? ", or ask for the result anyway with --allow-ill-conditioned"
                                 : "");
@@ -210,7 +206,7 @@ static bool refuse_breakdown(struct trial *trial)
 {
     if (trial->evidence.breakdown == 0 && trial->evidence.inverse_norm < DBL_MAX)
         return true;
-    if (grew_wildly(&trial->evidence))
+    if (evidence_grew_wildly(&trial->evidence))
         return blame_growth(trial, "the factorization broke down");
     trial->verdict->rcond = 0;
     return call_singular(trial, false);
@@ -232,16 +228,21 @@ static void judge_inverse_factors(struct trial *trial)
     if (!refuse_breakdown(trial) || !refuse_overflow(trial))
         return;
     if (!check(trial, evidence->other, 1)) {
-        verdict->next.scaling = SCALING_COLUMNS;
-        if (evidence->found[FOUND_ROW_SPREAD] > 0)
+        /* After the first, it has looked singular, and this scaling does not show otherwise. */
+        bool first = evidence->recipe->scaling == SCALING_FIRST;
+        verdict->next.scaling = first ? SCALING_COLUMNS : SCALING_FIRST_AGAIN;
+        if (evidence->found[FOUND_ROW_SPREAD] > 0 &&
+            evidence->recipe->scaling < SCALING_FIRST_AGAIN)
             start_again(trial, "the pivots neglect the small rows, so it starts again to check the "
                                "matrix as a whole");
         return;
     }
     /* Factors that grew, or whose rows are uneven, do not show how near to singular it is. */
-    bool telling = !grew_wildly(evidence) && evidence->recipe->scaling != SCALING_COLUMNS;
+    bool telling = !evidence_grew_wildly(evidence) && evidence->recipe->scaling != SCALING_COLUMNS;
     verdict->rcond = telling ? rcond_of(evidence) : NAN;
-    if (!telling || !is_singular(trial))
+    /* Pivots that neglect small rows blur an rcond near the roundoff. */
+    bool blurred = evidence->drift >= 1 && verdict->rcond < (double)evidence->n * ROUNDOFF;
+    if (!telling || !(is_singular(trial) || blurred))
         digits_of_inverse_factors(evidence, verdict);
     else if (!call_singular(trial, true))
         return;
@@ -265,12 +266,11 @@ static void judge_solution(struct trial *trial)
     if (singular)
         return;
     digits_of_solution(evidence, verdict);
-    if (!evidence->recipe->refined && digits_need_refinement(evidence) &&
-        refine_fits(evidence->request, evidence->recipe, trial->plan)) {
-        verdict->next.refined = true;
+    verdict->next.refinement = digits_wanted_refinement(evidence);
+    if (verdict->next.refinement > evidence->recipe->refinement &&
+        refine_fits(evidence->request, &verdict->next, trial->plan))
         start_again(trial, "the scaling may have cost digits, so it starts again to set the result "
                            "against the matrix itself");
-    }
 }
 
 static void judge_cholesky(struct trial *trial)
@@ -307,7 +307,11 @@ static void judge_block_recursive(struct trial *trial)
                      "block-recursive pivots only inside a tile, and found no pivot for column "
                      "%" PRId64 "; use the default method (--method auto)",
                      evidence->breakdown);
-    } else if (estimate > PUBLISHED_LIMIT || evidence->overflow) {
+    } else if (evidence->overflow || estimate > sqrt(DBL_MAX)) {
+        error_format(&verdict->error, STATUS_INACCURATE,
+                     "block-recursive does not scale the matrix, and met numbers beyond the range "
+                     "of float64; use the default method (--method auto)");
+    } else if (estimate > PUBLISHED_LIMIT) {
         error_format(&verdict->error, STATUS_INACCURATE,
                      "block-recursive failed its accuracy check (max |I - AX| is about %.1e, limit "
                      "%.0e); use the default method (--method auto)",

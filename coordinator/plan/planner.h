@@ -8,6 +8,13 @@
 
 #include "coordinator/plan/plan.h"
 
+/* How a later round sets its result against A itself. The values are stored. */
+enum refinement {
+    REFINEMENT_NONE,
+    REFINEMENT_MEASURED, /* an inverse's error is bounded entry by entry */
+    REFINEMENT_CORRECTED /* the result is refined, and then bounded so */
+};
+
 /* All that a plan depends on beside the request. It is stored with the job. */
 struct recipe {
     enum method method; /* never METHOD_AUTO, except in `multiply`, which has none */
@@ -17,7 +24,7 @@ struct recipe {
     uint64_t seed;   /* of the probe vectors */
     struct cluster_size cluster;
     int64_t ordering; /* of the columns, see ordering.h; 0 in the first round */
-    bool refined;     /* the result is set against A itself; not in the first round */
+    enum refinement refinement;
 };
 
 /* What the verdict needs to know of the input. It is stored with the job. */
@@ -61,7 +68,7 @@ struct verdict {
 bool planner_choose(const struct job_request *request, struct cluster_size cluster, uint64_t seed,
                     struct recipe *recipe, struct error *error);
 
-/* At least as many as the plan has steps, in any round that is not refined. Quick. */
+/* At least as many as the plan has steps, in any round without refinement. Quick. */
 double planner_step_bound(const struct job_request *request, const struct recipe *recipe);
 
 /* Fills in and finishes a plan that is zeroed, but for `outline`. */

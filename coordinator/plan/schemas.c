@@ -11,7 +11,8 @@ const struct schema recipe_schema =
            FIELD_AT_MOST(struct recipe, split, SPLIT_GRID), FIELD_SIGNED(struct recipe, block_size),
            FIELD_SIGNED(struct recipe, scaling), FIELD_UNSIGNED(struct recipe, seed),
            FIELD_STRUCT(struct recipe, cluster, &cluster_size_schema),
-           FIELD_SIGNED(struct recipe, ordering), FIELD_BOOL(struct recipe, refined));
+           FIELD_SIGNED(struct recipe, ordering),
+           FIELD_AT_MOST(struct recipe, refinement, REFINEMENT_CORRECTED));
 
 const struct schema survey_schema =
     SCHEMA(struct survey, FIELD_DOUBLE_ARRAY(struct survey, numbers));

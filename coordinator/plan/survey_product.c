@@ -83,10 +83,9 @@ static void estimate_errors(const struct side *a, const struct side *b, struct t
     /* At least the sum of the magnitudes of any entry's terms. */
     long double terms =
         fminl(totals.terms, fminl(a->row_norm * b->largest, a->largest * b->row_norm));
-    double inner = (double)a->scan.input.columns, scale = fabs(a->scan.scale);
-    /* The roundings of a long sum mostly cancel, but those of equal terms add up. */
+    double scale = fabs(a->scan.scale);
     long double errors[CAUSES] = {
-        [CAUSE_ARITHMETIC] = ROUNDOFF * terms * (sqrt(sqrt(inner)) + inner / 4096),
+        [CAUSE_ARITHMETIC] = ROUNDOFF * terms,
         [CAUSE_FORMING] =
             ROUNDOFF * totals.lost / 4 + (scale != 1 ? DBL_TRUE_MIN * b->row_norm / 2 : 0),
         [CAUSE_INPUT] =

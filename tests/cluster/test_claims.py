@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -163,6 +164,12 @@ def test_a_scaled_singular_matrix_has_no_inverse_factors(
     ask(shared_cluster, "factor", a, "--inverse-factors", code=3)
 
 
+def test_small_entries_are_not_taken_for_growth(shared_cluster: Cluster) -> None:
+    a = 2.0**-30 * np.array([[1, 2], [2, 4]])
+    assert ask(shared_cluster, "invert", a, "--method", "lu", code=3).report["rounds"] == 1
+    ask(shared_cluster, "factor", a, "--inverse-factors", code=3)
+
+
 @pytest.mark.parametrize("operation", ["invert", "solve"])
 def test_the_line_that_is_named_is_involved(shared_cluster: Cluster, operation: str) -> None:
     a = random_matrix(30)
@@ -201,12 +208,15 @@ def test_pivot_growth_is_escaped(shared_cluster: Cluster, a: Any, block_size: in
         assert (report["det_sign"], report["log_abs_det"]) == (sign, pytest.approx(logarithm))
 
 
-@pytest.mark.parametrize("a", [shooting_matrix(100), growing_matrix(60) / 3], ids=len)
+@pytest.mark.parametrize(
+    "a", [shooting_matrix(100), shooting_matrix(400), growing_matrix(60) / 3], ids=len
+)
 def test_factors_that_grew_say_so(shared_cluster: Cluster, a: Any) -> None:
     answer = ask(shared_cluster, "factor", a)
     lower, upper, order = (answer.result[name] for name in "LUp")
     assert answer.report["digits"] < correct_digits(lower @ upper, a[order]) + 1
     assert "growth in the elimination" in answer.summary
+    assert answer.report["det_sign"] != 0
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -219,6 +229,30 @@ def test_scaling_does_not_hurt_a_solve(shared_cluster: Cluster, seed: int) -> No
     digits = correct_digits(answer.result, exact_solution(a, b))
     assert digits > 14
     assert digits - 3 < answer.report["digits"] < digits + 1
+
+
+@pytest.mark.parametrize("block_size", [7, 30])
+def test_scaling_does_not_hurt_an_inverse(shared_cluster: Cluster, block_size: int) -> None:
+    band = 4 * np.eye(30) - np.eye(30, k=1) - np.eye(30, k=-1)
+    refined = 0
+    for seed in range(8):
+        rows, columns = 2.0 ** np.random.default_rng(seed).integers(-40, 41, (2, 30))
+        a = band * np.outer(rows, columns)
+        answer = ask(shared_cluster, "invert", a, "--block-size", block_size)
+        digits = correct_digits(answer.result, np.linalg.inv(band) / np.outer(columns, rows))
+        assert digits > 12
+        assert answer.report["digits"] < digits + 1
+        refined += answer.report["refined"]
+    assert refined > 0
+
+
+@pytest.mark.parametrize("name", ["impcol_a", "olm1000", "west0479"])
+def test_a_rounded_sparse_matrix_gets_no_false_warning(
+    shared_cluster: Cluster, matrices: Path, name: str
+) -> None:
+    report = ask(shared_cluster, "invert", matrices / "real" / f"{name}.mtx").report
+    assert report["digits_limit"] == "input"
+    assert 1 < report["digits"] < 6
 
 
 def test_exact_zeros_of_a_leontief_inverse_are_kept(shared_cluster: Cluster) -> None:
@@ -261,6 +295,13 @@ def test_extreme_right_sides_are_solved(shared_cluster: Cluster, size: float) ->
     answer = ask(shared_cluster, "solve", a, b)
     digits = correct_digits(answer.result / size, np.linalg.solve(a, b / size))
     assert 10 < answer.report["digits"] < digits + 1
+
+
+def test_a_subnormal_system_is_solved(shared_cluster: Cluster) -> None:
+    a = 1e-310 * random_matrix(6)
+    answer = ask(shared_cluster, "solve", a, a[:, 0])
+    assert 13 < answer.report["digits"] < correct_digits(answer.result, np.eye(6)[0]) + 1
+    assert "too large" in ask(shared_cluster, "factor", a, "--inverse-factors", code=4).summary
 
 
 def test_an_overflow_is_not_blamed_on_the_machines(shared_cluster: Cluster) -> None:

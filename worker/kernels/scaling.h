@@ -25,11 +25,22 @@ static inline double survey_factor(struct view survey, enum survey_column factor
     return *view_at(survey, row < survey.rows ? row : row % survey.rows, factors);
 }
 
-/* An entry of one of the job's random vectors. The first PROBES of them are the probes. */
-static inline double survey_random(struct view survey, int vector, int64_t row)
+static inline uint32_t survey_seed(struct view survey)
 {
-    int64_t seed = stored_index(survey_constant(survey, CONSTANT_SEED), INT64_C(1) << 32);
-    return probe_entry((uint32_t)seed, vector, row);
+    return (uint32_t)stored_index(survey_constant(survey, CONSTANT_SEED), INT64_C(1) << 32);
+}
+
+/* An entry of a probe, before it is scaled. */
+static inline double survey_random(struct view survey, int probe, int64_t row)
+{
+    return probe_entry(survey_seed(survey), probe, row);
+}
+
+/* An entry of a sample. It is normal, since entries of one size would too often cancel in pairs. */
+static inline double survey_sample(struct view survey, int sample, int64_t row)
+{
+    uint64_t state = random_mix(~random_mix(survey_seed(survey), sample), row);
+    return random_gaussian(&state);
 }
 
 static inline double survey_probe(struct view survey, int probe, int64_t row)
@@ -37,7 +48,7 @@ static inline double survey_probe(struct view survey, int probe, int64_t row)
     return survey_random(survey, probe, row) * survey_factor(survey, SURVEY_PROBE_FACTORS, row);
 }
 
-/* Fills each column of `u` with a random vector times `factors`, from row `first` on. */
+/* Fills each column of `u` with a probe times `factors`, from row `first` on. */
 void scaling_fill_probes(struct view survey, enum survey_column factors, int64_t first,
                          struct view u);
 

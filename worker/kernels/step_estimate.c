@@ -2,9 +2,6 @@
 #include "worker/kernels/scaling.h"
 #include "worker/kernels/weigh.h"
 
-/* Of an entry of a random vector. */
-#define MEAN_SQUARE (7.0 / 12)
-
 static bool begin(const struct step *step, int64_t columns)
 {
     if (step->state.columns != columns || !survey_covers(step->operands[0], step->state.rows))
@@ -14,19 +11,24 @@ static bool begin(const struct step *step, int64_t columns)
 }
 
 /* If the samples are M times random vectors, this is about the 2-norm of the longest row of C M. */
-static double longest_row(struct view samples, struct view survey)
+static long double longest_row(struct view samples, struct view survey)
 {
-    double longest = 0, largest = view_largest(samples);
-    for (int64_t i = 0; i < samples.rows && largest > 0; i++) {
-        double squares = 0, peak = 0;
+    if (!isfinite(view_largest(samples)))
+        return INFINITY;
+    long double longest = 0;
+    for (int64_t i = 0; i < samples.rows; i++) {
+        long double squares = 0, factor = *view_at(survey, i, SURVEY_COLUMN_FACTORS);
         for (int64_t j = 0; j < samples.columns; j++)
-            peak = fmax(peak, fabs(*view_at(samples, i, j)));
-        for (int64_t j = 0; j < samples.columns && peak > 0; j++)
-            squares += *view_at(samples, i, j) / peak * (*view_at(samples, i, j) / peak);
-        raise_to(&longest, peak * sqrt(squares / MEAN_SQUARE / (double)samples.columns) *
-                               *view_at(survey, i, SURVEY_COLUMN_FACTORS));
+            squares += (long double)*view_at(samples, i, j) * *view_at(samples, i, j);
+        longest = fmaxl(longest, squares * factor * factor);
     }
-    return isfinite(largest) ? longest : largest;
+    return sqrtl(longest / (long double)samples.columns);
+}
+
+/* By which a length is divided, since C can take it beyond the range of a double. */
+static int exponent_for(long double length)
+{
+    return isfinite(length) && length > 0 ? ilogbl(length) : 0;
 }
 
 bool step_finish_estimate(const struct step *step)
@@ -46,9 +48,11 @@ bool step_finish_estimate(const struct step *step)
         if (j < first)
             sums_note_norms(&sums, numbers);
         else
-            sums_note_drift(&sums, miss, 1 / MEAN_SQUARE / (double)(SAMPLES - first), numbers);
+            sums_note_drift(&sums, miss, 1 / (double)(SAMPLES - first), numbers);
     }
-    numbers[OUTCOME_PEAK] = longest_row(view_columns(state, first, SAMPLES - first), survey);
+    long double peak = longest_row(view_columns(state, first, SAMPLES - first), survey);
+    numbers[OUTCOME_EXPONENT] = exponent_for(peak);
+    numbers[OUTCOME_PEAK] = (double)ldexpl(peak, -exponent_for(peak));
     return true;
 }
 
@@ -56,15 +60,17 @@ bool step_finish_estimate(const struct step *step)
 bool step_finish_errors(const struct step *step)
 {
     struct view state = step->state, survey = step->operands[0];
-    if (!begin(step, CAUSES * SAMPLES))
+    if (!begin(step, ERROR_SAMPLES))
         return false;
     double *numbers = step->outcome->numbers;
-    numbers[OUTCOME_EXPONENT] = header_exponent(panel_header(state, 0));
-    for (int cause = 0; cause < CAUSES; cause++) {
-        int64_t first = (int64_t)cause * SAMPLES;
-        numbers[OUTCOME_PUSH + cause] =
-            likely_sum(longest_row(view_columns(state, first + 1, SAMPLES - 1), survey),
-                       longest_row(view_columns(state, first, 1), survey));
+    int exponent = exponent_for(longest_row(view_columns(state, 0, SAMPLES), survey));
+    numbers[OUTCOME_EXPONENT] = header_exponent(panel_header(state, 0)) + exponent;
+    for (int set = 0; set < ERROR_SETS; set++) {
+        int64_t first = (int64_t)set * SAMPLES;
+        long double length = longest_row(view_columns(state, first + 1, SAMPLES - 1), survey);
+        long double sum = longest_row(view_columns(state, first, 1), survey);
+        numbers[set < CAUSES ? OUTCOME_PUSH + set : OUTCOME_REFINED_ERROR] =
+            likely_sum((double)ldexpl(length, -exponent), (double)ldexpl(sum, -exponent));
     }
     return true;
 }

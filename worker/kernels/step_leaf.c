@@ -33,14 +33,16 @@ static void emit(struct crew crew, struct view output, struct view value)
     crew_copy(crew, output, value);
 }
 
-/* The context is the target, the source, and a row for each column's largest magnitude. */
+/* The context is the target, the source, and a row for each column's largest magnitude. Below
+ * the diagonal lie multipliers, whose size has nothing to do with U's. */
 static void emit_upper_columns(void *context, struct range range)
 {
     const struct view *views = context;
     for (int64_t j = range.first; j < range.first + range.count; j++) {
         struct view column = view_columns(views[0], j, 1);
         view_copy(column, view_columns(views[1], j, 1));
-        *view_at(views[2], 0, j) = view_largest(column);
+        *view_at(views[2], 0, j) =
+            view_largest(view_rows(column, 0, column.rows - views[0].columns + j + 1));
     }
 }
 

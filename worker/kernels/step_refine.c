@@ -48,7 +48,7 @@ static bool add_term(const struct step *step, int64_t columns, bool magnitudes)
     term.y.columns = columns;
     if (!step_has(step, CALL_ACCUMULATE))
         panel_clear(step->crew, step->state);
-    double flops = (double)term.source.columns * (double)(2 * columns + TILE_COLUMNS / 2);
+    double flops = (double)term.source.columns * (2 * (double)columns + TILE_COLUMNS / 2.0);
     crew_split(step->crew, n, flops, add_rows, &term);
     return true;
 }
@@ -86,14 +86,16 @@ bool step_envelope(const struct step *step)
 
 /* The magnitudes of R A C differ from those of S on the diagonal, by the shift and what it lost. */
 static void bound_residual(struct view survey, struct view envelope, int64_t i, double magnitude,
-                           long double absolute, double bounds[CAUSES])
+                           long double absolute, double bounds[ERROR_SETS])
 {
     double y = *view_at(envelope, i, ENVELOPE_SOLUTION);
     double row_factor = *view_at(survey, i, SURVEY_ROW_FACTORS);
     double lost = *view_at(survey, i, SURVEY_SIZES + CAUSE_FORMING);
     double shift = (double)((long double)fabs(survey_constant(survey, CONSTANT_SHIFT)) *
                             row_factor * *view_at(survey, i, SURVEY_COLUMN_FACTORS));
-    bounds[CAUSE_ARITHMETIC] = 2 * *view_at(envelope, i, ENVELOPE_RESIDUAL) + ROUNDOFF * magnitude;
+    bounds[CAUSE_ARITHMETIC] =
+        3 * (*view_at(envelope, i, ENVELOPE_RESIDUAL) + ROUNDOFF * magnitude);
+    bounds[ERROR_SETS - 1] = 3 * ROUNDOFF * magnitude;
     bounds[CAUSE_FORMING] = ROUNDOFF * lost * y;
     bounds[CAUSE_INPUT] =
         survey_constant(survey, CONSTANT_RELATIVE_A) * fmax(magnitude + (lost - shift) * y, 0) +
@@ -104,7 +106,7 @@ static void bound_residual(struct view survey, struct view envelope, int64_t i, 
 bool step_perturb(const struct step *step)
 {
     struct view state = step->state, survey = step->operands[0], envelope = step->operands[1];
-    if (state.columns != CAUSES * SAMPLES || !survey_covers(survey, state.rows) ||
+    if (state.columns != ERROR_SAMPLES || !survey_covers(survey, state.rows) ||
         !view_has_size(envelope, state.rows, ENVELOPE_COLUMNS) || !panel_has_headers(envelope))
         return false;
     int exponent = header_exponent(panel_header(envelope, 0));
@@ -117,12 +119,12 @@ bool step_perturb(const struct step *step)
                                fabs(survey_constant(survey, CONSTANT_SCALE)) +
                            ldexpl(survey_constant(survey, CONSTANT_ABSOLUTE_B), -exponent);
     for (int64_t i = 0; i < state.rows; i++) {
-        double bounds[CAUSES];
-        bound_residual(survey, envelope, i, *view_at(state, i, 0), absolute, bounds);
+        double bounds[ERROR_SETS], magnitude = *view_at(state, i, 0);
+        bound_residual(survey, envelope, i, magnitude, absolute, bounds);
         for (int sample = 0; sample < SAMPLES; sample++) {
-            double sign = sample == 0 ? 1 : survey_random(survey, PROBES + SAMPLES + sample, i);
-            for (int cause = 0; cause < CAUSES; cause++)
-                *view_at(state, i, cause * SAMPLES + sample) = sign * bounds[cause];
+            double factor = sample == 0 ? 1 : survey_sample(survey, SAMPLES + sample, i);
+            for (int set = 0; set < ERROR_SETS; set++)
+                *view_at(state, i, set * SAMPLES + sample) = factor * bounds[set];
         }
     }
     return true;

@@ -75,6 +75,7 @@ bool step_identity(const struct step *step)
         double *header = panel_header(state, j);
         *view_at(state, row + j, j) = 1;
         header[HEADER_COLUMN] = (double)column;
+        header[HEADER_EXPONENT] = logb(survey_factor(survey, SURVEY_ROW_FACTORS, column));
         for (int probe = 0; probe < PROBES; probe++)
             header[HEADER_EXPECTED + probe] = survey_probe(survey, probe, column);
     }
@@ -107,7 +108,7 @@ bool step_estimate(const struct step *step)
     for (int64_t j = 0; j < state.columns; j++)
         for (int64_t i = 0; i < state.rows; i++)
             *view_at(state, i, j) =
-                (aimed && j == 0 ? i == row : survey_random(survey, PROBES + (int)j, i)) /
+                (aimed && j == 0 ? i == row : survey_sample(survey, (int)j, i)) /
                 (transposed ? 1 : survey_factor(survey, SURVEY_PROBE_FACTORS, i));
     if (step_has(step, CALL_CHECKED))
         scale_right_sides(&(struct load){state, .survey = survey},
