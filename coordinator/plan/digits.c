@@ -11,7 +11,7 @@
 #define WORTH_CORRECTING 30.0 /* times the error that a correction would leave */
 #define AMPLIFIED 1e3         /* undoing the scaling has then cost digits, or seems to have */
 #define CANCELLED 10.0        /* times a product's largest entry: larger terms have cancelled */
-#define MOST_MAGNIFIED 16.0   /* by rows that are out of order, in inverse factors */
+#define MOST_MAGNIFIED 12.0   /* by rows that are out of order, in inverse factors */
 
 enum {
     SCALED_ROWS = 4,     /* binary orders: scaling rows by fewer changes little */

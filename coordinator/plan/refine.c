@@ -15,7 +15,7 @@ enum {
 };
 
 /* A step holds up to three panels, where the plain plan's hold two. Between steps, every column has
- * its right-hand side, solution and residual, for which no room on disk was reserved. */
+ * its right-hand side, solution and residual, which the job was not admitted with. */
 bool refine_fits(const struct job_request *request, const struct recipe *recipe,
                  const struct plan *plain)
 {

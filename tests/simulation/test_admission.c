@@ -81,15 +81,16 @@ static void what_is_reserved_is_enough_and_not_far_more(void **state)
 static void what_a_refined_round_reserves_is_enough(void **state)
 {
     (void)state;
-    for (int variant = 0; variant < 2 * 3 * 2; variant++) {
-        struct job_request request = trial_request(variant % 2 ? TRIAL_SOLVE : TRIAL_INVERT, 4000);
-        int count = 1 + variant / 2 % 3;
+    for (int variant = 0; variant < 3 * 3 * 2; variant++) {
+        struct job_request request =
+            trial_request(variant % 3 == 0 ? TRIAL_SOLVE : TRIAL_INVERT, 4000);
+        int count = 1 + variant / 3 % 3;
         struct hardware hardware = trial_core;
-        hardware.memory = variant / 6 ? GIB : 100 * MIB;
+        hardware.memory = variant / 9 ? GIB : 100 * MIB;
         worker_rooms workers = equal_workers(count, hardware.memory, 100 * GIB);
         struct recipe recipe = size(request, &workers).recipe;
         free(workers.items);
-        recipe.refined = true;
+        recipe.refinement = variant % 3 == 1 ? REFINEMENT_MEASURED : REFINEMENT_CORRECTED;
         struct trial trial;
         trial_open(&trial, count, hardware, TRIAL_LINK);
         planner_build(&request, &recipe, &trial.plan);
