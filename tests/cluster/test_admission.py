@@ -1,11 +1,13 @@
 """What is reserved for a job on real workers, and jobs among workers that are too small."""
 
+import time
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from harness import (
+    BURST,
     Cluster,
     Process,
     inverse_residual,
@@ -117,7 +119,18 @@ def test_later_round_that_needs_more_waits_for_its_room(cluster: Cluster) -> Non
     arguments = "solve", cluster.save("s.npy", indefinite), cluster.save("b.npy", A[:, 0])
     plan = predict(cluster, 1, 2 * MIB, "solve", "--size", ORDER, "--method", "cholesky")
     jobs = [cluster.detach(*arguments) for _ in range(2)]
-    add_worker_with_disk(cluster, 2 * MIB, 2 * plan["worker"]["reserved_bytes"])
+    worker = add_worker_with_disk(cluster, 2 * MIB, 2 * plan["worker"]["reserved_bytes"])
+
+    def second_round_waits() -> bool:
+        worker.resume()
+        time.sleep(BURST)
+        worker.stop()
+        reports = [cluster.status(job) for job in jobs]
+        assert all(report["state"] != "done" for report in reports)
+        return any((r["rounds"], r["waiting_for"]) == (2, "room on the workers") for r in reports)
+
+    wait_until(second_round_waits, "a second round to wait")
+    worker.resume()
     for job in jobs:
         np.testing.assert_allclose(indefinite @ cluster.fetch(job), A[:, 0], atol=1e-10)
     assert refusals(cluster) == []
