@@ -4,9 +4,7 @@
 #include "coordinator/jobs/table.h"
 
 enum {
-    UNFINISHED_JOB_LIMIT = 1000,
-    /* Left free on the coordinator's disk, for the database's log. */
-    DISK_RESERVE_BYTES = 8 << 20
+    UNFINISHED_JOB_LIMIT = 1000
 };
 
 /* Refuses what is wrong in itself, or with this coordinator. For a private one, that is all, and it

@@ -394,6 +394,12 @@ void database_require_flush(struct database *database)
     database->must_flush = true;
 }
 
+void database_limit_log(struct database *database, int pages)
+{
+    if (database->connection != NULL)
+        sqlite3_wal_autocheckpoint(database->connection, pages);
+}
+
 void database_checkpoint(const char *path)
 {
     sqlite3 *connection = NULL;

@@ -12,8 +12,8 @@
 
 enum {
     STORE_FORMAT = 2,
-    /* If checkpoints fall this many pages behind, a commit makes one itself. */
-    DATABASE_LOG_PAGES = 10000
+    DATABASE_PAGE_BYTES = 4096,
+    DATABASE_LOG_PAGES = 10000 /* the most */
 };
 
 /* The values are stored. */
@@ -71,6 +71,9 @@ bool database_commit(struct database *database, struct error *error);
 
 /* The next commit succeeds only once it is on the disk. */
 void database_require_flush(struct database *database);
+
+/* Once the log has this many pages, a commit makes a checkpoint itself. */
+void database_limit_log(struct database *database, int pages);
 
 /* Moves the log into the database and flushes both, on a connection of its own. It blocks; any
  * thread may call it. */

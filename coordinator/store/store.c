@@ -16,7 +16,9 @@
 #include <unistd.h>
 
 enum {
-    COMMITS_PER_CHECKPOINT = 100
+    COMMITS_PER_CHECKPOINT = 100,
+    /* With less room than this, the log is kept short, though commits then wait for the disk. */
+    TIGHT_DISK_BYTES = 1 << 30
 };
 
 static const struct schema acceptance_schema =
@@ -173,8 +175,10 @@ bool store_has_changes(const struct store *store)
 
 bool store_commit(struct store *store, struct error *error)
 {
-    store->commits++;
-    return database_commit(store->database, error);
+    bool committed = database_commit(store->database, error);
+    /* After a checkpoint, the log's room is used again. */
+    store->commits += committed ? 1 : COMMITS_PER_CHECKPOINT;
+    return committed;
 }
 
 static void make_checkpoint(void *context)
@@ -189,6 +193,9 @@ static void finish_checkpoint(void *context)
 
 void store_tend(struct store *store)
 {
+    database_limit_log(store->database, store_free_bytes(store) < TIGHT_DISK_BYTES
+                                            ? DISK_RESERVE_BYTES / 4 / DATABASE_PAGE_BYTES
+                                            : DATABASE_LOG_PAGES);
     if (store->path == NULL || store->checkpointing || store->commits < COMMITS_PER_CHECKPOINT ||
         database_is_damaged(store->database))
         return;

@@ -5,6 +5,11 @@
 #include "common/log.h"
 #include "coordinator/store/result_file.h"
 
+enum {
+    /* To be left free on the disk, for the database's log. */
+    DISK_RESERVE_BYTES = 8 << 20
+};
+
 /* What the index keeps in memory of each record. */
 struct job_summary {
     uint64_t id, token;
@@ -78,5 +83,5 @@ void store_require_flush(struct store *store);
 bool store_has_changes(const struct store *store);
 bool store_commit(struct store *store, struct error *error);
 
-/* Starts a checkpoint off the loop, if one is due. */
+/* Fits the log to the free disk, and starts a checkpoint off the loop if one is due. */
 void store_tend(struct store *store);

@@ -190,6 +190,7 @@ def test_room_that_is_reserved_on_the_coordinator_is_enough(small_disk, operatio
     amount, unit = re.search(r"with (\S+) (\S+) promised", line).groups()
     small_disk.add_workers(1)
     small_disk.invctl("wait", job)
+    assert (small_disk.disk.outside / "jobs.db-wal").stat().st_size < 8 * MIB
     wait_until(lambda: not list(small_disk.disk.outside.glob("jobs/*.input-*")), "the input to go")
     assert used() <= float(amount) * {"KiB": 1024, "MiB": MIB}[unit] < 2 * (used() + uploaded + MIB)
 
