@@ -15,10 +15,11 @@ WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla $(if $(WERROR),-Werro
 C_WARNINGS = $(WARNINGS) -Wstrict-prototypes -Wmissing-prototypes
 INSTRUMENT = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 link = $(CC) $(CFLAGS) $(INSTRUMENT) $(LDFLAGS) -pthread -o $@ $(filter %.o,$^) \
-	-Wl,--start-group $(filter %.a,$^) -Wl,--end-group -Wl,--as-needed \
+	$(filter %.a,$^) -Wl,--as-needed \
 	$(shell pkg-config --libs $(COMMON_PACKAGES) $(1)) -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -lm
 
-MODULES = common proto coordinator worker invctl
+# Each may use only those that follow it.
+MODULES = invctl worker coordinator proto formats linalg common
 sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cpp'))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
@@ -56,7 +57,7 @@ $(foreach name,$(MODULES),$(eval $(call module,$(name))))
 
 # $(call program,NAME,MODULE,MORE MODULES,MORE PACKAGES)
 define program
-$(BUILD)/bin/$(1): $(BUILD)/obj/$(2)/main.o $(call archives,$(2) $(3) proto common)
+$(BUILD)/bin/$(1): $(BUILD)/obj/$(2)/main.o $(call archives,$(2) $(3) proto formats linalg common)
 	@mkdir -p $$(@D)
 	@echo "LD $$@"
 	@$$(call link,$(4))

@@ -1,10 +1,10 @@
 /* Each entry is a function of the seed, its row and its column, so any thread can make any part and
  * a symmetric matrix is exactly so. */
 #include "common/random.h"
+#include "formats/entries.h"
+#include "formats/pipeline.h"
 #include "invctl/commands.h"
 #include "invctl/commit.h"
-#include "invctl/formats/entries.h"
-#include "invctl/formats/pipeline.h"
 
 enum {
     PIECE_ENTRIES = 64 << 10

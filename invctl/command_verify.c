@@ -13,8 +13,8 @@
 #include "common/machine.h"
 #include "common/memory.h"
 #include "common/random.h"
+#include "formats/thin_product.h"
 #include "invctl/commands.h"
-#include "invctl/formats/thin_product.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "invctl/formats/publish.h"
+#include "formats/publish.h"
 
 /* Names the files of the output `path`. No signal but SIGKILL stops the command from here on, and
  * the caller must not let it fail once this has succeeded. `*safe` is whether the names have

@@ -2,7 +2,7 @@
 
 #include "common/memory.h"
 #include "common/symmetry.h"
-#include "invctl/formats/entries.h"
+#include "formats/entries.h"
 
 #include <errno.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "common/command_line.h"
 #include "common/job.h"
-#include "invctl/formats/formats.h"
+#include "formats/formats.h"
 
 /* An option's scope: the commands that take it and, if only some do, the operations. */
 enum {

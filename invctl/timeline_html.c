@@ -1,7 +1,7 @@
 #include "invctl/timeline_html.h"
 
 #include "invctl/status_views.h"
-#include "proto/kernel_call.h"
+#include "linalg/kernel_call.h"
 
 #include <assert.h>
 #include <inttypes.h>

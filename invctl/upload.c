@@ -2,7 +2,7 @@
 
 #include "common/machine.h"
 #include "common/text.h"
-#include "invctl/formats/entries.h"
+#include "formats/entries.h"
 #include "invctl/progress.h"
 #include "invctl/request.h"
 

@@ -13,7 +13,7 @@ $(BUILD)/lib/libfuzz.a: $(call objects,$(FUZZ_HELPERS))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
-$(BUILD)/bin/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(call archives,fuzz invctl proto common)
+$(BUILD)/bin/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(call archives,fuzz proto formats linalg common)
 	@mkdir -p $(@D)
 	@echo "LD $@"
 	@$(call link,zlib) -fsanitize=fuzzer

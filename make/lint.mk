@@ -4,8 +4,11 @@ LINT_HEADERS = $(shell find $(MODULES) tests -name '*.h')
 SHELL_SCRIPTS = .ci/run $(shell grep -rlE '^.(!.*sh$$| shellcheck shell)' scripts examples tests)
 RUFF = PATH="$$PATH:build-tools/bin" ruff
 
-.PHONY: lint lint-format lint-shell lint-python lint-c lint-tidy format
-lint: lint-format lint-shell lint-python lint-c
+.PHONY: lint lint-includes lint-format lint-shell lint-python lint-c lint-tidy format
+lint: lint-includes lint-format lint-shell lint-python lint-c
+
+lint-includes:
+	scripts/check-includes.sh
 
 lint-format: | $(AFTER_SETUP)
 	@echo "clang-format"

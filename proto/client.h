@@ -23,8 +23,8 @@
  * and before another round the coordinator clears each output from its offset on. */
 #pragma once
 
+#include "common/checksum.h"
 #include "common/job.h"
-#include "proto/checksum.h"
 #include "proto/link.h"
 
 enum {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "proto/task.h"
+#include "linalg/task.h"
 
 /* Workers are numbered from 1. This number is the coordinator, as a holder of inputs and results.
  */
@@ -19,21 +19,6 @@ enum {
     LEASE_MILLISECONDS = 10000,
     LARGE_POOL = 8 /* threads */
 };
-
-enum {
-    SMALLEST_MAPPED = 128 << 10,
-    HUGE_PAGE = 2 << 20,
-    /* From here on, rounding up to whole huge pages wastes under a quarter. */
-    SMALLEST_ROUNDED = 4 * HUGE_PAGE,
-};
-
-/* What a block of `size` bytes takes of a worker's memory. */
-static inline int64_t block_charge(int64_t size)
-{
-    int64_t unit = size < SMALLEST_MAPPED ? 64 : size < SMALLEST_ROUNDED ? 4096 : HUGE_PAGE;
-    /* Capped far above any budget, so that a task's charges add up without overflow. */
-    return divide_up(larger(smaller(size, INT64_MAX / 16), 1), unit) * unit;
-}
 
 /* Whether a worker's threads all join in on this task before they start a less urgent one. */
 static inline bool task_takes_whole_pool(const struct task *task, int64_t threads)

@@ -1,8 +1,8 @@
 #include "worker/pool.h"
 
+#include "common/checksum.h"
 #include "common/machine.h"
 #include "common/memory.h"
-#include "proto/checksum.h"
 #include "proto/orders.h"
 
 #include <pthread.h>

@@ -2,7 +2,7 @@
  * of time, so that no thread waits for the loop between two tasks. */
 #pragma once
 
-#include "worker/kernels/kernel.h"
+#include "linalg/kernels/kernel.h"
 
 #include <uv.h>
 

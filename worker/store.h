@@ -4,7 +4,7 @@
 #include "common/hash_table.h"
 #include "common/matrix_file.h"
 #include "common/memory.h"
-#include "proto/task.h"
+#include "linalg/task.h"
 #include "worker/buffers.h"
 #include "worker/scratch_space.h"
 

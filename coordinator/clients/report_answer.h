@@ -1,7 +1,7 @@
 /* The keys of a job's report that say what was asked, and what is known of the answer. */
 #pragma once
 
-#include "coordinator/plan/planner.h"
+#include "linalg/planner.h"
 
 #include <jansson.h>
 

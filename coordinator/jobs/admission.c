@@ -1,7 +1,7 @@
 #include "coordinator/jobs/admission.h"
 
 #include "common/text.h"
-#include "coordinator/plan/footprint.h"
+#include "coordinator/schedule/footprint.h"
 #include "proto/client.h"
 
 #include <math.h>

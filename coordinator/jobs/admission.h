@@ -2,7 +2,7 @@
  * thread may call. */
 #pragma once
 
-#include "coordinator/plan/planner.h"
+#include "linalg/planner.h"
 
 enum {
     RUNNING_JOB_LIMIT = 64, /* of small jobs, and as many others */

@@ -4,7 +4,7 @@
  * A job here is one round of a user's job, under a random id that no other round has had. */
 #pragma once
 
-#include "coordinator/plan/plan.h"
+#include "linalg/plan.h"
 #include "proto/codec.h"
 #include "proto/orders.h"
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "common/heap.h"
-#include "coordinator/plan/footprint.h"
+#include "coordinator/schedule/footprint.h"
 #include "coordinator/schedule/scheduler.h"
 
 /* From best to worst. Lanes go to the best tier that has a worker. */

@@ -1,6 +1,6 @@
 #include "coordinator/simulation/forecast.h"
 
-#include "coordinator/plan/footprint.h"
+#include "coordinator/schedule/footprint.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * as it splits into pieces. */
 #include "coordinator/simulation/world.h"
 
-#include "proto/kernel_call.h"
+#include "linalg/kernel_call.h"
 
 /* The cost of one piece of a task that is split across the pool. */
 #define PIECE_FLOPS 3e8

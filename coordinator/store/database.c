@@ -1,7 +1,7 @@
 #include "coordinator/store/database.h"
 
+#include "common/checksum.h"
 #include "common/random.h"
-#include "proto/checksum.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -2,10 +2,10 @@
 
 #include "common/random.h"
 #include "common/text.h"
-#include "coordinator/plan/schemas.h"
 #include "coordinator/store/format_1_result.h"
 #include "coordinator/store/job_ids.h"
 #include "coordinator/store/manifest.h"
+#include "coordinator/store/schemas.h"
 
 #include <errno.h>
 #include <fcntl.h>

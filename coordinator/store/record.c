@@ -3,7 +3,7 @@
 #include "coordinator/store/record.h"
 
 #include "common/matrix_checksum.h"
-#include "coordinator/plan/schemas.h"
+#include "coordinator/store/schemas.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* All that is stored of a job, apart from its files and the progress of its attempt. */
 #pragma once
 
-#include "coordinator/plan/planner.h"
 #include "coordinator/store/ledger.h"
+#include "linalg/planner.h"
 
 /* The values are stored. */
 enum job_phase {

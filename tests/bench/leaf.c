@@ -3,10 +3,10 @@
  * piece is timed and booked to the thread that would be free first. Prints JSON. */
 #include "common/machine.h"
 #include "common/random.h"
-#include "coordinator/plan/planner.h"
 #include "coordinator/simulation/simulation.h"
-#include "proto/kernel_call.h"
-#include "worker/kernels/kernel.h"
+#include "linalg/kernel_call.h"
+#include "linalg/kernels/kernel.h"
+#include "linalg/planner.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,10 +2,10 @@
 
 #include "common/file.h"
 #include "common/memory.h"
-#include "invctl/formats/cell_value.h"
-#include "invctl/formats/entries.h"
-#include "invctl/formats/format.h"
-#include "invctl/formats/look.h"
+#include "formats/cell_value.h"
+#include "formats/entries.h"
+#include "formats/format.h"
+#include "formats/look.h"
 
 #include <signal.h>
 #include <stdio.h>

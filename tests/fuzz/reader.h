@@ -1,7 +1,7 @@
 /* What the targets for the file readers share. */
 #pragma once
 
-#include "invctl/formats/formats.h"
+#include "formats/formats.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 #include "tests/simulation/scenario.h"
 
 #include "common/random.h"
-#include "coordinator/plan/planner.h"
+#include "linalg/planner.h"
 
 #include <assert.h>
 #include <stdlib.h>

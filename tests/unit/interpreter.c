@@ -1,6 +1,6 @@
 #include "tests/unit/interpreter.h"
 
-#include "worker/kernels/kernel.h"
+#include "linalg/kernels/kernel.h"
 
 #include <assert.h>
 #include <stdlib.h>

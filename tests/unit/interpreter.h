@@ -1,7 +1,7 @@
 /* Runs a job in one thread, straight from its plan: planners and kernels without the cluster. */
 #pragma once
 
-#include "coordinator/plan/planner.h"
+#include "linalg/planner.h"
 
 struct interpretation {
     struct job_request request;

@@ -1,5 +1,5 @@
 #include "common/file.h"
-#include "invctl/formats/temporary.h"
+#include "formats/temporary.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

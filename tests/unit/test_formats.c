@@ -1,9 +1,9 @@
 #include "common/file.h"
 #include "common/job.h"
-#include "invctl/formats/entries.h"
-#include "invctl/formats/look.h"
-#include "invctl/formats/pipeline.h"
-#include "invctl/formats/publish.h"
+#include "formats/entries.h"
+#include "formats/look.h"
+#include "formats/pipeline.h"
+#include "formats/publish.h"
 
 #include <dirent.h>
 #include <fcntl.h>

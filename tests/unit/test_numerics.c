@@ -1,7 +1,7 @@
 /* The planners and kernels together, run by the interpreter. */
-#include "proto/kernel_call.h"
+#include "linalg/kernel_call.h"
+#include "linalg/kernels/kernel.h"
 #include "tests/unit/interpreter.h"
-#include "worker/kernels/kernel.h"
 
 #include <cblas.h>
 #include <float.h>

@@ -1,5 +1,5 @@
 /* What the planners promise of their plans, without running them. */
-#include "coordinator/plan/planner.h"
+#include "linalg/planner.h"
 
 #include <math.h>
 #include <setjmp.h>

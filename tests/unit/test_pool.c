@@ -2,10 +2,10 @@
  * back. It is at its most telling under ThreadSanitizer. */
 #include "worker/pool.h"
 
+#include "common/checksum.h"
 #include "common/memory.h"
 #include "common/random.h"
-#include "proto/checksum.h"
-#include "proto/kernel_call.h"
+#include "linalg/kernel_call.h"
 #include "proto/orders.h"
 
 #include <setjmp.h>

@@ -1,9 +1,9 @@
 /* Products and copies of views. The entries are small integers, so every result is exact. */
 #include "common/memory.h"
 #include "common/random.h"
-#include "worker/kernels/kernel.h"
-#include "worker/kernels/product.h"
-#include "worker/kernels/sliver.h"
+#include "linalg/kernels/kernel.h"
+#include "linalg/kernels/product.h"
+#include "linalg/kernels/sliver.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "invctl/formats/format.h"
+#include "formats/format.h"
 
 #include <math.h>
 #include <setjmp.h>

@@ -2,7 +2,7 @@
 #include "worker/worker.h"
 
 #include "common/file.h"
-#include "proto/kernel_call.h"
+#include "linalg/kernel_call.h"
 #include "tests/unit/block_peer.h"
 #include "tests/unit/loopback.h"
 

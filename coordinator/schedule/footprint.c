@@ -1,0 +1,306 @@
+/* Deals the lanes as the scheduler would to equal workers, and follows each worker's blocks through
+ * the steps in the order of their priority, which stands for time here. */
+#include "coordinator/schedule/footprint.h"
+
+#include "common/heap.h"
+#include "proto/orders.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define FOR_EVER UINT64_MAX
+
+/* Real steps keep to their order only roughly. Among several workers, one also runs ahead of
+ * another, and the second copies of kept blocks do not fall evenly. */
+#define MARGIN 1.05
+#define MARGIN_AMONG_PEERS 1.1
+
+enum account {
+    ACCOUNT_HELD,
+    ACCOUNT_EARLY, /* states of chains that could begin, but whose turn has not come */
+    ACCOUNT_RESULTS,
+    ACCOUNT_COUNT
+};
+
+struct change {
+    uint64_t time;
+    int64_t bytes;
+    enum account account;
+};
+
+/* When a block is read by the worker in hand, and last by any. */
+struct reads {
+    uint32_t reader; /* from 1; `first` and `last` are stale unless it is that worker */
+    uint64_t first, last, last_of_all;
+    uint32_t nearest; /* how many workers after its maker the next reader comes; 0 if none does */
+};
+
+struct walk {
+    const struct plan *plan;
+    struct cluster_size cluster;
+    uint32_t *owners; /* of each lane, from 1 */
+    struct reads *reads;
+    /* Of the worker in hand: */
+    uint32_t worker;
+    ARRAY(struct change) changes;
+    ARRAY(uint32_t) operands;
+    bool waits, waits_for_peers; /* for the outputs of any chain, and of other workers' */
+    double state_bytes, fetch_bytes, steps;
+    int64_t largest_fetch;
+};
+
+static uint64_t time_of(const struct plan *plan, uint32_t step)
+{
+    return (uint64_t)plan->steps.items[step].priority << 32 | step;
+}
+
+static uint64_t end_of(const struct plan *plan, uint32_t index)
+{
+    const struct plan_chain *chain = &plan->chains.items[index];
+    return time_of(plan, chain->first_step + chain->step_count - 1);
+}
+
+static uint64_t made_at(const struct plan *plan, uint32_t block)
+{
+    uint32_t chain = plan->blocks.items[block].chain;
+    return chain == PLAN_NONE ? 0 : end_of(plan, chain);
+}
+
+static int64_t bytes_of(const struct plan *plan, uint32_t block)
+{
+    return block_charge(shape_bytes(plan->blocks.items[block].shape));
+}
+
+static uint32_t owner_of(const struct walk *walk, uint32_t chain)
+{
+    return chain == PLAN_NONE ? HOME : walk->owners[walk->plan->chains.items[chain].lane];
+}
+
+static void deal_lanes(struct walk *walk)
+{
+    const struct plan *plan = walk->plan;
+    double *costs = memory_allocate(plan->lane_count, sizeof *costs);
+    for (size_t i = 0; i < plan->chains.count; i++) {
+        const struct plan_chain *chain = &plan->chains.items[i];
+        for (uint32_t position = 0; position < chain->step_count; position++)
+            costs[chain->lane] += plan->steps.items[chain->first_step + position].cost;
+    }
+    struct heap loads = {0};
+    for (uint32_t worker = 1; worker <= walk->cluster.workers; worker++)
+        heap_push(&loads, 0, worker);
+    for (uint32_t lane = 0; lane < plan->lane_count; lane++) {
+        struct heap_entry idlest = heap_pop(&loads);
+        walk->owners[lane] = idlest.value;
+        heap_push(&loads, idlest.key + (uint64_t)ldexp(costs[lane] / plan->cost, 48), idlest.value);
+    }
+    free(loads.items);
+    free(costs);
+}
+
+static uint32_t turns_after_maker(const struct walk *walk, uint32_t block, uint32_t worker)
+{
+    int64_t workers = walk->cluster.workers;
+    return (worker + workers - owner_of(walk, walk->plan->blocks.items[block].chain)) % workers;
+}
+
+static void find_readers(struct walk *walk, uint32_t index)
+{
+    const struct plan *plan = walk->plan;
+    const struct plan_chain *chain = &plan->chains.items[index];
+    for (uint32_t step = chain->first_step; step < chain->first_step + chain->step_count; step++) {
+        for (uint32_t i = 0; i < plan->steps.items[step].operand_count; i++) {
+            uint32_t block = plan->steps.items[step].operands[i];
+            uint32_t turns = turns_after_maker(walk, block, owner_of(walk, index));
+            struct reads *reads = &walk->reads[block];
+            if (time_of(plan, step) > reads->last_of_all)
+                reads->last_of_all = time_of(plan, step);
+            if (turns > 0 && (reads->nearest == 0 || turns < reads->nearest))
+                reads->nearest = turns;
+        }
+    }
+}
+
+static void hold(struct walk *walk, enum account account, int64_t bytes, uint64_t from,
+                 uint64_t until)
+{
+    *ARRAY_PUSH(&walk->changes) = (struct change){from, bytes, account};
+    *ARRAY_PUSH(&walk->changes) = (struct change){until > from ? until : from, -bytes, account};
+}
+
+/* A kept block stays with its maker, and with the next worker that reads it or else the next. */
+static bool keeps(const struct walk *walk, uint32_t block)
+{
+    if (!(walk->plan->blocks.items[block].flags & BLOCK_KEPT))
+        return false;
+    uint32_t turns = turns_after_maker(walk, block, walk->worker);
+    return turns == 0 || turns == larger(walk->reads[block].nearest, 1);
+}
+
+static void note_reads(struct walk *walk, uint32_t step)
+{
+    const struct plan *plan = walk->plan;
+    uint64_t time = time_of(plan, step);
+    int64_t fetch = 0;
+    for (uint32_t i = 0; i < plan->steps.items[step].operand_count; i++) {
+        uint32_t block = plan->steps.items[step].operands[i];
+        uint32_t maker = owner_of(walk, plan->blocks.items[block].chain);
+        struct reads *reads = &walk->reads[block];
+        walk->waits |= maker != HOME;
+        if (maker == walk->worker)
+            continue;
+        walk->waits_for_peers |= maker != HOME;
+        if (reads->reader != walk->worker) {
+            *reads = (struct reads){walk->worker, time, time, reads->last_of_all, reads->nearest};
+            *ARRAY_PUSH(&walk->operands) = block;
+            fetch += bytes_of(plan, block);
+        }
+        reads->first = time < reads->first ? time : reads->first;
+        reads->last = time > reads->last ? time : reads->last;
+    }
+    walk->fetch_bytes += (double)fetch;
+    walk->largest_fetch = larger(walk->largest_fetch, fetch);
+}
+
+static uint64_t ready_at(const struct plan *plan, const struct plan_step *step)
+{
+    uint64_t time = 0;
+    for (uint32_t i = 0; i < step->operand_count; i++)
+        if (made_at(plan, step->operands[i]) > time)
+            time = made_at(plan, step->operands[i]);
+    return time;
+}
+
+static void hold_chain(struct walk *walk, uint32_t index)
+{
+    const struct plan *plan = walk->plan;
+    const struct plan_chain *chain = &plan->chains.items[index];
+    int64_t state = block_charge(shape_bytes(chain->state));
+    uint64_t end = end_of(plan, index);
+    walk->state_bytes += (double)state;
+    walk->steps += chain->step_count;
+    uint64_t begin = time_of(plan, chain->first_step);
+    uint64_t ready = ready_at(plan, &plan->steps.items[chain->first_step]);
+    /* A worker that waits begins whatever chains it can, however little they hurry. */
+    if (walk->waits && ready < begin)
+        hold(walk, ACCOUNT_EARLY, state, ready, begin - 1);
+    hold(walk, ACCOUNT_HELD, state, begin, end);
+    for (uint32_t i = 0; i < chain->output_count; i++) {
+        uint32_t block = chain->first_output + i, flags = plan->blocks.items[block].flags;
+        /* A state that becomes an output is not there twice. */
+        uint64_t from = end + (i == 0 && chain->state_is_output);
+        if (flags & BLOCK_RESULT)
+            hold(walk, ACCOUNT_RESULTS, bytes_of(plan, block), from, FOR_EVER);
+        uint64_t last_read = walk->reads[block].last_of_all;
+        if (!(flags & BLOCK_KEPT) && (last_read > 0 || !(flags & BLOCK_RESULT)))
+            hold(walk, ACCOUNT_HELD, bytes_of(plan, block), from, last_read);
+    }
+}
+
+static void hold_copies(struct walk *walk)
+{
+    const struct plan *plan = walk->plan;
+    int64_t dealt = 0;
+    for (size_t i = 0; i < walk->operands.count; i++) {
+        uint32_t index = walk->operands.items[i];
+        const struct plan_block *block = &plan->blocks.items[index];
+        struct reads reads = walk->reads[index];
+        /* Inputs come during the upload. Where chains begin early, their states stand for them. */
+        if (block->chain == PLAN_NONE && !walk->waits &&
+            (dealt += bytes_of(plan, index)) <= footprint_backlog(walk->cluster.memory))
+            reads.first = 0;
+        if (!keeps(walk, index))
+            hold(walk, ACCOUNT_HELD, bytes_of(plan, index), reads.first, reads.last);
+    }
+    for (uint32_t index = 0; index < plan->blocks.count; index++)
+        if (keeps(walk, index))
+            hold(walk, ACCOUNT_HELD, bytes_of(plan, index), made_at(plan, index), FOR_EVER);
+}
+
+/* At one time, what comes is counted before what goes. */
+static int compare_changes(const void *first, const void *second)
+{
+    const struct change *a = first, *b = second;
+    if (a->time != b->time)
+        return a->time < b->time ? -1 : 1;
+    return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+}
+
+/* Leases run ahead of the order: their operands are fetched, and their chains may begin. */
+static double run_ahead(const struct walk *walk)
+{
+    double threads = (double)walk->cluster.threads, fetch = (double)walk->largest_fetch;
+    double steps = WINDOW_STEPS + WINDOW_STEPS_PER_THREAD * threads;
+    double fetched = fmax(WINDOW_FETCHES * fetch, fmin(WINDOW_BYTES + fetch, steps * fetch)) +
+                     threads * walk->fetch_bytes / walk->steps;
+    return fetched + (walk->waits ? 0 : walk->state_bytes * fmin(1, steps / walk->steps));
+}
+
+static double find_peak(struct walk *walk)
+{
+    qsort(walk->changes.items, walk->changes.count, sizeof *walk->changes.items, compare_changes);
+    double bytes[ACCOUNT_COUNT] = {0}, peak = 0;
+    /* Only a worker that has nothing else to do begins more chains than its memory holds. */
+    double most_early = walk->waits_for_peers ? INFINITY : (double)walk->cluster.memory;
+    double most_results = (double)footprint_backlog(walk->cluster.memory);
+    for (size_t i = 0; i < walk->changes.count; i++) {
+        bytes[walk->changes.items[i].account] += (double)walk->changes.items[i].bytes;
+        peak = fmax(peak, bytes[ACCOUNT_HELD] + fmin(bytes[ACCOUNT_EARLY], most_early) +
+                              fmin(bytes[ACCOUNT_RESULTS], most_results));
+    }
+    return (peak + run_ahead(walk)) * (walk->waits_for_peers ? MARGIN_AMONG_PEERS : MARGIN);
+}
+
+static double measure_worker(struct walk *walk, uint32_t worker)
+{
+    const struct plan *plan = walk->plan;
+    walk->worker = worker;
+    walk->changes.count = walk->operands.count = 0;
+    walk->waits = walk->waits_for_peers = false;
+    walk->state_bytes = walk->fetch_bytes = walk->steps = 0;
+    walk->largest_fetch = 0;
+    for (uint32_t index = 0; index < plan->chains.count; index++) {
+        const struct plan_chain *chain = &plan->chains.items[index];
+        for (uint32_t i = 0; owner_of(walk, index) == worker && i < chain->step_count; i++)
+            note_reads(walk, chain->first_step + i);
+    }
+    for (uint32_t index = 0; index < plan->chains.count; index++)
+        if (owner_of(walk, index) == worker)
+            hold_chain(walk, index);
+    hold_copies(walk);
+    return walk->changes.count > 0 ? find_peak(walk) : 0;
+}
+
+static double share_of_kept(const struct plan *plan, int64_t workers)
+{
+    double bytes = 0;
+    for (uint32_t block = 0; block < plan->blocks.count; block++)
+        if (plan->blocks.items[block].flags & BLOCK_KEPT)
+            bytes += (double)bytes_of(plan, block);
+    return bytes * (double)smaller(workers, 2) / (double)workers;
+}
+
+static double measure_workers(const struct plan *plan, struct cluster_size cluster)
+{
+    struct walk walk = {.plan = plan,
+                        .cluster = cluster,
+                        .owners = memory_allocate(plan->lane_count, sizeof *walk.owners),
+                        .reads = memory_allocate(plan->blocks.count, sizeof *walk.reads)};
+    deal_lanes(&walk);
+    for (uint32_t index = 0; index < plan->chains.count; index++)
+        find_readers(&walk, index);
+    double peak = 0;
+    for (uint32_t worker = 1; worker <= cluster.workers; worker++)
+        peak = fmax(peak, measure_worker(&walk, worker));
+    free(walk.owners);
+    free(walk.reads);
+    free(walk.changes.items);
+    free(walk.operands.items);
+    return peak;
+}
+
+int64_t footprint_measure(const struct plan *plan, struct cluster_size cluster)
+{
+    double bytes =
+        plan->outline ? share_of_kept(plan, cluster.workers) : measure_workers(plan, cluster);
+    return (int64_t)fmin(fmax(bytes, (double)plan->task_bytes), (double)FOOTPRINT_LIMIT);
+}

@@ -1,0 +1,88 @@
+/* The file formats, and what each one's reader and writer is given. */
+#pragma once
+
+#include "formats/formats.h"
+#include "formats/source.h"
+
+struct reading;
+struct writing;
+
+enum format_family {
+    FAMILY_NPY,
+    FAMILY_TABLE,
+    FAMILY_MARKET,
+    FAMILY_RAW
+};
+
+struct format {
+    const char *name;
+    enum format_family family;
+    char separator; /* of a table, unless the input had another */
+    bool float32;   /* it can hold nothing else */
+};
+
+struct format_choice {
+    const struct format *format; /* NULL if nothing says which */
+    bool gzip;
+};
+
+/* Goes by `name` ("csv", "npy.gz") or, if that is NULL, by the extension of `path`. */
+bool format_choose(struct format_choice *choice, const char *name, const char *path,
+                   struct error *error);
+
+/* By name or extension, in any case; NULL if there is none. */
+const struct format *format_named(const char *name);
+
+#define FORMAT_NAMES "npy, csv, tsv, txt, mtx, raw or raw32, each also with .gz"
+#define COMPLEX_REFUSAL "complex matrices are not supported; use the real one [[Re, -Im], [Im, Re]]"
+
+/* A reader fills in `input`. Its file has no descriptor until reading_spool gives it one. */
+struct reading {
+    struct source source;
+    const struct format *format;
+    const struct input_options *options;
+    const struct matrix_file *spool; /* the descriptor and offset to spool to; or NULL */
+    struct matrix_input *input;
+    char *description; /* owned; how a table was read, for the user */
+};
+
+typedef bool format_reader(struct reading *reading, struct error *error);
+format_reader npy_read, raw_read, market_read, table_read;
+
+/* Sets the input's layout, unless it is empty or past the limits. */
+bool reading_set_layout(struct reading *reading, struct matrix_layout layout, struct error *error);
+
+/* Gives the input a spool, full of zeros if its layout is set. */
+bool reading_spool(struct reading *reading, struct error *error);
+
+/* Stores entries in the spool, from place `first` in its own order. */
+bool reading_store(const struct reading *reading, int64_t first, const void *values, int64_t count,
+                   struct error *error);
+
+/* A writer sends `file` to `descriptor` from start to end. */
+struct writing {
+    const struct matrix_file *file;
+    const json_t *look;
+    struct format_choice choice;
+    bool float32, integers;
+    int threads, descriptor;
+};
+
+typedef bool format_writer(const struct writing *writing, struct error *error);
+format_writer npy_write, raw_write, market_write, table_write;
+
+enum {
+    NPY_HEADER_BYTES = 128
+};
+
+/* The header that npy_write begins with. */
+void npy_header(const struct writing *writing, char header[NPY_HEADER_BYTES]);
+
+/* Whether a file that begins with `start` is in the format. */
+bool npy_recognize(const struct bytes *start);
+bool market_recognize(const struct bytes *start);
+
+/* matrix_input_open, with a spool of the caller's if one is needed. */
+bool matrix_input_open_into(struct matrix_input *input, const char *path,
+                            const struct input_options *options, const struct matrix_file *spool,
+                            struct error *error);

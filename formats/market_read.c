@@ -1,0 +1,297 @@
+/* Entries go to a column-major spool full of zeros. Of a symmetric matrix only the lower triangle
+ * does; it is mirrored at the end, tile by tile. */
+#include "formats/entries.h"
+#include "formats/look.h"
+#include "formats/market.h"
+#include "formats/pipeline.h"
+#include "formats/rounding.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    /* Entries less than a page apart are added with one read and one write. */
+    WINDOW_GAP = 512,
+    WINDOW_ENTRIES = 32 << 10,
+    TILE = 256,
+    LINE_BYTE_LIMIT = 1 << 20
+};
+
+struct entry {
+    int64_t place;
+    double value;
+};
+
+struct findings {
+    int64_t entries, lines;
+    bool above, below; /* the diagonal */
+    struct precision precision;
+    struct cell bad_value; /* of the next entry, on line `lines`, if `problem` says so */
+    struct error problem;
+};
+
+struct body {
+    struct reading *reading;
+    struct market market;
+    struct matrix_layout layout;
+    struct findings total;
+    int64_t row, column; /* of an array's next entry */
+};
+
+static bool read_value(struct record *record, double *number, struct findings *findings)
+{
+    struct cell cell;
+    if (!record_next_number(record, &cell, number)) {
+        record_next_cell(record, &cell);
+        struct cell_value value = cell_value_of(cell, 0);
+        *number = value.number;
+        if (value.kind != CELL_NUMBER || value.mark == ',' || value.grouped) {
+            findings->bad_value = cell;
+            cell_explain(cell, value.kind == CELL_NUMBER ? CELL_TEXT : value.kind,
+                         &findings->problem);
+            return false;
+        }
+    }
+    if (precision_wants(&findings->precision, cell, *number) && memchr(cell.text, '.', cell.length))
+        precision_add(&findings->precision, cell, *number);
+    return true;
+}
+
+static bool name_entry(int64_t row, int64_t column, struct error *error)
+{
+    return error_set(error, STATUS_BAD_INPUT, "row %" PRId64 ", column %" PRId64 " is %s", row,
+                     column, error->message);
+}
+
+static bool read_coordinates(const struct body *body, struct record *record, struct entry *entry,
+                             struct findings *findings)
+{
+    struct error *problem = &findings->problem;
+    int64_t row, column;
+    if (!market_next_count(record, &row) || !market_next_count(record, &column))
+        return error_set(problem, STATUS_BAD_INPUT,
+                         "an entry begins with its row and column, as whole numbers; correct it");
+    if (row < 1 || row > body->layout.rows || column < 1 || column > body->layout.columns) {
+        error_format(problem, STATUS_BAD_INPUT,
+                     "outside the %" PRId64 " x %" PRId64 " matrix; rows and columns count from 1",
+                     body->layout.rows, body->layout.columns);
+        return name_entry(row, column, problem);
+    }
+    entry->value = 1;
+    if (!body->market.pattern && !read_value(record, &entry->value, findings))
+        return name_entry(row, column, problem);
+    if (body->market.mirror < 0 && row == column && entry->value != 0) {
+        error_format(problem, STATUS_BAD_INPUT,
+                     "not 0, but a skew-symmetric matrix has a zero diagonal; correct the entry or "
+                     "the banner");
+        return name_entry(row, column, problem);
+    }
+    findings->above |= row < column;
+    findings->below |= row > column;
+    bool mirrored = body->market.mirror != 0 && row < column;
+    entry->value *= mirrored ? body->market.mirror : 1;
+    entry->place = mirrored ? (row - 1) * body->layout.rows + column - 1
+                            : (column - 1) * body->layout.rows + row - 1;
+    return true;
+}
+
+static bool read_line(const struct body *body, struct record record, struct piece *piece)
+{
+    struct findings *findings = piece->notes;
+    void *room = bytes_room(&piece->output, sizeof(struct entry));
+    if (!(body->market.coordinate ? read_coordinates(body, &record, room, findings)
+                                  : read_value(&record, room, findings)))
+        return false;
+    if (!market_record_ends(record))
+        return error_set(&findings->problem, STATUS_BAD_INPUT,
+                         "there is more than the banner allows for; give each entry a line");
+    piece->output.count += body->market.coordinate ? sizeof(struct entry) : sizeof(double);
+    findings->entries++;
+    return true;
+}
+
+static int compare_entries(const void *first, const void *second)
+{
+    const struct entry *one = first, *other = second;
+    return (one->place > other->place) - (one->place < other->place);
+}
+
+static void sort_entries(struct entry *entries, int64_t count)
+{
+    for (int64_t i = 1; i < count; i++)
+        if (entries[i].place < entries[i - 1].place) {
+            qsort(entries, count, sizeof *entries, compare_entries);
+            return;
+        }
+}
+
+static bool take_lines(void *context, struct piece *piece, struct error *error)
+{
+    struct body *body = context;
+    return records_take(&body->reading->source, SEPARATOR_BLANKS, &piece->input, &piece->last,
+                        error) &&
+           (piece->input.count <= LINE_BYTE_LIMIT ||
+            error_set(error, STATUS_BAD_INPUT,
+                      "a line is longer than the limit of 1 MiB; give each entry a line"));
+}
+
+static bool read_lines(void *context, struct piece *piece, struct error *error)
+{
+    (void)error;
+    const struct body *body = context;
+    struct findings *findings = piece->notes;
+    struct records records = records_of(&piece->input, SEPARATOR_BLANKS);
+    for (struct record record; records_next(&records, &record);)
+        if (!record_is_comment(record) && !read_line(body, record, piece))
+            break;
+    findings->lines = records.lines;
+    if (body->market.coordinate)
+        sort_entries((struct entry *)piece->output.items, findings->entries);
+    return true;
+}
+
+/* Entries at one place add up. */
+static bool add_entries(const struct body *body, struct piece *piece, int64_t count,
+                        struct error *error)
+{
+    const struct entry *entries = (const struct entry *)piece->output.items;
+    for (int64_t start = 0, end = 0; start < count; start = end) {
+        int64_t first = entries[end++].place;
+        while (end < count && entries[end].place - entries[end - 1].place < WINDOW_GAP &&
+               entries[end].place - first < WINDOW_ENTRIES)
+            end++;
+        int64_t length = entries[end - 1].place - first + 1;
+        double *window = (double *)bytes_room(&piece->extra, length * sizeof(double));
+        if (!entries_read(&body->reading->input->file, first, length, window, error))
+            return false;
+        for (int64_t i = start; i < end; i++)
+            window[entries[i].place - first] += entries[i].value;
+        if (!entries_check(body->layout, first, length, window, false, error) ||
+            !reading_store(body->reading, first, window, length, error))
+            return false;
+    }
+    return true;
+}
+
+static bool append_values(struct body *body, const double *values, int64_t count,
+                          struct error *error)
+{
+    int64_t rows = body->layout.rows;
+    for (int64_t done = 0; done < count;) {
+        int64_t first = body->column * rows + body->row;
+        int64_t length = body->market.mirror ? smaller(count - done, rows - body->row) : count;
+        if (!reading_store(body->reading, first, values + done, length, error))
+            return false;
+        done += length;
+        body->column = (first + length) / rows;
+        body->row = (first + length) % rows;
+        if (body->market.mirror != 0 && body->row == 0)
+            body->row = body->column + (body->market.mirror < 0);
+    }
+    return true;
+}
+
+static bool commit_lines(void *context, struct piece *piece, struct error *error)
+{
+    struct body *body = context;
+    struct findings *findings = piece->notes, *total = &body->total;
+    total->entries += findings->entries;
+    total->lines += findings->lines;
+    total->above |= findings->above;
+    total->below |= findings->below;
+    precision_merge(&total->precision, &findings->precision);
+    if (total->entries > body->market.entries)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "the file holds more than the %" PRId64
+                         " entries that it declares; correct its banner or its sizes",
+                         body->market.entries);
+    if (body->market.mirror != 0 && total->above && total->below)
+        return error_set(error, STATUS_BAD_INPUT,
+                         "a symmetric file lists one triangle, but this has entries in both; if "
+                         "it lists them all, make its banner say general");
+    if (!(body->market.coordinate
+              ? add_entries(body, piece, findings->entries, error)
+              : append_values(body, (double *)piece->output.items, findings->entries, error)))
+        return false;
+    if (findings->problem.status == STATUS_OK)
+        return true;
+    if (!body->market.coordinate && findings->bad_value.text != NULL)
+        name_entry(body->row + 1, body->column + 1, &findings->problem);
+    return error_set(error, STATUS_BAD_INPUT, "line %" PRId64 ": %s", total->lines,
+                     findings->problem.message);
+}
+
+static bool mirror_tile(const struct body *body, struct rectangle area, struct piece *piece,
+                        struct error *error)
+{
+    const struct matrix_file *file = &body->reading->input->file;
+    size_t size = area.rows * area.columns * sizeof(double);
+    double *lower = (double *)bytes_room(&piece->input, size);
+    double *upper = (double *)bytes_room(&piece->output, size);
+    if (!matrix_file_read(file, area, lower, area.rows, error))
+        return false;
+    bool diagonal = area.row == area.column, all_zero = true;
+    for (int64_t j = 0; j < area.columns; j++)
+        for (int64_t i = 0; i < area.rows; i++) {
+            double value = lower[j * area.rows + i];
+            all_zero = all_zero && value == 0;
+            upper[i * area.columns + j] = diagonal && i <= j        ? lower[i * area.rows + j]
+                                          : body->market.mirror < 0 ? 0 - value
+                                                                    : value;
+        }
+    struct rectangle image = {area.column, area.row, area.columns, area.rows};
+    return all_zero || matrix_file_write(file, image, upper, image.rows, error);
+}
+
+static bool mirror_columns(void *context, struct piece *piece, struct error *error)
+{
+    const struct body *body = context;
+    int64_t order = body->layout.rows, column = piece->index * TILE;
+    for (int64_t row = column; row < order; row += TILE) {
+        struct rectangle area = {row, column, smaller(TILE, order - row),
+                                 smaller(TILE, order - column)};
+        if (!mirror_tile(body, area, piece, error))
+            return false;
+    }
+    return true;
+}
+
+static bool refuse_shortfall(const struct body *body, const char *bound, int64_t held,
+                             struct error *error)
+{
+    return error_set(error, STATUS_BAD_INPUT,
+                     "the file is truncated: it declares %" PRId64 " entries but holds %s%" PRId64
+                     "; get a whole copy of it",
+                     body->market.entries, bound, held);
+}
+
+bool market_read(struct reading *reading, struct error *error)
+{
+    struct body body = {.reading = reading};
+    if (!market_read_header(reading, &body.market, error))
+        return false;
+    body.layout = reading->input->file.layout;
+    body.total.lines = body.market.lines;
+    body.row = body.market.mirror < 0;
+    int64_t remaining = source_remaining(&reading->source);
+    int64_t room = (remaining + 1) / (int64_t)strlen(body.market.coordinate ? "1 1\n" : "1\n");
+    if (remaining >= 0 && body.market.entries > room)
+        return refuse_shortfall(&body, "at most ", room, error);
+    struct pipeline lines = {.context = &body,
+                             .threads = reading->options->threads,
+                             .notes_size = sizeof(struct findings),
+                             .take = take_lines,
+                             .work = read_lines,
+                             .commit = commit_lines};
+    if (!reading_spool(reading, error) || !pipeline_run(&lines, error))
+        return false;
+    if (body.total.entries < body.market.entries)
+        return refuse_shortfall(&body, "", body.total.entries, error);
+    reading->input->rounding =
+        precision_rounding(&body.total.precision, reading->options->computed);
+    struct pipeline mirroring = {.context = &body,
+                                 .threads = reading->options->threads,
+                                 .pieces = divide_up(body.layout.rows, TILE),
+                                 .work = mirror_columns};
+    return body.market.mirror == 0 || pipeline_run(&mirroring, error);
+}

@@ -1,0 +1,305 @@
+/* An output is a draft that takes its target's place, or a stream (stdout, a pipe, a device), which
+ * is written to and never replaced. Entries that are already in the output's format go straight
+ * into the draft; all others wait in a spool. */
+#include "common/file.h"
+#include "formats/format.h"
+#include "formats/look.h"
+#include "formats/temporary.h"
+#include "formats/write_back.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct matrix_output {
+    char *path;
+    bool stream, no_sync;
+    struct draft draft;
+    struct write_back *write_back;
+    int spool;
+    struct matrix_file file;
+    struct writing writing;
+};
+
+static format_writer *const writers[] = {[FAMILY_NPY] = npy_write,
+                                         [FAMILY_TABLE] = table_write,
+                                         [FAMILY_MARKET] = market_write,
+                                         [FAMILY_RAW] = raw_write};
+
+static bool is_stdout(const char *path)
+{
+    return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+}
+
+static bool is_text(const struct format *format)
+{
+    return format->family == FAMILY_TABLE || format->family == FAMILY_MARKET;
+}
+
+static bool failed(const struct matrix_output *output, struct error *error)
+{
+    return error_wrap(error, "cannot write %s",
+                      is_stdout(output->path) ? "to stdout" : output->path);
+}
+
+static bool choose_format(struct matrix_output *output, const char *name, struct error *error)
+{
+    struct format_choice *choice = &output->writing.choice;
+    if (name == NULL && strcmp(output->path, "/dev/null") == 0)
+        name = "npy";
+    if (!format_choose(choice, name, output->path, error))
+        return false;
+    if (choice->format == NULL)
+        return error_set(error, STATUS_BAD_INPUT, "%s --output-format: " FORMAT_NAMES,
+                         is_stdout(output->path)
+                             ? "name a format with"
+                             : "its name gives no format; use one as the extension or with");
+    if (is_stdout(output->path) && isatty(STDOUT_FILENO) &&
+        (choice->gzip || !is_text(choice->format)))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "it is a terminal; redirect it, or use --output-format csv");
+    return true;
+}
+
+static bool check_type(const struct matrix_output *output, const struct output_options *options,
+                       struct error *error)
+{
+    return !(options->float64 && output->writing.choice.format->float32) ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "its format holds float32; use .f64, or leave out --dtype float64");
+}
+
+static bool locate(struct matrix_output *output, bool in_new_directory, struct error *error)
+{
+    const char *path = output->path;
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    output->stream = is_stdout(path) || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
+                     (exists && !S_ISREG(status.st_mode));
+    if (is_stdout(path))
+        return (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) != O_RDONLY ||
+               error_set(error, STATUS_FAILED, "it is closed");
+    if (in_new_directory)
+        return draft_locate_in_new_directory(&output->draft, path, error);
+    if (exists ? S_ISDIR(status.st_mode) : *path == '\0' || path[strlen(path) - 1] == '/')
+        return error_set(error, STATUS_BAD_INPUT, "it is a directory; name a file");
+    if (output->stream ? access(path, W_OK) == 0 : draft_locate(&output->draft, path, error))
+        return true;
+    return error_set(error, STATUS_BAD_INPUT, "%s; choose another output",
+                     output->stream ? strerror(errno) : error->message);
+}
+
+static struct matrix_output *start(const char *path, const struct output_options *options,
+                                   struct error *error)
+{
+    struct matrix_output *output = memory_allocate(1, sizeof *output);
+    output->path = memory_copy_text(path);
+    output->draft.descriptor = output->spool = -1;
+    if (!locate(output, options->in_new_directory, error) ||
+        !choose_format(output, options->format, error) || !check_type(output, options, error) ||
+        (!output->stream && !draft_create(&output->draft, error))) {
+        failed(output, error);
+        matrix_output_close(output);
+        return NULL;
+    }
+    output->no_sync = options->no_sync;
+    output->draft.durable = !output->stream && !options->no_sync;
+    output->writing.file = &output->file;
+    output->writing.float32 = options->float32 || output->writing.choice.format->float32;
+    output->writing.threads = options->threads;
+    output->file.descriptor = output->draft.descriptor;
+    output->file.offset =
+        output->writing.choice.format->family == FAMILY_NPY ? NPY_HEADER_BYTES : 0;
+    return output;
+}
+
+static void start_write_back(struct matrix_output *output)
+{
+    if (output->draft.durable)
+        output->write_back = write_back_start(output->draft.descriptor);
+}
+
+static void stop_write_back(struct matrix_output *output)
+{
+    write_back_stop(output->write_back);
+    output->write_back = NULL;
+}
+
+/* Whether the draft can hold native doubles in the given order as they are. */
+static bool takes_entries_directly(const struct matrix_output *output, bool row_major)
+{
+    const struct writing *writing = &output->writing;
+    enum format_family family = writing->choice.format->family;
+    return !output->stream && !writing->choice.gzip && !writing->float32 && !writing->integers &&
+           (family == FAMILY_NPY || (family == FAMILY_RAW && row_major));
+}
+
+/* What a dense matrix of full precision takes in the output's format. */
+static int64_t usual_entry_bytes(const struct writing *writing)
+{
+    if (!is_text(writing->choice.format))
+        return writing->float32 ? sizeof(float) : sizeof(double);
+    int64_t digits = writing->float32 ? 12 : 21;
+    return writing->choice.gzip ? digits / 2 : digits;
+}
+
+static bool make_room(struct matrix_output *output, const char *spool_directory,
+                      struct error *error)
+{
+    struct matrix_file *file = &output->file;
+    int64_t entries = file->layout.rows * file->layout.columns;
+    if (!takes_entries_directly(output, file->layout.row_major)) {
+        if (!output->stream &&
+            !temporary_reserve(file->descriptor, entries * usual_entry_bytes(&output->writing),
+                               error))
+            return false;
+        file->offset = 0;
+        file->descriptor = output->spool =
+            temporary_spool(output->stream ? spool_directory : output->draft.directory, error);
+    }
+    return file->descriptor >= 0 &&
+           temporary_reserve(file->descriptor, file->offset + entries * (int64_t)sizeof(double),
+                             error);
+}
+
+bool matrix_output_check(const char *path, const struct output_options *options,
+                         struct error *error)
+{
+    struct matrix_output *output = start(path, options, error);
+    bool writable = output != NULL;
+    matrix_output_close(output);
+    return writable;
+}
+
+struct matrix_output *matrix_output_open(const char *path, const struct output_options *options,
+                                         struct matrix_layout layout, const json_t *look,
+                                         struct error *error)
+{
+    struct matrix_output *output = start(path, options, error);
+    if (output == NULL)
+        return NULL;
+    output->file.layout = layout;
+    output->writing.look = look;
+    output->writing.integers =
+        look_flag(look, LOOK_INTEGERS) && output->writing.choice.format->family != FAMILY_RAW;
+    output->writing.float32 = output->writing.float32 && !output->writing.integers;
+    if (make_room(output, options->spool_directory, error)) {
+        start_write_back(output);
+        return output;
+    }
+    error_format(error, error->status, "%s; make room or write elsewhere", error->message);
+    failed(output, error);
+    matrix_output_close(output);
+    return NULL;
+}
+
+const struct matrix_file *matrix_output_file(const struct matrix_output *output)
+{
+    return &output->file;
+}
+
+bool matrix_output_clear(struct matrix_output *output, struct error *error)
+{
+    return file_zero_from(output->file.descriptor, output->file.offset, error) ||
+           failed(output, error);
+}
+
+static bool write_to(struct matrix_output *output, int descriptor, struct error *error)
+{
+    output->writing.descriptor = descriptor;
+    return writers[output->writing.choice.format->family](&output->writing, error);
+}
+
+static bool complete_draft(struct matrix_output *output, struct error *error)
+{
+    int descriptor = output->draft.descriptor;
+    if (output->file.descriptor == descriptor) {
+        char header[NPY_HEADER_BYTES];
+        npy_header(&output->writing, header);
+        return file_write_at(descriptor, header, output->file.offset, 0, error);
+    }
+    return write_to(output, descriptor, error) &&
+           (ftruncate(descriptor, lseek(descriptor, 0, SEEK_CUR)) == 0 ||
+            error_set(error, STATUS_FAILED, "%s", strerror(errno)));
+}
+
+/* The shell may have put a file behind the stream. */
+static bool write_and_flush(struct matrix_output *output, int descriptor, struct error *error)
+{
+    struct write_back *write_back = output->no_sync ? NULL : write_back_start(descriptor);
+    bool written = write_to(output, descriptor, error);
+    write_back_stop(write_back);
+    return written && (output->no_sync || temporary_flush(descriptor, error));
+}
+
+static bool write_stream(struct matrix_output *output, struct error *error)
+{
+    if (is_stdout(output->path))
+        return write_and_flush(output, STDOUT_FILENO, error);
+    int descriptor = open(output->path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+    if (descriptor < 0)
+        return error_set(error, STATUS_FAILED, "%s", strerror(errno));
+    bool done = write_and_flush(output, descriptor, error);
+    close(descriptor);
+    return done;
+}
+
+bool matrix_output_finish(struct matrix_output *output, struct error *error)
+{
+    bool written = output->stream ? write_stream(output, error) : complete_draft(output, error);
+    stop_write_back(output);
+    if (!written || (!output->stream && !draft_finish(&output->draft, error)))
+        return failed(output, error);
+    const struct format *format = output->writing.choice.format;
+    if (format->family != FAMILY_TABLE && look_has_labels(output->writing.look))
+        fprintf(stderr, "note: the %s format drops the labels; csv, tsv and txt keep them\n",
+                format->name);
+    return true;
+}
+
+struct draft *matrix_output_draft(struct matrix_output *output)
+{
+    return output->stream ? NULL : &output->draft;
+}
+
+void matrix_output_close(struct matrix_output *output)
+{
+    if (output == NULL)
+        return;
+    stop_write_back(output);
+    if (output->spool >= 0)
+        close(output->spool);
+    draft_close(&output->draft);
+    free(output->path);
+    free(output);
+}
+
+/* A .npy output is the input's spool, so the entries are written once. */
+struct matrix_output *formats_convert(const char *from, const struct input_options *reading,
+                                      const char *to, const struct output_options *writing,
+                                      struct error *error)
+{
+    struct matrix_output *output = start(to, writing, error);
+    if (output == NULL)
+        return NULL;
+    start_write_back(output);
+    struct matrix_input input;
+    const struct matrix_file *spool = takes_entries_directly(output, false) ? &output->file : NULL;
+    bool done = matrix_input_open_into(&input, from, reading, spool, error);
+    if (done) {
+        output->file = input.file;
+        if (file_is_same(input.file.descriptor, output->draft.descriptor))
+            output->file.descriptor = output->draft.descriptor;
+        output->writing.look = input.look;
+        done = matrix_output_finish(output, error);
+        done = matrix_input_unchanged(&input, from, true, error) && done;
+        matrix_input_close(&input);
+    }
+    if (done)
+        return output;
+    matrix_output_close(output);
+    return NULL;
+}

@@ -1,0 +1,257 @@
+/* Which labels a result carries. Matrices are never realigned by label: orders that disagree are
+ * refused. */
+#include "common/job.h"
+#include "formats/look.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+struct operand {
+    struct axis rows, columns;
+    const char *rows_name, *columns_name; /* for messages, as stored */
+    bool vector_down, vector_across;
+};
+
+/* The first place at which two axes differ, counted from 1, and their labels there. */
+struct difference {
+    int64_t place;
+    struct excerpt first, second;
+};
+
+static struct operand operand_of(const json_t *look, bool transpose)
+{
+    struct axis rows = look_axis(look, LOOK_ROWS), columns = look_axis(look, LOOK_COLUMNS);
+    bool vector = look_flag(look, LOOK_VECTOR);
+    return transpose ? (struct operand){columns, rows, "column", "row", false, vector}
+                     : (struct operand){rows, columns, "row", "column", vector, false};
+}
+
+static struct excerpt describe(const char *labels, int levels)
+{
+    struct bytes joined = {0}, label = {0};
+    for (int level = 0; level < levels; level++) {
+        labels = label_decode(labels, &label);
+        bytes_append_text(&joined, level > 0 ? " / " : "");
+        bytes_append(&joined, label.items, label.count);
+    }
+    struct excerpt excerpt = excerpt_of(joined.items, joined.count);
+    free(joined.items);
+    free(label.items);
+    return excerpt;
+}
+
+static int compare_hashes(const void *first, const void *second)
+{
+    uint64_t one = *(const uint64_t *)first, other = *(const uint64_t *)second;
+    return (one > other) - (one < other);
+}
+
+/* What the first `levels` levels of an axis amount to. */
+struct label_set {
+    uint64_t hash; /* equal for two orders of the same labels */
+    bool distinct;
+};
+
+static struct label_set set_of(struct axis axis, int levels)
+{
+    ARRAY(uint64_t) hashes = {0};
+    for (const char *label = axis.labels; *label != '\0'; label = label_skip(label, axis.levels))
+        *ARRAY_PUSH(&hashes) = XXH3_64bits(label, label_skip(label, levels) - label);
+    if (hashes.count > 1)
+        qsort(hashes.items, hashes.count, sizeof *hashes.items, compare_hashes);
+    struct label_set set = {0, true};
+    for (size_t i = 0; i < hashes.count; i++) {
+        set.hash += hashes.items[i];
+        set.distinct &= i == 0 || hashes.items[i] != hashes.items[i - 1];
+    }
+    free(hashes.items);
+    return set;
+}
+
+/* The levels by which two axes are matched. A last one is often of units, which differ between
+ * coefficients and amounts, so it is left out where the others tell the rows apart. */
+static int key_levels(struct axis first, struct axis second)
+{
+    int all = (int)larger(first.levels, second.levels), key = all - 1;
+    return key > 0 && key <= smaller(first.levels, second.levels) && set_of(first, key).distinct
+               ? key
+               : all;
+}
+
+static bool differ_in(struct axis first, struct axis second, int levels,
+                      struct difference *difference)
+{
+    if (first.levels == 0 || second.levels == 0)
+        return false;
+    const char *one = first.labels, *other = second.labels;
+    /* Unequal lengths are left for the check of the shapes to report. */
+    for (int64_t place = 1; *one != '\0' && *other != '\0'; place++) {
+        if (smaller(first.levels, second.levels) < levels ||
+            strncmp(one, other, label_skip(one, levels) - one) != 0) {
+            *difference = (struct difference){place, describe(one, first.levels),
+                                              describe(other, second.levels)};
+            return true;
+        }
+        one = label_skip(one, first.levels);
+        other = label_skip(other, second.levels);
+    }
+    return false;
+}
+
+static bool differ(struct axis first, struct axis second, struct difference *difference)
+{
+    return differ_in(first, second, key_levels(first, second), difference);
+}
+
+static bool same_in_some_order(struct axis first, struct axis second)
+{
+    int levels = key_levels(first, second);
+    return smaller(first.levels, second.levels) >= larger(levels, 1) &&
+           set_of(first, levels).hash == set_of(second, levels).hash;
+}
+
+/* If rows and columns are the same things in different orders, the entries at (i, i) are not the
+ * diagonal that the user means. */
+static bool check_diagonal(const struct job_request *request, const json_t *look,
+                           struct error *error)
+{
+    struct operand a = operand_of(look, false);
+    struct difference difference;
+    if ((request->shift == 0 && !request->diagonal) || !differ(a.rows, a.columns, &difference) ||
+        !same_in_some_order(a.rows, a.columns))
+        return true;
+    return error_set(error, STATUS_BAD_INPUT,
+                     "A's rows and columns have the same labels in different orders (row %" PRId64
+                     " is '%s', column %" PRId64 " is '%s'), so %s would take the wrong entries "
+                     "for the diagonal; put both in one order",
+                     difference.place, difference.first.text, difference.place,
+                     difference.second.text, request->diagonal ? "--diagonal" : "--shift");
+}
+
+static bool check_shared(struct axis shared, const char *name, struct operand b,
+                         struct error *error)
+{
+    struct difference difference;
+    if (!differ(shared, b.rows, &difference))
+        return true;
+    return error_set(error, STATUS_BAD_INPUT,
+                     "the labels do not agree: %s %" PRId64 " of the first matrix is '%s', but %s "
+                     "%" PRId64 " of the second is '%s'; give both the same labels in one order",
+                     name, difference.place, difference.first.text, b.rows_name, difference.place,
+                     difference.second.text);
+}
+
+/* A square table is often labelled along one edge only. That edge stands for the other if B has the
+ * same labels, in whatever order. */
+static bool check_one_edge(struct axis shared, struct axis other, const char *other_name,
+                           struct operand b, struct error *error)
+{
+    return shared.levels > 0 || !same_in_some_order(other, b.rows) ||
+           check_shared(other, other_name, b, error);
+}
+
+static bool check_operands(const struct job_request *request, const json_t *first,
+                           const json_t *second, struct error *error)
+{
+    struct operand a = operand_of(first, request->transpose_a);
+    struct operand b = operand_of(second, request->transpose_b);
+    if (look_flag(first, LOOK_DECIMAL_COMMA) && look_flag(second, LOOK_MAY_BE_DECIMALS))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "A has decimal commas, so B may be one column of them or two columns of "
+                         "integers; for one, give --decimal comma, and for two, use A's separator");
+    return check_diagonal(request, first, error) &&
+           (request->operation == OPERATION_SOLVE
+                ? check_shared(a.rows, a.rows_name, b, error) &&
+                      check_one_edge(a.rows, a.columns, a.columns_name, b, error)
+                : check_shared(a.columns, a.columns_name, b, error) &&
+                      check_one_edge(a.columns, a.rows, a.rows_name, b, error));
+}
+
+static json_t *new_look(const json_t *style, struct axis rows, struct axis columns, bool vector)
+{
+    static const char *const kept[] = {LOOK_FORMAT,          LOOK_SEPARATOR,    LOOK_DECIMAL_COMMA,
+                                       LOOK_BYTE_ORDER_MARK, LOOK_SHORT_HEADER, LOOK_QUOTED};
+    json_t *look = json_object();
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        if (json_object_get(style, kept[i]) != NULL)
+            json_object_set(look, kept[i], json_object_get(style, kept[i]));
+    /* A table with one header row has nowhere to name its columns, so one name serves both axes. */
+    if (*rows.names == '\0' && rows.levels == columns.levels &&
+        strcmp(rows.labels, columns.labels) == 0)
+        rows.names = columns.names;
+    look_set_axis(look, LOOK_ROWS, rows);
+    look_set_axis(look, LOOK_COLUMNS, columns);
+    look_set_flag(look, LOOK_VECTOR, vector);
+    return look;
+}
+
+/* The rows of L are A's in an order that is not known yet, so only U has labels. */
+static json_t *factor_looks(const struct job_request *request, const json_t *style,
+                            struct operand a)
+{
+    struct axis none = {0, "", ""};
+    json_t *order = new_look(style, none, none, true);
+    look_set_flag(order, LOOK_INTEGERS, true);
+    return json_pack("[o, o, o]", new_look(style, none, none, false),
+                     request->inverse_factors ? new_look(style, a.columns, none, false)
+                                              : new_look(style, none, a.columns, false),
+                     order);
+}
+
+/* The rows of a solution or a product. A shift shows that A's rows and columns are the same things,
+ * so that the labels of its other edge, or of B's rows, apply where it has none. */
+static struct axis result_rows(const struct job_request *request, struct operand a,
+                               struct operand b)
+{
+    bool solve = request->operation == OPERATION_SOLVE;
+    struct axis own = solve ? a.columns : a.rows, shared = solve ? a.rows : a.columns;
+    return own.levels > 0 || request->shift == 0 ? own : b.rows.levels > 0 ? b.rows : shared;
+}
+
+void formats_note_labels(const struct job_request *request, const json_t *first,
+                         const json_t *second)
+{
+    struct operand a = operand_of(first, request->transpose_a);
+    struct operand b = operand_of(second, request->transpose_b);
+    struct axis shared = request->operation == OPERATION_SOLVE ? a.rows : a.columns;
+    struct difference difference;
+    if (differ_in(shared, b.rows, (int)larger(shared.levels, b.rows.levels), &difference))
+        fprintf(
+            stderr,
+            "note: the labels' last level is taken for units and not compared: A has '%s' where "
+            "B has '%s'\n",
+            difference.first.text, difference.second.text);
+    if (b.rows.levels > 0 && result_rows(request, a, b).levels == 0)
+        fprintf(stderr,
+                "note: B's %s labels are dropped: the result's rows are A's %ss, which have no "
+                "labels\n",
+                b.rows_name, request->operation == OPERATION_SOLVE ? a.columns_name : a.rows_name);
+}
+
+json_t *formats_result_looks(const struct job_request *request, const json_t *first,
+                             const json_t *second, struct error *error)
+{
+    if (request->same_input)
+        second = first;
+    if (!check_operands(request, first, second, error))
+        return NULL;
+    struct operand a = operand_of(first, request->transpose_a);
+    struct operand b = operand_of(second, request->transpose_b);
+    const json_t *style = json_object_get(first, LOOK_SEPARATOR) ? first : second;
+    json_t *look;
+    if (request->operation == OPERATION_FACTOR)
+        return factor_looks(request, style, a);
+    if (request->operation == OPERATION_MULTIPLY)
+        look = new_look(style, result_rows(request, a, b), b.columns,
+                        a.vector_across || b.vector_down);
+    else if (request->operation == OPERATION_SOLVE)
+        look = new_look(style, result_rows(request, a, b), b.columns, b.vector_down);
+    else if (request->diagonal)
+        look = new_look(style, a.columns.levels > 0 ? a.columns : a.rows,
+                        (struct axis){look_has_labels(first), "", "diagonal\n"}, true);
+    else
+        look = new_look(style, a.columns, a.rows, false);
+    return json_pack("[o]", look);
+}

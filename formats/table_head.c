@@ -1,0 +1,123 @@
+#include "formats/table.h"
+
+#include <ctype.h>
+
+enum {
+    FIRST_HEAD_BYTES = RECORDS_PIECE_BYTES / 2,
+    /* Past this size the head settles for few rows. */
+    AMPLE_HEAD_BYTES = 1 << 20,
+    FEW_ROWS = 8,
+    LONG_ROW_BYTES = 1 << 10,
+    HEAD_BYTE_LIMIT = 2 * RECORD_BYTE_LIMIT
+};
+
+bool table_head_next(const struct table_head *head, struct records *records, struct record *record)
+{
+    return records_next(records, record) && (head->whole || record->end < records->end);
+}
+
+static bool has_enough_rows(const struct table_head *head)
+{
+    int wanted = head->text.count < AMPLE_HEAD_BYTES ? TABLE_HEAD_ROWS : FEW_ROWS;
+    struct records records = head->start;
+    for (struct record record; wanted > 0 && table_head_next(head, &records, &record);)
+        wanted -= !record_is_comment(record) && !record_is_empty(record);
+    return wanted == 0;
+}
+
+/* Returns the separator that Excel's first line like sep=; states, or 0. */
+static char find_start(struct table_head *head, int64_t skip_rows)
+{
+    struct records *start = &head->start;
+    *start = records_of(&head->text, ',');
+    start->next += byte_order_mark_length(start->next);
+    for (; start->lines < skip_rows && start->next < start->end; start->lines++) {
+        start->next += strcspn(start->next, "\r\n");
+        start->next += strncmp(start->next, "\r\n", 2) == 0 ? 2 : start->next < start->end;
+    }
+    size_t length = strlen("sep=;");
+    if (strcspn(start->next, "\r\n") != length || strncasecmp(start->next, "sep=", length - 1) != 0)
+        return 0;
+    start->next += length;
+    return start->next[-1];
+}
+
+/* How many numbers end the rows if they are cut at `separator`. Those before a last cell of text
+ * only break a tie. */
+static double score_separator(const struct table_head *head, char separator, char decimal_mark)
+{
+    const char *text = head->text.items;
+    if (!memchr(text, separator, head->text.count) &&
+        !(separator == SEPARATOR_BLANKS && memchr(text, '\t', head->text.count)))
+        return 0;
+    struct records records = head->start;
+    records.separator = separator;
+    struct record record;
+    double score = 0;
+    for (int rows = 0; rows < TABLE_HEAD_ROWS && table_head_next(head, &records, &record);) {
+        if (record_is_comment(record) || record_is_empty(record))
+            continue;
+        bool ample = record.end - record.next > LONG_ROW_BYTES && isdigit(record.end[-1] & 0xff);
+        int64_t cells = 0, run = 0, run_before = 0;
+        for (struct cell cell; record_next_cell(&record, &cell); cells++) {
+            enum cell_kind kind = cell_value_in(cell, separator, decimal_mark).kind;
+            /* Between blanks, the likes of 5% and : are as often part of a label. */
+            bool label = kind == CELL_TEXT || kind == CELL_MISMARKED ||
+                         (separator == SEPARATOR_BLANKS && kind == CELL_ADORNED);
+            run_before = label ? run : run_before;
+            run = label ? 0 : run + (kind != CELL_EMPTY);
+        }
+        score += cells == 1 ? 0 : run > 0 ? (double)run : 0x1p-32 * (double)run_before;
+        /* A few long rows of numbers say as much as many short ones. */
+        rows += ample ? TABLE_HEAD_ROWS / FEW_ROWS : 1;
+    }
+    return score;
+}
+
+/* Blanks compete only with the comma: between tabs, "Sector 1" is one label. */
+static char choose_separator(const struct table_head *head, char usual, char decimal_mark)
+{
+    bool commas_are_decimal =
+        decimal_mark == ',' && !memchr(head->text.items, '"', head->text.count);
+    char best = usual == ',' && commas_are_decimal ? ';' : usual;
+    double best_score = 0;
+    for (const char *candidate = "\t;|, "; *candidate != '\0'; candidate++) {
+        if ((*candidate == ',' && commas_are_decimal) ||
+            (*candidate == SEPARATOR_BLANKS && best_score > 0 && best != ','))
+            continue;
+        double score = score_separator(head, *candidate, decimal_mark);
+        if (score > best_score) {
+            best = *candidate;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+bool table_head_read(struct table_head *head, struct reading *reading, struct error *error)
+{
+    const struct input_options *options = reading->options;
+    size_t size = FIRST_HEAD_BYTES;
+    char separator;
+    do {
+        if (!source_read(&reading->source, &head->text, size - head->text.count, error))
+            return false;
+        head->whole = head->text.count < size;
+        separator = find_start(head, options->skip_rows);
+        size *= 2;
+    } while (!head->whole && size <= HEAD_BYTE_LIMIT && !has_enough_rows(head));
+    if (memchr(head->text.items, '\0', head->text.count))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "it has NUL bytes, so it is not a table in UTF-8 or the like; for raw "
+                         "binary, give --input-format raw and --shape RxC");
+    look_set_flag(reading->input->look, LOOK_BYTE_ORDER_MARK,
+                  byte_order_mark_length(head->text.items));
+    separator = options->delimiter != 0 ? options->delimiter : separator;
+    if (separator == 0)
+        separator = choose_separator(head, reading->format->separator, options->decimal_mark);
+    head->start.separator = separator;
+    return (!isalnum((unsigned char)separator) && !strchr("\"\r\n.+-", separator)) ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "'%s' cannot separate numbers; name the separator with --delimiter",
+                     excerpt_of(&separator, 1).text);
+}

@@ -1,0 +1,249 @@
+#include "formats/octave.h"
+#include "formats/table_rows.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    /* All threads' pieces together, which matters only if rows are very long. */
+    PIECES_BYTE_LIMIT = 64 << 20,
+    PIECE_BYTES_PER_COLUMN = 64
+};
+
+struct table {
+    struct reading *reading;
+    struct dialect dialect;
+    struct octave octave;
+    struct findings total;
+    struct bytes row_names, row_labels;
+};
+
+static bool take_rows(void *context, struct piece *piece, struct error *error)
+{
+    struct table *table = context;
+    return records_take(&table->reading->source, table->dialect.separator, &piece->input,
+                        &piece->last, error);
+}
+
+static bool read_rows(void *context, struct piece *piece, struct error *error)
+{
+    (void)error;
+    const struct table *table = context;
+    table_rows_read(&table->dialect, piece);
+    return true;
+}
+
+static bool refuse_cell(const struct table *table, const struct findings *findings,
+                        struct error *error)
+{
+    int64_t row = table->total.rows + findings->rows + 1;
+    error_format(
+        error, STATUS_BAD_INPUT, "line %" PRId64 ": row %" PRId64 ", column %" PRId64 " is %s",
+        table->total.lines + findings->lines, row, findings->bad_column, findings->problem.message);
+    return (row == 1 || findings->bad_column == 1) &&
+           error_set(error, STATUS_BAD_INPUT,
+                     "%s (if the layout is misread, give --skip-rows N, --header-rows N, "
+                     "--label-columns N or --delimiter C%s)",
+                     error->message,
+                     table->reading->options->paired ? "; N,M gives A and B theirs" : "");
+}
+
+static bool add_findings(struct findings *total, const struct findings *more, struct error *error)
+{
+    for (int i = MARK_POINT; i <= MARK_COMMA; i++) {
+        if (total->marks[i].line == 0 && more->marks[i].line > 0) {
+            total->marks[i] = more->marks[i];
+            total->marks[i].line += total->lines;
+        }
+        total->marks[i].certain |= more->marks[i].certain;
+    }
+    for (int64_t i = 0; i < more->passed.count; i++)
+        passed_lines_add(&total->passed, total->lines + more->passed.lines[i % LINES_LISTED],
+                         more->passed.first.text, strlen(more->passed.first.text));
+    total->rows += more->rows;
+    total->lines += more->lines;
+    total->zeros += more->zeros;
+    total->zero_padded |= more->zero_padded;
+    precision_merge(&total->precision, &more->precision);
+    const struct sighting *point = &total->marks[MARK_POINT], *comma = &total->marks[MARK_COMMA];
+    return point->line == 0 || comma->line == 0 ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "line %" PRId64 " has '%s' and line %" PRId64 " has '%s'; say which mark is "
+                     "the decimal one with --decimal point or --decimal comma",
+                     point->line, point->example.text, comma->line, comma->example.text);
+}
+
+static bool commit_rows(void *context, struct piece *piece, struct error *error)
+{
+    struct table *table = context;
+    const struct findings *findings = piece->notes;
+    int64_t columns = table->dialect.columns, first = table->total.rows * columns;
+    if (findings->bad_column > 0)
+        return refuse_cell(table, findings, error);
+    bytes_append(&table->row_labels, piece->extra.items, piece->extra.count);
+    return table_labels_check_size(&table->row_labels, error) &&
+           add_findings(&table->total, findings, error) &&
+           reading_store(table->reading, first, piece->output.items, findings->rows * columns,
+                         error);
+}
+
+/* Semicolons go with decimal commas, so between them even 1.234 is in doubt. */
+static bool check_decimal_mark(const struct table *table, struct error *error)
+{
+    const struct sighting *marks = table->total.marks;
+    const struct sighting *mark = &marks[marks[MARK_COMMA].line > 0 ? MARK_COMMA : MARK_POINT];
+    const struct dialect *dialect = &table->dialect;
+    if (mark->line > 0 && !mark->certain &&
+        (mark == &marks[MARK_COMMA] || dialect->separator == ';'))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "line %" PRId64 ": '%s' may have a decimal mark or a separator of "
+                         "thousands; name the decimal mark with --decimal point or --decimal comma",
+                         mark->line, mark->example.text);
+    json_t *look = table->reading->input->look;
+    bool may_be_decimals = dialect->separator == ',' && dialect->columns == 2 && mark->line == 0 &&
+                           table->reading->options->delimiter == 0 && dialect->decimal_mark == 0 &&
+                           !look_has_labels(look);
+    look_set_flag(look, LOOK_MAY_BE_DECIMALS, may_be_decimals);
+    return !(may_be_decimals && table->total.zero_padded) ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "it may be one column with decimal commas, or two of integers; give --decimal "
+                     "comma or --delimiter ,");
+}
+
+static void print_count(FILE *stream, int64_t count, const char *thing)
+{
+    fprintf(stream, ", %" PRId64 " %s%s", count, thing, count == 1 ? "" : "s");
+}
+
+static void print_passed(FILE *stream, const struct passed_lines *passed)
+{
+    fprintf(stream, "; passed over line%s %" PRId64, passed->count > 1 ? "s" : "",
+            passed->lines[0]);
+    if (passed->first.text[0] != '\0')
+        fprintf(stream, " ('%s')", passed->first.text);
+    for (int64_t i = 1; i < smaller(passed->count, LINES_LISTED); i++)
+        fprintf(stream, ", %" PRId64, passed->lines[i]);
+    if (passed->count > LINES_LISTED)
+        fprintf(stream, " and %" PRId64 " more", passed->count - LINES_LISTED);
+}
+
+/* All that was inferred or left out, so that a user can see a wrong guess. */
+static void describe(const struct table *table, FILE *stream)
+{
+    const struct dialect *dialect = &table->dialect;
+    const struct matrix_input *input = table->reading->input;
+    fprintf(stream, "%" PRId64 " x %" PRId64 "%s", input->file.layout.rows,
+            input->file.layout.columns,
+            input->file.layout.rows != table->total.rows ? " from a list, row by row" : "");
+    print_count(stream, dialect->headers + (dialect->names_line != 0), "header row");
+    print_count(stream, look_axis(input->look, LOOK_ROWS).levels, "label column");
+    if (dialect->text_at_end)
+        fputs(dialect->labels == 0 ? " at the right" : ", a last column of text left out", stream);
+    if (dialect->margin > 0)
+        print_count(stream, dialect->margin, "empty first column");
+    if (dialect->labels + dialect->columns > 1 && is_blank(dialect->separator))
+        fprintf(stream, ", separated by %s", dialect->separator == '\t' ? "tabs" : "blanks");
+    else if (dialect->labels + dialect->columns > 1)
+        fprintf(stream, ", separated by '%c'", dialect->separator);
+    if (look_flag(input->look, LOOK_DECIMAL_COMMA))
+        fputs(", decimal comma", stream);
+    if (table->total.zeros > 0) {
+        print_count(stream, table->total.zeros, "missing cell");
+        fputs(" taken as 0", stream);
+    }
+    if (table->total.passed.count > 0)
+        print_passed(stream, &table->total.passed);
+}
+
+/* A bare list of entries takes the shape that is stated for it. */
+static struct matrix_layout layout_of(const struct table *table)
+{
+    const struct input_options *options = table->reading->options;
+    int64_t rows = table->total.rows, columns = table->dialect.columns;
+    bool list = smaller(rows, columns) == 1 && smaller(options->rows, options->columns) > 1 &&
+                rows * columns == options->rows * options->columns &&
+                !look_has_labels(table->reading->input->look);
+    return (struct matrix_layout){list ? options->rows : rows, list ? options->columns : columns,
+                                  true};
+}
+
+static bool conclude(struct table *table, struct error *error)
+{
+    struct reading *reading = table->reading;
+    const struct dialect *dialect = &table->dialect;
+    json_t *look = reading->input->look;
+    reading->input->rounding =
+        precision_rounding(&table->total.precision, reading->options->computed);
+    look_set_axis(look, LOOK_ROWS,
+                  (struct axis){(int)larger(dialect->labels, dialect->text_at_end),
+                                table->row_names.items, table->row_labels.items});
+    look_set_flag(look, LOOK_DECIMAL_COMMA, table->total.marks[MARK_COMMA].line > 0);
+    json_object_set_new(look, LOOK_FORMAT, json_string(reading->format->name));
+    json_object_set_new(look, LOOK_SEPARATOR, json_integer(dialect->separator));
+    if (!check_decimal_mark(table, error) ||
+        !octave_check_shape(&table->octave, layout_of(table), error) ||
+        !reading_set_layout(reading, layout_of(table), error))
+        return false;
+    size_t length;
+    FILE *stream = open_memstream(&reading->description, &length);
+    if (stream == NULL)
+        abort();
+    describe(table, stream);
+    fclose(stream);
+    return true;
+}
+
+/* Takes the lines above the body, and leaves the source after them. */
+static bool read_top(struct table *table, struct table_head *head, struct error *error)
+{
+    const struct dialect *dialect = &table->dialect;
+    struct passed_lines *passed = &table->total.passed;
+    for (int64_t line = 1; line <= head->start.lines; line++)
+        passed_lines_add(passed, line, "", 0);
+    struct records records = head->start;
+    struct record record, headers[LOOK_LEVEL_LIMIT + 1];
+    for (int count = 0; records_next(&records, &record) && record.line < dialect->body_line;) {
+        if (count == dialect->headers && record_is_empty(record) &&
+            !table_passes_over(dialect, record))
+            break;
+        if (record.line ==
+            (count < dialect->headers ? dialect->header_lines[count] : dialect->names_line)) {
+            record_skip_cells(&record, dialect->margin);
+            headers[count++] = record;
+        } else if (octave_take_comment(&table->octave, record, error)) {
+            passed_lines_add(passed, record.line, record.next, record.end - record.next);
+        } else {
+            return false;
+        }
+    }
+    if (!table_labels_of_header(dialect, headers, table->reading->input->look, &table->row_names,
+                                error))
+        return false;
+    table->total.lines = record.line - 1;
+    source_unread(&table->reading->source, &head->text, records.end - record.next);
+    return true;
+}
+
+bool table_read(struct reading *reading, struct error *error)
+{
+    struct table table = {.reading = reading};
+    struct table_head head = {0};
+    bool done = table_head_read(&head, reading, error) &&
+                table_sniff(&table.dialect, &head, reading->options, error) &&
+                read_top(&table, &head, error) && reading_spool(reading, error);
+    free(head.text.items);
+    if (done) {
+        int64_t affordable = PIECES_BYTE_LIMIT / (table.dialect.columns * PIECE_BYTES_PER_COLUMN);
+        struct pipeline pipeline = {.context = &table,
+                                    .threads = (int)smaller(reading->options->threads, affordable),
+                                    .notes_size = sizeof(struct findings),
+                                    .take = take_rows,
+                                    .work = read_rows,
+                                    .commit = commit_rows};
+        done = pipeline_run(&pipeline, error) && conclude(&table, error);
+    }
+    free(table.row_names.items);
+    free(table.row_labels.items);
+    return done;
+}

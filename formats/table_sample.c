@@ -1,0 +1,158 @@
+#include "formats/table_sample.h"
+
+static bool same_text(struct cell one, struct cell other)
+{
+    return one.length == other.length && memcmp(one.text, other.text, one.length) == 0;
+}
+
+static struct cell_value value_of(const struct sample *sample, struct cell cell)
+{
+    struct cell_value value = cell_value_of(cell, sample->options->decimal_mark);
+    /* Between commas, a number with a comma of its own has to be quoted. */
+    if (cell.quoted && sample->quotes_mean_text && value.kind != CELL_EMPTY &&
+        !(sample->dialect->separator == ',' && memchr(cell.text, ',', cell.length)))
+        value.kind = CELL_TEXT;
+    return value;
+}
+
+struct cell_value sample_value(const struct sample *sample, int row, int64_t column)
+{
+    return value_of(sample, record_cell(sample->rows[row].record, column));
+}
+
+static void count_cell(const struct sample *sample, struct census *census, struct cell cell)
+{
+    struct cell_value value = value_of(sample, cell);
+    census->texts += value.kind == CELL_TEXT;
+    census->adorned += value.kind == CELL_ADORNED;
+    census->numbers += value.kind >= CELL_MISMARKED;
+    census->integers += value.kind == CELL_NUMBER && value.integer;
+    census->unusual |= value.grouped || (cell.quoted && value.kind != CELL_TEXT);
+    if (census->cells++ > 0) {
+        census->rises += value.number > census->last_number;
+        census->steps += value.number == census->last_number + 1;
+        census->repeats += cell.length > 0 && same_text(cell, census->last);
+        census->fractions |= value.kind == CELL_NUMBER && !value.integer;
+    }
+    census->last = cell;
+    census->last_number = value.number;
+    if (value.kind == CELL_EMPTY)
+        return;
+    if (census->filled == 0) {
+        census->blanks = census->cells - 1;
+        census->first = value;
+    }
+    census->filled = census->cells;
+    census->lead = value.kind == CELL_TEXT ? census->cells : census->lead;
+    census->entries = value.kind == CELL_TEXT ? 0 : census->entries + 1;
+}
+
+static struct census census_of(const struct sample *sample, struct record record, int64_t from,
+                               int64_t end)
+{
+    record_skip_cells(&record, from);
+    struct census census = {.record = record};
+    for (struct cell cell; from + census.cells < end && record_next_cell(&record, &cell);)
+        count_cell(sample, &census, cell);
+    return census;
+}
+
+struct census census_along(const struct sample *sample, int row, int64_t from)
+{
+    return census_of(sample, sample->rows[row].record, from, sample->rows[row].filled);
+}
+
+struct census census_down(const struct sample *sample, int from, int64_t column)
+{
+    struct census census = {0};
+    for (int i = from; i < sample->count; i++)
+        count_cell(sample, &census, record_cell(sample->rows[i].record, column));
+    return census;
+}
+
+/* Whether several rows have numbers and then a word, and no other numbers reach nearly as far. */
+static bool ends_in_words(const struct sample *sample, int64_t width)
+{
+    int rows = 0;
+    for (int i = 0; i < sample->count; i++) {
+        const struct census *row = &sample->rows[i];
+        if (rows == 0 && row->filled < width - (row->numbers > 0))
+            continue;
+        if (row->filled != width || row->lead != width || width < 2)
+            return false;
+        struct cell word = record_cell(row->record, width - 1);
+        if (strchr("0123456789+-.", word.text[0]) && !word.quoted)
+            return false;
+        rows += sample_value(sample, i, width - 2).kind == CELL_NUMBER;
+    }
+    return rows > 1;
+}
+
+void sample_take(struct sample *sample)
+{
+    struct dialect *dialect = sample->dialect;
+    struct records records = sample->head->start;
+    struct record record;
+    sample->count = 0;
+    sample->quotes_mean_text = false;
+    while (sample->count < TABLE_HEAD_ROWS && table_head_next(sample->head, &records, &record)) {
+        sample->has_comments |= record_is_comment(record);
+        if (!record_is_empty(record) && !table_passes_over(dialect, record))
+            sample->rows[sample->count++].record = record;
+    }
+    int64_t margin = INT64_MAX, width = 0;
+    bool has_text = false;
+    for (struct census *row = sample->rows; row < sample->rows + sample->count; row++) {
+        *row = census_of(sample, row->record, 0, INT64_MAX);
+        margin = smaller(margin, row->blanks);
+        width = row->filled;
+        has_text |= row->lead > 0;
+    }
+    dialect->margin =
+        sample->count > 1 && (has_text || !sample->options->missing_zero) ? margin : 0;
+    dialect->text_at_end = sample->options->label_columns < 0 && ends_in_words(sample, width);
+    /* The later rows decide, because a title may end in a year. */
+    for (int i = sample->count / 2; i < sample->count && !sample->quotes_mean_text; i++) {
+        struct cell last = record_cell(sample->rows[i].record, sample->rows[i].filled - 1);
+        sample->quotes_mean_text = !last.quoted && value_of(sample, last).kind == CELL_NUMBER;
+    }
+    for (struct census *row = sample->rows; row < sample->rows + sample->count; row++)
+        if (dialect->margin > 0 || dialect->text_at_end || row->unusual)
+            *row = census_of(sample, row->record, dialect->margin,
+                             dialect->text_at_end ? width - 1 : INT64_MAX);
+}
+
+bool sample_add_comment(struct sample *sample)
+{
+    struct records records = sample->head->start;
+    struct record above = {0};
+    for (struct record record;
+         records_next(&records, &record) && record.line < sample->rows[0].record.line;)
+        above = record_is_comment(record) ? record : above;
+    if (above.next == NULL)
+        return false;
+    sample->count = (int)smaller(sample->count + 1, TABLE_HEAD_ROWS);
+    memmove(&sample->rows[1], &sample->rows[0], (sample->count - 1) * sizeof *sample->rows);
+    sample->rows[0] = census_of(sample, above, 0, INT64_MAX);
+    return true;
+}
+
+bool sample_mirrors(const struct sample *sample, int row, int64_t from, int below)
+{
+    int64_t count = smaller(sample->rows[row].filled - from, sample->count - below);
+    for (int i = 0; i < count; i++)
+        if (!same_text(record_cell(sample->rows[row].record, from + i),
+                       record_cell(sample->rows[below + i].record, 0)))
+            return false;
+    return count >= 2;
+}
+
+bool sample_is_symmetric(const struct sample *sample, int row)
+{
+    int64_t order = smaller(sample->rows[row].filled, sample->count - row);
+    for (int i = 1; i < order; i++)
+        for (int j = 0; j < i; j++)
+            if (sample_value(sample, row + i, j).number != sample_value(sample, row + j, i).number)
+                return false;
+    return true;
+}

@@ -1,0 +1,214 @@
+#include "formats/temporary.h"
+
+#include "common/machine.h"
+#include "common/memory.h"
+#include "common/paths.h"
+#include "common/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum {
+    LINK_DEPTH_LIMIT = 40,
+    MODEL_BYTE_LIMIT = 64
+};
+
+char *temporary_name(const char *directory, const char *model)
+{
+    const char *slash = model ? strrchr(model, '/') : NULL, *ending = slash ? slash + 1 : model;
+    bool fits = ending != NULL && strlen(ending) <= MODEL_BYTE_LIMIT;
+    return memory_format("%s/.invgrid-%016" PRIx64 "%s%s", directory, machine_random_id(),
+                         fits ? "-" : "", fits ? ending : "");
+}
+
+static int open_spool(const char *directory, struct error *error)
+{
+    int descriptor = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (descriptor < 0 && errno == EOPNOTSUPP) {
+        char *name = temporary_name(directory, NULL);
+        descriptor = open(name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+        if (descriptor >= 0)
+            unlink(name);
+        free(name);
+    }
+    if (descriptor < 0)
+        error_format(error, STATUS_FAILED, "cannot make a temporary file in %s: %s", directory,
+                     strerror(errno));
+    return descriptor;
+}
+
+int temporary_spool(const char *directory, struct error *error)
+{
+    char *path = directory ? memory_copy_text(directory) : paths_default(PATH_SCRATCH_DIRECTORY);
+    int descriptor = paths_make_directory(path, error) ? open_spool(path, error) : -1;
+    free(path);
+    return descriptor;
+}
+
+bool temporary_check_room(int descriptor, int64_t bytes, struct error *error)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)bytes > limit.rlim_cur)
+        return error_set(error, STATUS_FAILED, "it needs a file of %s, but 'ulimit -f' allows %s",
+                         text_bytes(bytes).text, text_bytes((int64_t)limit.rlim_cur).text);
+    struct statvfs disk;
+    /* Some file systems state no size at all. */
+    if (fstatvfs(descriptor, &disk) != 0 || disk.f_blocks == 0 ||
+        (double)disk.f_bavail * (double)disk.f_frsize >= (double)bytes)
+        return true;
+    return error_set(error, STATUS_FAILED, "it needs %s of disk, but only %s is free",
+                     text_bytes(bytes).text,
+                     text_bytes((int64_t)(disk.f_bavail * disk.f_frsize)).text);
+}
+
+bool temporary_reserve(int descriptor, int64_t bytes, struct error *error)
+{
+    if (!temporary_check_room(descriptor, bytes, error))
+        return false;
+    if (TEMP_FAILURE_RETRY(fallocate(descriptor, 0, 0, bytes)) == 0 ||
+        (errno == EOPNOTSUPP && ftruncate(descriptor, bytes) == 0))
+        return true;
+    return error_set(error, STATUS_FAILED, "cannot reserve %s: %s", text_bytes(bytes).text,
+                     strerror(errno));
+}
+
+bool temporary_flush(int descriptor, struct error *error)
+{
+    return fsync(descriptor) == 0 || errno == EINVAL ||
+           error_set(error, STATUS_FAILED, "cannot flush it to disk: %s", strerror(errno));
+}
+
+static char *directory_of(const char *path)
+{
+    char *copy = memory_copy_text(path);
+    char *directory = memory_copy_text(dirname(copy));
+    free(copy);
+    return directory;
+}
+
+/* Unlike realpath, this follows a link to a file that does not exist yet. */
+static void follow_links(struct draft *draft)
+{
+    char link[PATH_MAX];
+    for (int depth = 0; depth < LINK_DEPTH_LIMIT; depth++) {
+        ssize_t length = readlink(draft->target, link, sizeof link - 1);
+        if (length < 0)
+            return;
+        link[length] = '\0';
+        free(draft->target);
+        draft->target = link[0] == '/' ? memory_copy_text(link)
+                                       : memory_format("%s/%s", draft->directory, link);
+        free(draft->directory);
+        draft->directory = directory_of(draft->target);
+    }
+}
+
+/* Why a rename would fail although the file and its directory may be written; or NULL. */
+static const char *rename_obstacle(const struct draft *draft)
+{
+    struct statx directory, file;
+    if (statx(AT_FDCWD, draft->directory, 0, STATX_MODE | STATX_UID, &directory) != 0)
+        return NULL;
+    if (directory.stx_attributes & STATX_ATTR_APPEND)
+        return "its directory is append-only";
+    if (statx(AT_FDCWD, draft->target, 0, STATX_UID, &file) != 0)
+        return NULL;
+    if (file.stx_attributes & STATX_ATTR_APPEND)
+        return "it is append-only";
+    if (file.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return "it is a mount point, which cannot be replaced";
+    uid_t user = geteuid();
+    if ((directory.stx_mode & S_ISVTX) && user != 0 && user != file.stx_uid &&
+        user != directory.stx_uid)
+        return "it is another user's, in a directory where only its owner may replace it";
+    return NULL;
+}
+
+bool draft_locate(struct draft *draft, const char *path, struct error *error)
+{
+    *draft = (struct draft){.descriptor = -1,
+                            .target = memory_copy_text(path),
+                            .directory = directory_of(path),
+                            .durable = true};
+    follow_links(draft);
+    if (access(draft->target, W_OK) != 0 && errno != ENOENT)
+        return error_set(error, STATUS_BAD_INPUT, "%s", strerror(errno));
+    if (access(draft->directory, W_OK | X_OK) != 0)
+        return error_set(error, STATUS_BAD_INPUT, "directory %s: %s", draft->directory,
+                         strerror(errno));
+    const char *obstacle = rename_obstacle(draft);
+    return obstacle == NULL || error_set(error, STATUS_BAD_INPUT, "%s", obstacle);
+}
+
+bool draft_locate_in_new_directory(struct draft *draft, const char *path, struct error *error)
+{
+    char *directory = directory_of(path);
+    bool possible = draft_locate(draft, directory, error);
+    free(directory);
+    free(draft->target);
+    draft->target = memory_copy_text(path);
+    return possible;
+}
+
+static bool creation_failed(const struct draft *draft, struct error *error)
+{
+    return error_set(error, STATUS_BAD_INPUT, "cannot make a file in %s: %s", draft->directory,
+                     strerror(errno));
+}
+
+bool draft_create(struct draft *draft, struct error *error)
+{
+    draft->descriptor = open(draft->directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    if (draft->descriptor < 0 && errno == EOPNOTSUPP)
+        return draft_create_named(draft, error);
+    return draft->descriptor >= 0 || creation_failed(draft, error);
+}
+
+static void remove_name(const void *name)
+{
+    unlink(name);
+}
+
+bool draft_create_named(struct draft *draft, struct error *error)
+{
+    draft->name = temporary_name(draft->directory, NULL);
+    if (!janitor_start(&draft->janitor, remove_name, draft->name))
+        return creation_failed(draft, error);
+    struct stat old;
+    mode_t mode = stat(draft->target, &old) == 0 ? 0600 : 0666;
+    draft->descriptor = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+    return draft->descriptor >= 0 || creation_failed(draft, error);
+}
+
+bool draft_finish(const struct draft *draft, struct error *error)
+{
+    /* NFS reports a full disk only when the data is flushed, which closing would do anyway. */
+    if (draft->name != NULL)
+        return temporary_flush(draft->descriptor, error);
+    unsigned wholly =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    return !draft->durable || sync_file_range(draft->descriptor, 0, 0, wholly) == 0 ||
+           errno == ENOSYS ||
+           error_set(error, STATUS_FAILED, "cannot flush it to disk: %s", strerror(errno));
+}
+
+void draft_close(struct draft *draft)
+{
+    if (draft->descriptor >= 0)
+        close(draft->descriptor);
+    if (draft->name != NULL)
+        unlink(draft->name);
+    janitor_dismiss(&draft->janitor);
+    free(draft->target);
+    free(draft->directory);
+    free(draft->name);
+}

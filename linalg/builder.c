@@ -1,0 +1,209 @@
+#include "linalg/builder.h"
+
+#include "common/vectorize.h"
+
+/* In flops of dgemm. */
+#define COST_OF_STEP 2e6
+#define COST_OF_PASS 32.0
+#define PASSES_OF_FIRST_TOUCH 10 /* the system maps and clears a new state's pages */
+
+enum {
+    MOST_SWEEPS = 4, /* over the factor panels, by any one panel */
+    MOST_SPREAD = 7
+};
+
+struct input builder_input(const struct job_request *request, int index)
+{
+    struct matrix_layout layout = request->inputs[index];
+    bool transposed = index == 0 ? request->transpose_a : request->transpose_b;
+    /* A symmetric matrix is read in whichever way needs no transposing. */
+    if (index == 0 && request->symmetric)
+        transposed = layout.row_major;
+    return (struct input){request->same_input ? 0 : index, layout, transposed,
+                          transposed ? layout.columns : layout.rows,
+                          transposed ? layout.rows : layout.columns};
+}
+
+bool builder_changes_a(const struct job_request *request)
+{
+    return request->scale != 1 || request->shift != 0;
+}
+
+bool builder_is_gram(const struct job_request *request)
+{
+    return request->same_input && request->transpose_a != request->transpose_b &&
+           !builder_changes_a(request);
+}
+
+bool builder_input_is_flipped(struct input input)
+{
+    return input.transposed != input.layout.row_major;
+}
+
+struct rectangle builder_stored_area(struct input input, struct rectangle area)
+{
+    return input.transposed ? (struct rectangle){area.column, area.row, area.columns, area.rows}
+                            : area;
+}
+
+uint32_t builder_source(struct builder *builder, struct input input, struct rectangle area)
+{
+    return plan_source(builder->plan, input.file, input.layout, builder_stored_area(input, area));
+}
+
+struct shape builder_panel(int64_t rows, int64_t columns)
+{
+    int64_t stride = rows + HEADER_SIZE;
+    if (rows >= CACHE_LINE * CACHE_LINE)
+        stride = (divide_up(stride, CACHE_LINE) | 1) * CACHE_LINE;
+    return (struct shape){columns, rows, stride};
+}
+
+int64_t builder_start(const struct builder *builder, int64_t k)
+{
+    return smaller(k * builder->recipe->block_size, builder->n);
+}
+
+int64_t builder_width(const struct builder *builder, int64_t k)
+{
+    return builder_start(builder, k + 1) - builder_start(builder, k);
+}
+
+void builder_order(struct builder *builder, int64_t phase, int64_t index, int64_t stage,
+                   enum urgency urgency)
+{
+    int64_t groups = divide_up(builder->panels, builder->group), turn = index / builder->group;
+    if (groups > 1)
+        turn += phase * groups;
+    int64_t stages = MOST_SWEEPS * builder->panels + 1;
+    builder->priority = smaller((turn * stages + stage) * URGENCY_COUNT + urgency, UNHURRIED);
+}
+
+static struct shape current_state(const struct builder *builder)
+{
+    return builder->plan->chains.items[builder->plan->chains.count - 1].state;
+}
+
+void builder_step(struct builder *builder, struct kernel_call call, struct operands operands,
+                  struct work work)
+{
+    int spread = 0;
+    while (spread < MOST_SPREAD && (INT64_C(1) << spread) < builder->recipe->cluster.threads)
+        spread++;
+    call.flags |= spread << CALL_SPREAD_SHIFT;
+    struct shape state = current_state(builder);
+    if (builder->plan->chains.items[builder->plan->chains.count - 1].step_count == 0)
+        work.passes += PASSES_OF_FIRST_TOUCH * (double)(state.lines * state.stride);
+    struct plan_step step = {
+        .call = call,
+        .operand_count = operands.count,
+        .priority = builder->priority,
+        .flops = (float)work.flops,
+        .cost = (float)(COST_OF_STEP + work.flops + work.slow_flops + COST_OF_PASS * work.passes)};
+    for (uint32_t i = 0; i < operands.count; i++)
+        step.operands[i] = operands.blocks[i];
+    plan_step(builder->plan, step);
+}
+
+void builder_pass(struct builder *builder, struct kernel_call call, struct operands operands,
+                  double passes)
+{
+    struct shape state = current_state(builder);
+    builder_step(builder, call, operands,
+                 (struct work){.passes = passes * (double)(state.lines * state.stride)});
+}
+
+static struct work product_work(const struct builder *builder, uint16_t flags, int64_t depth)
+{
+    struct shape state = current_state(builder);
+    double m = (double)state.length, n = (double)state.lines, k = (double)depth;
+    double clearing = flags & CALL_ACCUMULATE ? 0 : 2 * m * n;
+    return (struct work){2 * m * n * k, 0, (m + n) * k + clearing};
+}
+
+void builder_multiply(struct builder *builder, uint16_t flags, uint32_t a, uint32_t b,
+                      int64_t depth)
+{
+    builder_step(builder, CALL(KERNEL_MULTIPLY, flags, 0), OPERANDS(a, b),
+                 product_work(builder, flags, depth));
+}
+
+void builder_rank_update(struct builder *builder, struct kernel_call call, uint32_t a,
+                         int64_t depth)
+{
+    struct work work = product_work(builder, call.flags, depth);
+    double n = (double)current_state(builder).lines, triangle = n * n * (double)depth;
+    work.flops -= triangle;
+    /* Users do not count the zeros of an operand that ends in a triangle. */
+    double zeros = call.flags & CALL_IDENTITY ? (work.flops + triangle / 3) / 2 : 0;
+    work.flops -= zeros;
+    work.slow_flops = zeros + triangle / 8;
+    builder_step(builder, call, OPERANDS(a), work);
+}
+
+void builder_load(struct builder *builder, uint32_t lane, struct input input, struct rectangle area,
+                  uint16_t flags)
+{
+    uint32_t source = builder_source(builder, input, area);
+    bool flipped = builder_input_is_flipped(input);
+    plan_chain(builder->plan, lane,
+               builder_panel(area.rows, area.columns + ((flags & CALL_NUMBERED) != 0)));
+    builder_pass(builder,
+                 CALL(KERNEL_LOAD, flags | (flipped ? CALL_TRANSPOSE_A : 0), area.row, area.column),
+                 OPERANDS(source, builder->survey), flipped ? 4 : 3);
+}
+
+void builder_copy(struct builder *builder, uint32_t lane, uint32_t block)
+{
+    plan_chain(builder->plan, lane, builder->plan->blocks.items[block].shape);
+    builder_pass(builder, CALL(KERNEL_COPY, 0, 0), OPERANDS(block), 3);
+}
+
+void builder_result(struct builder *builder, uint32_t file, int64_t row)
+{
+    struct shape state = current_state(builder);
+    plan_output_state(builder->plan, BLOCK_RESULT,
+                      (struct placement){file, {row, 0, state.length, state.lines}});
+}
+
+static void output_result(struct builder *builder, int64_t row, int64_t rows, int64_t columns)
+{
+    plan_output(builder->plan, builder_panel(rows, columns), BLOCK_RESULT,
+                (struct placement){0, {row, 0, rows, columns}});
+}
+
+void builder_image(struct builder *builder, int64_t rows, int64_t row)
+{
+    if (rows > 0)
+        output_result(builder, row, current_state(builder).lines, rows);
+}
+
+void builder_empty_result(struct builder *builder)
+{
+    output_result(builder, 0, 0, 1);
+}
+
+uint32_t builder_tally(struct builder *builder, int64_t columns)
+{
+    return plan_output(builder->plan, (struct shape){TALLY_COLUMNS, columns, columns}, 0, NOWHERE);
+}
+
+void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t count)
+{
+    /* These steps are quick, but must not hurry the chains that they wait for. */
+    builder->priority = UNHURRIED;
+    plan_chain(builder->plan, 0, builder_panel(builder->n, TALLY_COLUMNS));
+    for (int64_t i = 0; i < count; i++)
+        builder_pass(builder, CALL(KERNEL_GATHER, i > 0 ? CALL_ACCUMULATE : 0, 0),
+                     OPERANDS(tallies[i]), 1);
+}
+
+uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count)
+{
+    uint16_t flags = builder->recipe->method == METHOD_CHOLESKY ? CALL_MIRRORED : 0;
+    builder_gather(builder, tallies, count);
+    builder_pass(builder, CALL(KERNEL_AUDIT, flags, 0), OPERANDS(builder->survey), 4);
+    uint32_t total = plan_output_state(builder->plan, 0, NOWHERE);
+    output_result(builder, 0, builder->request->diagonal ? builder->n : 0, 1);
+    return total;
+}

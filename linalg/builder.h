@@ -1,0 +1,129 @@
+/* What the planners of all operations share: panels, sources, costs and the order of steps. */
+#pragma once
+
+#include "linalg/kernel_call.h"
+#include "linalg/planner.h"
+
+struct builder {
+    struct plan *plan;
+    const struct job_request *request;
+    const struct recipe *recipe;
+    int64_t n;         /* the order of a square A */
+    int64_t panels;    /* how many it has */
+    int64_t group;     /* how many the cluster's memory holds at a time */
+    uint32_t survey;   /* the block */
+    uint32_t priority; /* of the steps that are added next */
+};
+
+struct operands {
+    uint32_t count, blocks[STEP_OPERANDS];
+};
+
+#define OPERANDS(...)                                                                              \
+    ((struct operands){sizeof((uint32_t[]){__VA_ARGS__}) / sizeof(uint32_t), {__VA_ARGS__}})
+#define NO_OPERANDS ((struct operands){0})
+#define CALL(kernel, flags, ...) ((struct kernel_call){kernel, flags, {__VA_ARGS__}})
+#define NOWHERE ((struct placement){0})
+
+/* The priority of a step that should run as late as the steps that need it allow. */
+#define UNHURRIED (UINT32_MAX - 1)
+
+/* What a step does, from which its time follows. */
+struct work {
+    double flops;
+    double slow_flops; /* the time, in flops, that is lost to slower code or spent on zeros */
+    double passes;     /* entries that are read or written outside dgemm's inner loop */
+};
+
+/* Within a stage, the most urgent first. */
+enum urgency {
+    URGENCY_NEXT_LEAF,
+    URGENCY_FACTOR,
+    URGENCY_RESULT,
+    URGENCY_COUNT
+};
+
+/* An operand as the job uses it: an input, transposed or not. */
+struct input {
+    uint32_t file;
+    struct matrix_layout layout; /* as stored */
+    bool transposed;
+    int64_t rows, columns; /* as used */
+};
+
+struct input builder_input(const struct job_request *request, int index);
+
+/* Whether the job scales or shifts A. */
+bool builder_changes_a(const struct job_request *request);
+
+/* Whether a product is A^T A or A A^T. */
+bool builder_is_gram(const struct job_request *request);
+
+/* Whether kernels, which take a line for a column, must transpose the input's source blocks. */
+bool builder_input_is_flipped(struct input input);
+
+/* Where an area of the input, as the job uses it, lies in the stored matrix. */
+struct rectangle builder_stored_area(struct input input, struct rectangle area);
+
+/* Declares the source block that holds such an area. */
+uint32_t builder_source(struct builder *builder, struct input input, struct rectangle area);
+
+/* A column-major block with headers, whose columns start in different cache sets. */
+struct shape builder_panel(int64_t rows, int64_t columns);
+
+/* The first column of panel k, and the number of its columns. */
+int64_t builder_start(const struct builder *builder, int64_t k);
+int64_t builder_width(const struct builder *builder, int64_t k);
+
+/* Sets the priority of steps in which panel `index` of a `phase` of the job meets the factor panel
+ * of `stage`. If memory holds all panels, the order is stage by stage, so that a fetched factor
+ * panel is soon freed. If not, it is group by group: the depth-first order of the recursion. */
+void builder_order(struct builder *builder, int64_t phase, int64_t index, int64_t stage,
+                   enum urgency urgency);
+
+void builder_step(struct builder *builder, struct kernel_call call, struct operands operands,
+                  struct work work);
+
+/* A step that takes about `passes` passes over the current chain's state. */
+void builder_pass(struct builder *builder, struct kernel_call call, struct operands operands,
+                  double passes);
+
+/* Steps that add a product, whose inner dimension is `depth`, to the state. */
+void builder_multiply(struct builder *builder, uint16_t flags, uint32_t a, uint32_t b,
+                      int64_t depth);
+void builder_rank_update(struct builder *builder, struct kernel_call call, uint32_t a,
+                         int64_t depth);
+
+/* Begins a chain whose state is `area` of the input, scaled and shifted. */
+void builder_load(struct builder *builder, uint32_t lane, struct input input, struct rectangle area,
+                  uint16_t flags);
+
+/* Begins a chain whose state is a copy of a block. */
+void builder_copy(struct builder *builder, uint32_t lane, uint32_t block);
+
+/* Outputs the state as part of result `file`, from `row` down. */
+void builder_result(struct builder *builder, uint32_t file, int64_t row);
+
+/* Outputs the mirror image of the state's first `rows` rows, if any. It lands from `row` down. */
+void builder_image(struct builder *builder, int64_t rows, int64_t row);
+
+/* A chain runs only if a result needs it, so one that only checks outputs a result of no entries.
+ */
+void builder_empty_result(struct builder *builder);
+
+uint32_t builder_tally(struct builder *builder, int64_t columns);
+
+/* Begins a chain that adds tallies up. */
+void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t count);
+
+/* Checks an inverse from its tallies, and outputs its diagonal if that is what the job is for.
+ * Returns the block of their sum. */
+uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count);
+
+/* The planners. */
+void plan_lu_inverse(struct builder *builder);
+void plan_cholesky_inverse(struct builder *builder);
+void plan_block_recursive_inverse(struct builder *builder);
+void plan_solve(struct builder *builder);
+void plan_factor(struct builder *builder);
+void plan_multiply(struct builder *builder);

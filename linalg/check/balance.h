@@ -1,0 +1,10 @@
+/* The scaling of Curtis and Reid (1972): it brings the logarithms of the nonzero entries nearest
+ * to 0 in the least-squares sense. Unlike scaling by maxima, it gives the same S however the rows
+ * and columns were scaled before. */
+#pragma once
+
+#include "linalg/check/scan.h"
+
+/* Sets the size that each column of the square M should be divided by. Reads M once, and keeps a
+ * bounded sample of each column. */
+bool balance_column_sizes(const struct scan *scan, double *sizes, struct error *error);

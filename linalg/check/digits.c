@@ -1,0 +1,230 @@
+#include "linalg/check/digits.h"
+
+#include "linalg/operations/ordering.h"
+
+#include <float.h>
+
+#define FLOAT32_ROUNDOFF 0x1p-24
+#define FULL_ACCURACY 1e-14   /* a smaller error needs no other cause than float64 itself */
+#define HALF_ACCURACY 1e-8    /* a doubtful inverse that seems worse is measured */
+#define NEARLY_NO_DIGIT 0.03  /* a relative error */
+#define WORTH_CORRECTING 30.0 /* times the error that a correction would leave */
+#define AMPLIFIED 1e3         /* undoing the scaling has then cost digits, or seems to have */
+#define CANCELLED 10.0        /* times a product's largest entry: larger terms have cancelled */
+#define MOST_MAGNIFIED 12.0   /* by rows that are out of order, in inverse factors */
+
+enum {
+    SCALED_ROWS = 4,     /* binary orders: scaling rows by fewer changes little */
+    DOUBTFUL_SCALING = 8 /* likewise, between the two orders of scaling */
+};
+
+/* Errors relative to the largest entry, by their cause. */
+struct budget {
+    long double errors[LIMIT_COUNT];
+    long double largest; /* 0 if the result is exactly zero */
+    double gain;         /* by which the rounding of the written entries is multiplied */
+};
+
+static double digits_in(const struct budget *budget, enum digits_limit *limit)
+{
+    long double total = 0, most = 0;
+    *limit = LIMIT_FLOAT64;
+    for (enum digits_limit cause = LIMIT_FLOAT64; cause < LIMIT_COUNT; cause++) {
+        long double error = isnan(budget->errors[cause]) ? INFINITY : budget->errors[cause];
+        total += error;
+        if (error > most && error > FULL_ACCURACY)
+            *limit = cause;
+        most = fmaxl(most, error);
+    }
+    return (double)fmaxl(0, -log10l(fmaxl(total, ROUNDOFF)));
+}
+
+static void conclude(struct budget budget, struct verdict *verdict)
+{
+    long double unit = budget.largest > 0 ? budget.gain / budget.largest : 0;
+    budget.errors[LIMIT_UNDERFLOW] += unit * DBL_TRUE_MIN;
+    verdict->digits = digits_in(&budget, &verdict->limit);
+    budget.errors[LIMIT_OUTPUT] = budget.gain * FLOAT32_ROUNDOFF;
+    verdict->float32_digits = digits_in(&budget, &verdict->float32_limit);
+}
+
+static struct budget budget_of(const long double errors[CAUSES], long double largest,
+                               enum digits_limit arithmetic)
+{
+    const enum digits_limit limits[CAUSES] = {arithmetic, LIMIT_SHIFT, LIMIT_INPUT};
+    struct budget budget = {.largest = largest, .gain = 1};
+    for (int cause = 0; cause < CAUSES; cause++)
+        budget.errors[limits[cause]] = errors[cause] == 0 ? 0 : errors[cause] / largest;
+    return budget;
+}
+
+static void read_errors(const struct evidence *evidence, long double errors[CAUSES])
+{
+    for (int cause = 0; cause < CAUSES; cause++)
+        errors[cause] = exp2l(evidence->found[FOUND_ERROR + cause]);
+}
+
+void digits_of_product(const struct evidence *evidence, struct verdict *verdict)
+{
+    long double errors[CAUSES];
+    read_errors(evidence, errors);
+    long double terms = errors[CAUSE_ARITHMETIC] / ROUNDOFF;
+    long double largest = terms > 0 ? fmax(evidence->largest, DBL_TRUE_MIN) : 0;
+    double inner = (double)builder_input(evidence->request, 0).columns;
+    /* The roundings of a long sum mostly cancel, but those of equal terms add up. */
+    errors[CAUSE_ARITHMETIC] *=
+        (sqrt(sqrt(inner)) + inner / 4096) * fmax(1, verdict->residual / ROUNDOFF / 4);
+    struct budget budget = budget_of(
+        errors, largest, terms > CANCELLED * largest ? LIMIT_CANCELLATION : LIMIT_FLOAT64);
+    /* Each term may underflow. */
+    if (terms > 0)
+        budget.errors[LIMIT_UNDERFLOW] = (long double)inner * DBL_TRUE_MIN / 4 / largest;
+    conclude(budget, verdict);
+}
+
+/* No entry of L is above 1, so roundings in L U go by the length of U's columns. */
+void digits_of_factors(const struct evidence *evidence, struct verdict *verdict)
+{
+    long double errors[CAUSES], largest = evidence->found[FOUND_GIVEN_LARGEST];
+    read_errors(evidence, errors);
+    errors[CAUSE_ARITHMETIC] = fmax(verdict->residual, ROUNDOFF) * evidence->peak;
+    bool grew = evidence->growth > (double)evidence->n;
+    struct budget budget = budget_of(errors, largest, grew ? LIMIT_GROWTH : LIMIT_FLOAT64);
+    if (largest > 0)
+        budget.gain = fmax(1, (double)(evidence->peak / largest) / 2);
+    conclude(budget, verdict);
+}
+
+/* An error in the arithmetic is the matrix's doing, unless the elimination made more of it. */
+static enum digits_limit blame_elimination(const struct evidence *evidence,
+                                           const struct verdict *verdict)
+{
+    bool unstable = evidence->drift > AMPLIFIED * ROUNDOFF / verdict->rcond ||
+                    verdict->residual / ROUNDOFF > 1 / verdict->rcond || isnan(verdict->rcond);
+    return unstable ? LIMIT_GROWTH : LIMIT_CONDITIONING;
+}
+
+/* Adding E changes L^-1 and U^-1 by parts of L^-1 E U^-1, relatively, and that is similar to E Y,
+ * unless a leading block is worse conditioned than the whole.
+ *
+ * A large row whose entry lost to a small row's may have lost it by cancellation, which magnifies
+ * its errors. More often that entry was small all along, so only so much of this is counted. */
+void digits_of_inverse_factors(const struct evidence *evidence, struct verdict *verdict)
+{
+    double magnified = fmax(1, fmin(evidence->row_disorder / 2, MOST_MAGNIFIED));
+    double forming = fmin(evidence->formed / 4, evidence->drift);
+    long double errors[CAUSES] = {evidence->drift - forming, forming, evidence->input_drift};
+    double leading = evidence->factor_condition / (double)evidence->n;
+    errors[CAUSE_ARITHMETIC] = fmaxl(errors[CAUSE_ARITHMETIC], ROUNDOFF * leading);
+    errors[CAUSE_INPUT] =
+        fmaxl(errors[CAUSE_INPUT], evidence->request->roundings[0].relative * leading / 4);
+    struct budget budget = budget_of(errors, 1 / magnified, blame_elimination(evidence, verdict));
+    budget.largest = fmax(evidence->largest, DBL_TRUE_MIN);
+    conclude(budget, verdict);
+}
+
+static struct budget solution_budget(const struct evidence *evidence, enum digits_limit arithmetic)
+{
+    long double errors[CAUSES], reach = hypotl(evidence->peak, evidence->reach);
+    for (int cause = 0; cause < CAUSES; cause++) {
+        errors[cause] = evidence->pushes[cause] == 0 ? 0 : reach * evidence->pushes[cause];
+        if (evidence->recipe->refinement != REFINEMENT_NONE)
+            errors[cause] = fminl(errors[cause], evidence->errors[cause]);
+    }
+    return budget_of(errors, evidence->nonzero ? fmax(evidence->largest, DBL_TRUE_MIN) : 0,
+                     arithmetic);
+}
+
+static long double arithmetic_error(const struct evidence *evidence)
+{
+    return solution_budget(evidence, LIMIT_CONDITIONING).errors[LIMIT_CONDITIONING];
+}
+
+static long double input_error(const struct evidence *evidence)
+{
+    return solution_budget(evidence, LIMIT_CONDITIONING).errors[LIMIT_INPUT];
+}
+
+/* The drift is about the relative error of the result before it is unscaled. */
+static bool is_amplified(const struct evidence *evidence, double factor)
+{
+    return evidence->found[FOUND_COLUMN_SPREAD] > 0 &&
+           arithmetic_error(evidence) > factor * evidence->drift;
+}
+
+void digits_of_solution(const struct evidence *evidence, struct verdict *verdict)
+{
+    bool scaling = is_amplified(evidence, fmax(AMPLIFIED / 10, 1 / verdict->rcond));
+    conclude(
+        solution_budget(evidence, scaling ? LIMIT_SCALING : blame_elimination(evidence, verdict)),
+        verdict);
+}
+
+void digits_none(struct verdict *verdict)
+{
+    verdict->digits = verdict->float32_digits = 0;
+    verdict->limit = verdict->float32_limit = LIMIT_SINGULAR;
+}
+
+/* Scaling by maxima can leave a sparse matrix far worse conditioned than it need be. */
+static bool scaling_is_doubtful(const struct evidence *evidence)
+{
+    return evidence->found[FOUND_ROW_SPREAD] > SCALED_ROWS &&
+           (evidence->recipe->scaling != SCALING_FIRST ||
+            evidence->found[FOUND_DISAGREEMENT] > DOUBTFUL_SCALING);
+}
+
+/* The first round takes the input's rounding to be spread over whole columns, zeros included. Where
+ * that would raise a warning, it is worth a round to know better. */
+static bool may_warn_falsely(const struct evidence *evidence)
+{
+    const double *found = evidence->found;
+    return fmax(found[FOUND_ROW_SPREAD], found[FOUND_COLUMN_SPREAD]) > SCALED_ROWS &&
+           input_error(evidence) > NEARLY_NO_DIGIT;
+}
+
+/* Correcting an inverse is dear, so it is first measured. */
+enum refinement digits_wanted_refinement(const struct evidence *evidence)
+{
+    const struct recipe *recipe = evidence->recipe;
+    long double error = arithmetic_error(evidence);
+    bool doubtful = scaling_is_doubtful(evidence);
+    if (evidence->request->operation == OPERATION_SOLVE)
+        return is_amplified(evidence, AMPLIFIED) || (doubtful && error > FULL_ACCURACY / 4) ||
+                       may_warn_falsely(evidence)
+                   ? REFINEMENT_CORRECTED
+                   : REFINEMENT_NONE;
+    if (recipe->method != METHOD_LU)
+        return REFINEMENT_NONE;
+    if (recipe->refinement != REFINEMENT_NONE)
+        return error * evidence->largest > WORTH_CORRECTING * evidence->refined_error &&
+                       error > fmaxl(10 * FULL_ACCURACY, input_error(evidence))
+                   ? REFINEMENT_CORRECTED
+                   : REFINEMENT_NONE;
+    return is_amplified(evidence, 10 * AMPLIFIED) || (doubtful && error > HALF_ACCURACY) ||
+                   may_warn_falsely(evidence)
+               ? REFINEMENT_MEASURED
+               : REFINEMENT_NONE;
+}
+
+/* log det changes by the trace of E Y. The logarithms of the pivots round too. */
+void digits_set_determinant(const struct evidence *evidence, struct verdict *verdict)
+{
+    if (evidence->breakdown != 0) {
+        if (evidence_grew_wildly(evidence))
+            verdict->det_digits = 0;
+        else
+            verdict->det_sign = 0;
+        return;
+    }
+    verdict->det_digits = 0;
+    if (!(evidence->drift < 1))
+        return;
+    double n = (double)evidence->n, log_factors = evidence->found[FOUND_LOG_FACTORS];
+    bool negative = evidence->negative != ordering_is_odd(evidence->recipe, evidence->n);
+    double error = (evidence->drift + evidence->input_drift) * fmax(1, sqrt(n) / 4) +
+                   ROUNDOFF * (sqrt(n) * fabs(evidence->log_det) + fabs(log_factors));
+    verdict->log_abs_det = evidence->log_det - log_factors;
+    verdict->det_sign = negative ? -1 : 1;
+    verdict->det_digits = fmax(0, -log10(fmax(error, ROUNDOFF)));
+}

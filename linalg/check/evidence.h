@@ -1,0 +1,50 @@
+/* All that a round found out: its survey, and the outcomes of its chains taken together. */
+#pragma once
+
+#include "linalg/check/survey.h"
+
+struct worst {
+    double residual;
+    int64_t column; /* from 1; 0 if it is in none of the result's */
+};
+
+/* linalg/kernel_call.h says what the reach, the pushes and the drifts are. */
+struct evidence {
+    const struct job_request *request;
+    const struct recipe *recipe;
+    const double *found; /* the survey's numbers */
+    int64_t n;
+
+    double log_det;
+    bool negative;
+    int64_t breakdown; /* the first place without a pivot, from 1 */
+    double growth;     /* the largest magnitude in U over that in the matrix; may be infinite */
+    double
+        row_disorder; /* of `factor`: the most by which a row is larger than an earlier pivot's */
+
+    double largest;          /* magnitude in the result or, of factors, in the upper one */
+    bool overflow;           /* of the result */
+    bool nonzero;            /* some entry was, before unscaling */
+    double inverse_norm;     /* |Y|_1, or an estimate; 0 if there is none, DBL_MAX if Y overflows */
+    double factor_condition; /* about the norm of |S| |U^-1| |L^-1|, if those are the result */
+    int64_t longest_column;  /* of Y, from 1 */
+
+    struct worst inverse;   /* |z y - u| / |y|_1, over columns of the inverse */
+    struct worst tallied;   /* |z y - u| */
+    struct worst other;     /* of a solution or a factor, relative to its size */
+    double residual_entry;  /* the largest in the columns of I - A X that were computed */
+    double weighed[PROBES]; /* of a product */
+
+    long double peak, reach;
+    long double pushes[CAUSES];
+    long double errors[CAUSES]; /* in the result, if the round has refinement */
+    long double refined_error;  /* and what a correction would leave of the arithmetic's */
+    double formed, drift, input_drift;
+};
+
+struct evidence evidence_gather(const struct job_request *request, const struct recipe *recipe,
+                                const struct plan *plan, const struct survey *survey,
+                                const struct outcome *outcomes);
+
+/* Whether U grew so much that a zero pivot proves nothing. */
+bool evidence_grew_wildly(const struct evidence *evidence);

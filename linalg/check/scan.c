@@ -1,0 +1,290 @@
+#include "linalg/check/scan.h"
+
+#include "common/threads.h"
+#include "common/vectorize.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TILE =
+        1 << 15, /* entries: a tile stays in the second-level cache between reading and summing */
+    BAND = 1 << 12, /* rows that a thread takes at a time */
+    STRIP = 1 << 11,
+    ENTRIES_PER_THREAD = 1 << 19,
+    MOST_THREADS = 16
+};
+
+_Static_assert(PROBES == 2, "the loops here spell the probes out");
+_Static_assert(SCAN_ROW_PERIOD % BAND == 0, "a band lies within one period");
+
+/* Threads take strips of whole columns, so that each sum is made in one order. */
+struct pass {
+    const struct scan *scan;
+    struct scan_sums sums;
+    int64_t first, count, strip;
+    _Atomic int64_t taken;
+    pthread_mutex_t mutex; /* for the rows' sums */
+    _Atomic bool failed;
+    struct error error;
+};
+
+/* One thread's memory, for one band of one strip. */
+struct workspace {
+    double tile[TILE];
+    double u[PROBES][BAND], row_factors[BAND], row_maxima[BAND], row_norms[BAND];
+    double column_factors[STRIP];
+};
+
+/* A tile's place: in the matrix, and as offsets into the workspace and the sums. */
+struct place {
+    struct rectangle area;
+    int64_t band_row, strip_column, sums_column;
+};
+
+VECTORIZED static void sum_by_columns(struct workspace *space, struct scan_sums sums,
+                                      struct place place)
+{
+    const double *u0 = space->u[0] + place.band_row, *u1 = space->u[1] + place.band_row;
+    const double *factors = space->row_factors + place.band_row;
+    double *row_maxima = space->row_maxima + place.band_row;
+    double *row_norms = space->row_norms + place.band_row;
+    for (int64_t j = 0; j < place.area.columns; j++) {
+        const double *column = space->tile + j * place.area.rows;
+        int64_t at = place.sums_column + j;
+        double factor = space->column_factors[place.strip_column + j];
+        double z0 = 0, z1 = 0, norm = 0, squares = 0, maximum = sums.column_maxima[at];
+#pragma omp simd reduction(+ : z0, z1, norm, squares) reduction(max : maximum)
+        for (int64_t i = 0; i < place.area.rows; i++) {
+            double left = column[i] * factors[i], right = fabs(column[i] * factor),
+                   s = left * factor;
+            z0 += u0[i] * s;
+            z1 += u1[i] * s;
+            norm += fabs(s);
+            squares += s * s;
+            row_norms[i] += right;
+            maximum = fabs(left) > maximum ? fabs(left) : maximum;
+            row_maxima[i] = right > row_maxima[i] ? right : row_maxima[i];
+        }
+        sums.weighed[0][at] += z0;
+        sums.weighed[1][at] += z1;
+        sums.norms[at] += norm;
+        sums.squares[at] += squares;
+        sums.column_maxima[at] = maximum;
+    }
+}
+
+VECTORIZED static void sum_by_rows(struct workspace *space, struct scan_sums sums,
+                                   struct place place)
+{
+    double *z0 = sums.weighed[0] + place.sums_column, *z1 = sums.weighed[1] + place.sums_column;
+    double *norms = sums.norms + place.sums_column,
+           *maxima = sums.column_maxima + place.sums_column;
+    double *squares = sums.squares + place.sums_column;
+    const double *factors = space->column_factors + place.strip_column;
+    for (int64_t i = 0; i < place.area.rows; i++) {
+        const double *row = space->tile + i * place.area.columns;
+        int64_t at = place.band_row + i;
+        double u0 = space->u[0][at], u1 = space->u[1][at];
+        double factor = space->row_factors[at], maximum = space->row_maxima[at], norm = 0;
+#pragma omp simd reduction(max : maximum) reduction(+ : norm)
+        for (int64_t j = 0; j < place.area.columns; j++) {
+            double left = row[j] * factor, right = fabs(row[j] * factors[j]), s = left * factors[j];
+            z0[j] += u0 * s;
+            z1[j] += u1 * s;
+            norms[j] += fabs(s);
+            squares[j] += s * s;
+            norm += right;
+            maxima[j] = fabs(left) > maxima[j] ? fabs(left) : maxima[j];
+            maximum = right > maximum ? right : maximum;
+        }
+        space->row_maxima[at] = maximum;
+        space->row_norms[at] += norm;
+    }
+}
+
+static double *entry(const struct scan *scan, double *tile, struct rectangle area, int64_t i,
+                     int64_t j)
+{
+    return builder_input_is_flipped(scan->input)
+               ? tile + (i - area.row) * area.columns + j - area.column
+               : tile + (j - area.column) * area.rows + i - area.row;
+}
+
+bool scan_read(const struct scan *scan, struct rectangle area, double *tile, struct error *error)
+{
+    struct rectangle stored = builder_stored_area(scan->input, area);
+    if (scan->stop != NULL && *scan->stop)
+        return error_set(error, STATUS_CANCELLED, "the job was cancelled");
+    if (!matrix_file_read(&scan->file, stored, tile,
+                          matrix_area_shape(scan->file.layout, stored).stride, error))
+        return error_wrap(error, "cannot read %s", scan->name);
+    if (scan->scale != 1) {
+#pragma omp simd
+        for (int64_t i = 0; i < area.rows * area.columns; i++)
+            tile[i] *= scan->scale;
+    }
+    int64_t end = smaller(area.row + area.rows, area.column + area.columns);
+    for (int64_t i = larger(area.row, area.column); i < end; i++)
+        *entry(scan, tile, area, i, i) += scan->shift;
+    return true;
+}
+
+static void keep_diagonal(const struct pass *pass, double *tile, struct rectangle area)
+{
+    int64_t end = smaller(area.row + area.rows, area.column + area.columns);
+    for (int64_t i = larger(area.row, area.column); i < end; i++)
+        pass->sums.diagonal[i - pass->first] = *entry(pass->scan, tile, area, i, i);
+}
+
+/* A NaN or Inf shows in its column's norm, though a norm may also just overflow. */
+static bool check_finite(const struct pass *pass, double *tile, struct place place,
+                         struct error *error)
+{
+    const struct scan *scan = pass->scan;
+    struct rectangle area = place.area;
+    for (int64_t j = 0; j < area.columns; j++) {
+        if (isfinite(pass->sums.norms[place.sums_column + j]))
+            continue;
+        for (int64_t i = area.row; i < area.row + area.rows; i++) {
+            double value = *entry(scan, tile, area, i, area.column + j);
+            if (isfinite(value))
+                continue;
+            struct rectangle cell =
+                builder_stored_area(scan->input, (struct rectangle){i, area.column + j, 1, 1});
+            bool changed = scan->scale != 1 || scan->shift != 0;
+            return error_set(error, STATUS_BAD_INPUT,
+                             "%s has %s at row %" PRId64 ", column %" PRId64
+                             "%s; every entry must be a finite number",
+                             scan->name, isnan(value) ? "NaN" : "Inf", cell.row + 1,
+                             cell.column + 1, changed ? " once scaled and shifted" : "");
+        }
+    }
+    return true;
+}
+
+static void fill_factors(double *target, const double *factors, int64_t first, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        target[i] = factors != NULL ? factors[first + i] : 1;
+}
+
+static bool scan_band(struct pass *pass, struct workspace *space, struct rectangle band,
+                      struct error *error)
+{
+    const struct scan *scan = pass->scan;
+    bool by_rows = builder_input_is_flipped(scan->input);
+    int64_t first_row = scan->periodic ? band.row % SCAN_ROW_PERIOD : band.row;
+    fill_factors(space->row_factors, scan->row_factors, first_row, band.rows);
+    memset(space->row_maxima, 0, band.rows * sizeof(double));
+    memset(space->row_norms, 0, band.rows * sizeof(double));
+    for (int probe = 0; probe < PROBES; probe++)
+        for (int64_t i = 0; i < band.rows; i++)
+            space->u[probe][i] = probe_entry(scan->seed, probe, band.row + i);
+
+    int64_t lines = by_rows ? band.rows : band.columns;
+    int64_t most = TILE / (by_rows ? band.columns : band.rows);
+    for (int64_t line = 0; line < lines; line += most) {
+        struct place place = {band, by_rows ? line : 0, by_rows ? 0 : line, 0};
+        place.area.row += place.band_row;
+        place.area.column += place.strip_column;
+        *(by_rows ? &place.area.rows : &place.area.columns) = smaller(most, lines - line);
+        place.sums_column = place.area.column - pass->first;
+        if (!scan_read(scan, place.area, space->tile, error))
+            return false;
+        keep_diagonal(pass, space->tile, place.area);
+        (by_rows ? sum_by_rows : sum_by_columns)(space, pass->sums, place);
+        if (!check_finite(pass, space->tile, place, error))
+            return false;
+    }
+    pthread_mutex_lock(&pass->mutex);
+    for (int64_t i = 0; pass->sums.row_maxima != NULL && i < band.rows; i++) {
+        double *maximum = &pass->sums.row_maxima[first_row + i];
+        *maximum = space->row_maxima[i] > *maximum ? space->row_maxima[i] : *maximum;
+        pass->sums.row_norms[first_row + i] += space->row_norms[i];
+    }
+    pthread_mutex_unlock(&pass->mutex);
+    return true;
+}
+
+static void *scan_strips(void *context)
+{
+    struct pass *pass = context;
+    struct workspace *space = memory_allocate(1, sizeof *space);
+    int64_t rows = pass->scan->input.rows, taken = 0;
+    struct error error;
+    while (!pass->failed && (taken = atomic_fetch_add(&pass->taken, pass->strip)) < pass->count) {
+        struct rectangle band = {0, pass->first + taken, 0,
+                                 smaller(pass->strip, pass->count - taken)};
+        fill_factors(space->column_factors, pass->scan->column_factors, band.column, band.columns);
+        for (; band.row < rows && !pass->failed; band.row += BAND) {
+            band.rows = smaller(BAND, rows - band.row);
+            if (!scan_band(pass, space, band, &error) && !atomic_exchange(&pass->failed, true))
+                pass->error = error;
+        }
+    }
+    free(space);
+    return NULL;
+}
+
+bool scan_columns(const struct scan *scan, int64_t first, int64_t count, struct scan_sums sums,
+                  struct error *error)
+{
+    int64_t threads = smaller(scan->threads, scan->input.rows * count / ENTRIES_PER_THREAD);
+    /* Reading a part of each short row would cost more than another thread gains. */
+    if (builder_input_is_flipped(scan->input))
+        threads = smaller(threads, count / (STRIP / 4));
+    threads = larger(1, smaller(threads, MOST_THREADS));
+    int64_t strips = divide_up(divide_up(count, STRIP), threads) * threads;
+    struct pass pass = {
+        scan, sums, first, count, divide_up(count, strips), .mutex = PTHREAD_MUTEX_INITIALIZER};
+    double *cleared[] = {sums.weighed[0], sums.weighed[1], sums.norms, sums.squares,
+                         sums.column_maxima};
+    for (size_t i = 0; i < COUNT_OF(cleared); i++)
+        memset(cleared[i], 0, count * sizeof(double));
+    if (sums.row_maxima != NULL && first == 0) {
+        memset(sums.row_maxima, 0, scan_row_count(scan) * sizeof(double));
+        memset(sums.row_norms, 0, scan_row_count(scan) * sizeof(double));
+    }
+
+    threads_run((int)threads, scan_strips, &pass);
+    if (pass.failed)
+        *error = pass.error;
+    return !pass.failed;
+}
+
+struct scan_sums scan_sums_create(int64_t columns, int64_t rows)
+{
+    struct scan_sums sums = {0};
+    double **arrays[] = {&sums.weighed[0], &sums.weighed[1],    &sums.norms,
+                         &sums.squares,    &sums.column_maxima, &sums.diagonal};
+    double *memory = memory_allocate(COUNT_OF(arrays) * columns + 2 * rows, sizeof *memory);
+    for (size_t i = 0; i < COUNT_OF(arrays); i++, memory += columns)
+        *arrays[i] = memory;
+    if (rows > 0) {
+        sums.row_maxima = memory;
+        sums.row_norms = memory + rows;
+    }
+    return sums;
+}
+
+void scan_sums_free(struct scan_sums sums)
+{
+    free(sums.weighed[0]);
+}
+
+double scan_column_length(struct scan_sums sums, int64_t j, double column_factor)
+{
+    return sums.squares[j] > 0x1p-900 && isfinite(sums.squares[j])
+               ? sqrt(sums.squares[j])
+               : sqrt(sums.norms[j]) * sqrt(sums.column_maxima[j] * column_factor);
+}
+
+double scan_cancellation(const struct scan *scan, double diagonal)
+{
+    double term = diagonal - scan->shift;
+    return (term < 0) != (scan->shift < 0) ? 2 * fmin(fabs(term), fabs(scan->shift)) : 0;
+}

@@ -1,0 +1,56 @@
+/* One pass over an input, on several threads and in bounded memory. It sees M = scale A + shift I,
+ * and S = R M C for diagonal R and C. Maxima are exact, so they do not depend on the file's order.
+ */
+#pragma once
+
+#include "linalg/builder.h"
+
+enum {
+    SCAN_ROW_PERIOD = 1 << 14,
+    SCAN_WINDOW = 1 << 16 /* columns at a time, where there may be too many to keep sums of all */
+};
+
+struct scan {
+    const char *name; /* "A" or "B" */
+    struct matrix_file file;
+    struct input input;
+    double scale, shift;
+    uint32_t seed;
+    int threads;
+    const _Atomic bool *stop;
+    const double *row_factors, *column_factors; /* NULL stands for ones */
+    /* If set, rows that lie SCAN_ROW_PERIOD apart share their factor and their sums. */
+    bool periodic;
+};
+
+/* Arrays that the caller owns. Those for columns start at the first column that is scanned. Those
+ * for rows may be NULL, and go on from scan to scan until one starts at the first column again. */
+struct scan_sums {
+    double *weighed[PROBES]; /* u^T S */
+    double *norms, *squares; /* the sums of the magnitudes, and the squares, in S's columns */
+    double *column_maxima;   /* of R M */
+    double *diagonal;        /* of M */
+    double *row_maxima, *row_norms; /* of M C */
+};
+
+static inline int64_t scan_row_count(const struct scan *scan)
+{
+    return scan->periodic ? smaller(scan->input.rows, SCAN_ROW_PERIOD) : scan->input.rows;
+}
+
+/* Room for so many columns and rows, of which there may be none. Free it with scan_sums_free. */
+struct scan_sums scan_sums_create(int64_t columns, int64_t rows);
+void scan_sums_free(struct scan_sums sums);
+
+/* The 2-norm of a column of S or, if its squares are out of range, an upper bound. */
+double scan_column_length(struct scan_sums sums, int64_t j, double column_factor);
+
+/* How much larger than M's entry on the diagonal the terms are that it was formed from. */
+double scan_cancellation(const struct scan *scan, double diagonal);
+
+/* Reads an area of M into packed lines, which are rows if builder_input_is_flipped. */
+bool scan_read(const struct scan *scan, struct rectangle area, double *tile, struct error *error);
+
+/* Scans `count` whole columns from `first` on. A NaN or Inf is STATUS_BAD_INPUT. */
+bool scan_columns(const struct scan *scan, int64_t first, int64_t count, struct scan_sums sums,
+                  struct error *error);

@@ -1,0 +1,185 @@
+/* The pass over the inputs that comes before any arithmetic. The probes' products are taken from
+ * the files themselves, so the check covers everything that happens to the numbers afterwards. */
+#include "linalg/check/survey.h"
+
+#include "linalg/operations/ordering.h"
+
+#include <float.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The survey file's content. */
+struct sheet {
+    double *values;
+    int64_t rows;
+};
+
+static double *column_of(struct sheet sheet, int column)
+{
+    return sheet.values + column * sheet.rows;
+}
+
+static void set_constants(struct sheet sheet, const struct scan *a,
+                          const struct job_request *request)
+{
+    double *constants = column_of(sheet, SURVEY_CONSTANTS);
+    constants[CONSTANT_SCALE] = a->scale;
+    constants[CONSTANT_SHIFT] = a->shift;
+    constants[CONSTANT_SEED] = a->seed;
+    constants[CONSTANT_EQUILIBRATED] = a->row_factors != NULL;
+    constants[CONSTANT_RELATIVE_A] = request->roundings[0].relative;
+    constants[CONSTANT_ABSOLUTE_A] = request->roundings[0].absolute;
+    constants[CONSTANT_RELATIVE_B] = request->roundings[1].relative;
+    constants[CONSTANT_ABSOLUTE_B] = request->roundings[1].absolute;
+}
+
+/* From the sums of the matrix as given. */
+static void describe_given(const struct equilibration *matrix, struct rounding rounding,
+                           double *found)
+{
+    const struct scan *scan = &matrix->scan;
+    double lost = 0;
+    for (int64_t j = matrix->n - 1; j >= 0; j--) {
+        found[FOUND_GIVEN_LARGEST] =
+            fmax(found[FOUND_GIVEN_LARGEST], matrix->sums.column_maxima[j]);
+        lost = fmax(lost, scan_cancellation(scan, matrix->sums.diagonal[j]));
+        if (matrix->sums.row_maxima[j] == 0)
+            found[FOUND_ZERO_ROW] = (double)(j + 1);
+        if (matrix->sums.column_maxima[j] == 0)
+            found[FOUND_ZERO_COLUMN] = (double)(j + 1);
+    }
+    long double largest = fmax(found[FOUND_GIVEN_LARGEST], lost / 2);
+    found[FOUND_ERROR + CAUSE_ARITHMETIC] = -INFINITY;
+    found[FOUND_ERROR + CAUSE_FORMING] = log2(lost) + log2(ROUNDOFF / 4);
+    found[FOUND_ERROR + CAUSE_INPUT] = (double)log2l(
+        rounding.relative * largest + (long double)rounding.absolute * fabs(scan->scale));
+}
+
+/* The input's rounding is that of scale * A, which differs from M on the diagonal. Whatever is the
+ * same in every row of M comes to the 2-norm of R in a column of S. */
+static void measure_columns(const struct equilibration *matrix, struct rounding rounding,
+                            struct sheet sheet)
+{
+    const struct scan *scan = &matrix->scan;
+    long double row_length = 0;
+    for (int64_t i = 0; i < matrix->n; i++)
+        row_length += (long double)matrix->row_factors[i] * matrix->row_factors[i];
+    row_length = sqrtl(row_length);
+    for (int64_t j = 0; j < matrix->n; j++) {
+        long double column_factor = matrix->column_factors[j];
+        long double factor = matrix->row_factors[j] * column_factor;
+        long double length = scan_column_length(matrix->sums, j, matrix->column_factors[j]);
+        long double diagonal = matrix->sums.diagonal[j] * factor;
+        long double term = diagonal - scan->shift * factor;
+        long double unshifted =
+            sqrtl(fmaxl(length * length - diagonal * diagonal, 0) + term * term);
+        long double underflow = scan->scale != 1 ? 4 * DBL_MIN * row_length * column_factor : 0;
+        column_of(sheet, SURVEY_SIZES + CAUSE_ARITHMETIC)[j] = (double)length;
+        column_of(sheet, SURVEY_SIZES + CAUSE_FORMING)[j] =
+            (double)(scan_cancellation(scan, matrix->sums.diagonal[j]) * factor +
+                     (underflow > length ? underflow : 0));
+        column_of(sheet, SURVEY_SIZES + CAUSE_INPUT)[j] =
+            (double)(rounding.relative * unshifted +
+                     rounding.absolute * row_length * fabs(scan->scale) * column_factor);
+    }
+}
+
+static void describe_scaled(const struct equilibration *matrix, double *found)
+{
+    for (int64_t j = 0; j < matrix->n; j++) {
+        found[FOUND_NORM] = fmax(found[FOUND_NORM], matrix->sums.norms[j]);
+        found[FOUND_LARGEST] =
+            fmax(found[FOUND_LARGEST], matrix->sums.column_maxima[j] * matrix->column_factors[j]);
+    }
+    found[FOUND_ROW_SPREAD] = equilibrate_spread(matrix->row_factors, matrix->n);
+    found[FOUND_COLUMN_SPREAD] = equilibrate_spread(matrix->column_factors, matrix->n);
+}
+
+/* `factor` owes the pivots of the matrix as given, which scaling its columns does not change. */
+static void scale_probes_instead(const struct equilibration *matrix, struct sheet sheet,
+                                 double *found)
+{
+    double least = INFINITY;
+    for (int64_t i = 0; i < matrix->n; i++) {
+        least = fmin(least, matrix->row_factors[i]);
+        column_of(sheet, SURVEY_PROBE_FACTORS)[i] = matrix->row_factors[i];
+        matrix->row_factors[i] = 1;
+    }
+    found[FOUND_LARGEST] /= least;
+}
+
+static bool survey_square(const struct job_request *request, const struct recipe *recipe,
+                          struct scan *a, struct sheet sheet, struct survey *survey,
+                          struct error *error)
+{
+    int64_t n = a->input.rows;
+    double *found = survey->numbers;
+    struct equilibration matrix = {*a, scan_sums_create(n, n), column_of(sheet, SURVEY_ROW_FACTORS),
+                                   column_of(sheet, SURVEY_COLUMN_FACTORS), n};
+    bool done = scan_columns(a, 0, n, matrix.sums, error);
+    if (done)
+        describe_given(&matrix, request->roundings[0], found);
+    done = done && equilibrate(&matrix, request, recipe, survey, error);
+    if (done) {
+        measure_columns(&matrix, request->roundings[0], sheet);
+        describe_scaled(&matrix, found);
+        if (request->operation == OPERATION_FACTOR)
+            scale_probes_instead(&matrix, sheet, found);
+        int64_t *order = ordering_columns(recipe, n), exponent = 0;
+        for (int64_t j = 0; j < n; j++) {
+            column_of(sheet, SURVEY_ORDER)[j] = (double)order[j];
+            exponent += ilogb(matrix.row_factors[j]) + ilogb(matrix.column_factors[j]);
+        }
+        free(order);
+        found[FOUND_LOG_FACTORS] = (double)exponent * M_LN2;
+        for (int probe = 0; probe < PROBES; probe++)
+            memcpy(column_of(sheet, SURVEY_Z + probe), matrix.sums.weighed[probe],
+                   n * sizeof(double));
+        *a = matrix.scan;
+    }
+    scan_sums_free(matrix.sums);
+    return done;
+}
+
+static bool check_right_sides(const struct scan *b, struct error *error)
+{
+    int64_t total = b->input.columns, size = smaller(total, SCAN_WINDOW);
+    struct scan_sums sums = scan_sums_create(size, 0);
+    bool done = true;
+    for (int64_t first = 0; done && first < total; first += size)
+        done = scan_columns(b, first, smaller(size, total - first), sums, error);
+    scan_sums_free(sums);
+    return done;
+}
+
+bool planner_survey(const struct job_request *request, const struct recipe *recipe,
+                    const struct matrix_file inputs[JOB_INPUTS], const struct matrix_file *output,
+                    int threads, const _Atomic bool *stop, struct survey *survey,
+                    struct error *error)
+{
+    *survey = (struct survey){0};
+    struct scan a = {"A",
+                     inputs[0],
+                     builder_input(request, 0),
+                     request->scale,
+                     request->shift,
+                     .seed = (uint32_t)recipe->seed,
+                     .threads = threads,
+                     .stop = stop};
+    struct input second = builder_input(request, 1);
+    struct scan b = {"B", inputs[second.file], second, 1, 0, a.seed, threads, .stop = stop};
+    int64_t rows = output->layout.rows;
+    struct sheet sheet = {memory_allocate(SURVEY_COLUMNS * rows, sizeof(double)), rows};
+    for (int column = SURVEY_ROW_FACTORS; column <= SURVEY_PROBE_FACTORS; column++)
+        for (int64_t i = 0; i < rows; i++)
+            column_of(sheet, column)[i] = 1;
+    bool done = request->operation == OPERATION_MULTIPLY
+                    ? survey_product(request, a, b, sheet.values, rows, survey, error)
+                    : survey_square(request, recipe, &a, sheet, survey, error) &&
+                          (request->operation != OPERATION_SOLVE || check_right_sides(&b, error));
+    set_constants(sheet, &a, request);
+    done = done && matrix_file_write(output, (struct rectangle){0, 0, rows, SURVEY_COLUMNS},
+                                     sheet.values, rows, error);
+    free(sheet.values);
+    return done;
+}

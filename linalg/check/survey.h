@@ -1,0 +1,54 @@
+/* What the survey finds out for the verdict, and the equilibration that it chooses. */
+#pragma once
+
+#include "linalg/check/scan.h"
+
+/* A spread is the number of binary orders between the largest and the smallest of some numbers. */
+enum survey_number {
+    FOUND_NORM,          /* |S|_1; for a product, the size that its check's roundings scale with */
+    FOUND_LARGEST,       /* the largest magnitude in the matrix that is factored */
+    FOUND_GIVEN_LARGEST, /* and in scale * A + shift * I */
+    FOUND_LOG_FACTORS,   /* log det R C */
+    FOUND_ROW_SPREAD,    /* of R, or of the probes' factors that stand in for it */
+    FOUND_COLUMN_SPREAD, /* of C */
+    FOUND_DISAGREEMENT,  /* the spread between R as it comes before C and as it comes after */
+    FOUND_NEXT_SCALING,  /* the one to try before the matrix is called singular, or 0 */
+    FOUND_ZERO_ROW,      /* the first, from 1 */
+    FOUND_ZERO_COLUMN,
+    FOUND_WEIGHED, /* for a product, u^T A B v: one for each probe */
+    /* For each cause, the base-2 logarithm of the error that it leaves in an entry of a product, or
+     * of the matrix. Minus infinity stands for none. */
+    FOUND_ERROR = FOUND_WEIGHED + PROBES,
+    FOUND_COUNT = FOUND_ERROR + CAUSES
+};
+
+_Static_assert((int)FOUND_COUNT <= (int)SURVEY_NUMBERS, "a survey holds them all");
+
+/* The values of a recipe's `scaling`. The first four are tried in this order. */
+enum scaling {
+    SCALING_FIRST, /* columns and then rows, or the reverse if that leaves the second less to do */
+    SCALING_RUIZ,
+    SCALING_REVERSED,
+    SCALING_BALANCED,    /* see balance.h */
+    SCALING_FIRST_AGAIN, /* no other helped, and the user wants the result all the same */
+    SCALING_COLUMNS      /* for `factor`, if its pivots do not do the small rows justice */
+};
+
+struct equilibration {
+    struct scan scan; /* has the factors below, unless they are all 1 */
+    struct scan_sums sums;
+    double *row_factors, *column_factors;
+    int64_t n;
+};
+
+/* Starts from the sums of the matrix as given and factors of 1, and leaves those of S. It sets the
+ * survey's numbers that are about the choice of a scaling. */
+bool equilibrate(struct equilibration *matrix, const struct job_request *request,
+                 const struct recipe *recipe, struct survey *survey, struct error *error);
+
+/* The spread of those values that are not zero. */
+int equilibrate_spread(const double *values, int64_t n);
+
+/* Fills in the factors of the probes in `columns`, the survey file's content, which has `rows`. */
+bool survey_product(const struct job_request *request, struct scan a, struct scan b,
+                    double *columns, int64_t rows, struct survey *survey, struct error *error);

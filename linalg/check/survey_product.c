@@ -1,0 +1,172 @@
+/* The survey of a product: u^T A B v is the sum over k of (u^T A)_k (v^T B^T)_k. So it scans A and
+ * B^T alike. Sums of products are long doubles, for their range. */
+#include "linalg/check/survey.h"
+
+#include <float.h>
+
+enum {
+    /* The probes are scaled to rows that differ by more binary orders, at the cost of a second
+     * scan. With less, an error of 1e-5 in the least entry of a product still shows. */
+    EVEN_SPREAD = 10,
+    LIFT_LIMIT = 400,       /* with the normalizer, a factor stays finite */
+    HIGHEST_EXPONENT = 960, /* above it, the sum of a column could overflow */
+    NORMALIZER_LIMIT = 600
+};
+
+/* A, or B^T. */
+struct side {
+    struct scan scan;
+    struct scan_sums sums;
+    double *factors; /* of its probe */
+    struct rounding rounding;
+    long double largest, row_norm; /* the largest magnitude, and a bound on any row's 1-norm */
+};
+
+struct totals {
+    long double weighed[PROBES];
+    long double bound; /* on the sum over k of |A_k|_2 |B_k|_2, with the probes' factors */
+    long double terms; /* the sum over k of the largest magnitudes' products */
+    long double lost;  /* the largest share that the shift cancelled of any term */
+};
+
+/* Subnormal entries round as coarsely as the least normal one. */
+static long double length_bound(const struct side *side, int64_t k)
+{
+    double least = side->sums.norms[k] > 0 ? sqrt((double)side->scan.input.rows) * DBL_MIN : 0;
+    return fmax(least, scan_column_length(side->sums, k, 1));
+}
+
+/* The two sides of a Gram product are one. */
+static bool add_up(struct side *a, struct side *b, struct totals *totals, struct error *error)
+{
+    int64_t inner = a->scan.input.columns;
+    long double a_maxima = 0, b_maxima = 0;
+    *totals = (struct totals){0};
+    for (int64_t first = 0; first < inner; first += SCAN_WINDOW) {
+        int64_t count = smaller(SCAN_WINDOW, inner - first);
+        if (!scan_columns(&a->scan, first, count, a->sums, error) ||
+            (b != a && !scan_columns(&b->scan, first, count, b->sums, error)))
+            return false;
+        for (int64_t k = 0; k < count; k++) {
+            long double left = a->sums.column_maxima[k], right = b->sums.column_maxima[k];
+            totals->bound += length_bound(a, k) * length_bound(b, k);
+            totals->terms += left * right;
+            a_maxima += left;
+            b_maxima += right;
+            if (a->scan.shift != 0)
+                totals->lost =
+                    fmaxl(totals->lost, scan_cancellation(&a->scan, a->sums.diagonal[k]) * right);
+            for (int probe = 0; probe < PROBES; probe++)
+                totals->weighed[probe] +=
+                    (long double)a->sums.weighed[probe][k] * b->sums.weighed[1 - probe][k];
+        }
+    }
+    a->row_norm = a_maxima;
+    b->row_norm = b_maxima;
+    return true;
+}
+
+static void measure_rows(struct side *side)
+{
+    double largest = 0, norm = 0;
+    for (int64_t i = 0; i < scan_row_count(&side->scan); i++) {
+        largest = fmax(largest, side->sums.row_maxima[i]);
+        norm = fmax(norm, side->sums.row_norms[i]);
+    }
+    side->largest = largest;
+    side->row_norm = fminl(side->row_norm, norm);
+}
+
+static void estimate_errors(const struct side *a, const struct side *b, struct totals totals,
+                            double *found)
+{
+    /* At least the sum of the magnitudes of any entry's terms. */
+    long double terms =
+        fminl(totals.terms, fminl(a->row_norm * b->largest, a->largest * b->row_norm));
+    double scale = fabs(a->scan.scale);
+    long double errors[CAUSES] = {
+        [CAUSE_ARITHMETIC] = ROUNDOFF * terms,
+        [CAUSE_FORMING] =
+            ROUNDOFF * totals.lost / 4 + (scale != 1 ? DBL_TRUE_MIN * b->row_norm / 2 : 0),
+        [CAUSE_INPUT] =
+            (a->rounding.relative * (terms + totals.lost / 2) + b->rounding.relative * terms +
+             a->rounding.absolute * b->row_norm * scale + b->rounding.absolute * a->row_norm) /
+            4};
+    for (int cause = 0; cause < CAUSES; cause++)
+        found[FOUND_ERROR + cause] = (double)log2l(errors[cause]);
+}
+
+/* Lifts small rows to the size of the largest, so that nothing underflows that did not before.
+ * Returns whether there was any need. */
+static bool scale_probe(struct side *side)
+{
+    int64_t rows = scan_row_count(&side->scan);
+    const double *maxima = side->sums.row_maxima;
+    int top = side->largest > 0 ? ilogbl(side->largest) : 0;
+    if (equilibrate_spread(maxima, rows) <= EVEN_SPREAD && top <= HIGHEST_EXPONENT)
+        return false;
+    for (int64_t i = 0; i < rows; i++) {
+        int lift = maxima[i] > 0 ? (int)smaller(top - ilogb(maxima[i]), LIFT_LIMIT) : 0;
+        side->factors[i] = ldexp(1, lift - (int)larger(top - HIGHEST_EXPONENT, 0));
+    }
+    side->scan.row_factors = side->factors;
+    return true;
+}
+
+/* Multiplies a probe by 2 to the `exponent`. Returns at least its 2-norm, as it was. */
+static long double normalize_probe(const struct side *side, double *factors, int exponent)
+{
+    int64_t rows = scan_row_count(&side->scan);
+    long double squares = 0;
+    for (int64_t i = 0; i < rows; i++) {
+        squares += (long double)side->factors[i] * side->factors[i];
+        factors[i] = ldexp(side->factors[i], exponent);
+    }
+    return sqrtl(squares * (long double)divide_up(side->scan.input.rows, rows));
+}
+
+static struct side side_of(struct scan scan, double *factors, struct rounding rounding)
+{
+    scan.periodic = true;
+    int64_t columns = smaller(scan.input.columns, SCAN_WINDOW);
+    return (struct side){scan, scan_sums_create(columns, scan_row_count(&scan)), factors,
+                         .rounding = rounding};
+}
+
+static bool survey_sides(struct side *a, struct side *b, double *b_factors, double *found,
+                         struct error *error)
+{
+    struct totals totals;
+    if (!add_up(a, b, &totals, error))
+        return false;
+    measure_rows(a);
+    measure_rows(b);
+    estimate_errors(a, b, totals, found);
+    bool scaled = scale_probe(a);
+    if (((b != a && scale_probe(b)) || scaled) && !add_up(a, b, &totals, error))
+        return false;
+    /* The workers' sums are doubles, so the probes are made to bring them near 1. */
+    int half = totals.bound > 0 ? -ilogbl(totals.bound) / 2 : 0;
+    half = (int)larger(-NORMALIZER_LIMIT, smaller(half, NORMALIZER_LIMIT));
+    long double lengths = normalize_probe(b, b_factors, half);
+    lengths *= normalize_probe(a, a->factors, half);
+    long double underflow = lengths * (long double)a->scan.input.columns * DBL_MIN;
+    found[FOUND_NORM] = (double)ldexpl(totals.bound + underflow, 2 * half);
+    for (int probe = 0; probe < PROBES; probe++)
+        found[FOUND_WEIGHED + probe] = (double)ldexpl(totals.weighed[probe], 2 * half);
+    return true;
+}
+
+bool survey_product(const struct job_request *request, struct scan a, struct scan b,
+                    double *columns, int64_t rows, struct survey *survey, struct error *error)
+{
+    b.input = (struct input){b.input.file, b.input.layout, !b.input.transposed, b.input.columns,
+                             b.input.rows};
+    struct side left = side_of(a, columns + SURVEY_ROW_FACTORS * rows, request->roundings[0]);
+    struct side right = side_of(b, columns + SURVEY_COLUMN_FACTORS * rows, request->roundings[1]);
+    bool done = survey_sides(&left, builder_is_gram(request) ? &left : &right, right.factors,
+                             survey->numbers, error);
+    scan_sums_free(left.sums);
+    scan_sums_free(right.sums);
+    return done;
+}

@@ -1,0 +1,229 @@
+/* The meaning of a `struct kernel_call`, which planners and kernels share.
+ *
+ * Kernels see a block as a column-major matrix: a line is a column, and its entries are the last
+ * `length` doubles of the line. In a panel, the doubles before them are the column's header. */
+#pragma once
+
+#include "common/random.h"
+#include "linalg/task.h"
+
+#include <math.h>
+
+/* Each entry gives (arguments) operands -> outputs other than the state, with optional ones in
+ * brackets. S = R A C is the equilibrated matrix, Y its inverse, u a probe vector, and z = u^T S.
+ */
+enum kernel_id {
+    /* (row, column) source, survey. The state becomes that part of the matrix. */
+    KERNEL_LOAD,
+    /* (row, column) survey, [L]. The state becomes columns of the identity, with the first one in
+     * its `row`. They stand for the columns from `column` on, or for those that L's leaf chose. */
+    KERNEL_IDENTITY,
+    /* block. The state becomes the block or, with CALL_ACCUMULATE, has it added. */
+    KERNEL_COPY,
+    /* (row) -> L, U, [row numbers]. Factors the state from `row` down, with partial pivoting. */
+    KERNEL_LU_LEAF,
+    /* (row). Factors the state in place. Its top is the diagonal block at `row` of the matrix. */
+    KERNEL_CHOLESKY_LEAF,
+    /* (row) tile -> L^-1, U^-1, P. The state is scratch. */
+    KERNEL_TILE_LEAF,
+    /* (row) factor panel. One stage of a triangular solve of the state: permute, substitute and
+     * multiply. The panel's diagonal block meets the state at `row`. */
+    KERNEL_ELIMINATE,
+    /* A, B. state += A B. */
+    KERNEL_MULTIPLY,
+    /* (first, row) A. state += A[first:] A[first + row:]^T, of which the square at the state's
+     * `row` gets only one triangle. */
+    KERNEL_RANK_UPDATE,
+    /* tile, P. state = P tile or, with CALL_TRANSPOSE_A, tile P. */
+    KERNEL_PERMUTE,
+    /* (place, column) survey. Puts the state's columns, which are A's from `column` on, in the
+     * order of elimination from `place` on. With CALL_TRANSPOSE_A, puts its rows back in A's order.
+     */
+    KERNEL_REORDER,
+    /* survey. The state becomes random right-hand sides, for S^T with CALL_TRANSPOSE_A, or for A
+     * with CALL_CHECKED. With CALL_ACCUMULATE the first is the column of the identity for the
+     * state's longest row. */
+    KERNEL_ESTIMATE,
+    /* (0, column) source, survey, y. state -= S y, for the columns of S that the source holds. */
+    KERNEL_RESIDUAL,
+    /* y, its residual, its right-hand sides. The state becomes the largest magnitude in each row of
+     * each: an envelope. */
+    KERNEL_ENVELOPE,
+    /* (0, column) source, survey, envelope. The state's first column += |S| |y|, likewise. */
+    KERNEL_MAGNITUDE,
+    /* survey, envelope. From |S| |y|, the state becomes SAMPLES right-hand sides for each cause of
+     * error, with the sizes of its residual and random factors. The first has no negative entry. A
+     * last set is for the residual that refinement would leave. */
+    KERNEL_PERTURB,
+    /* survey, final row numbers -> the weights for L. The state becomes p, as a result. It
+     * reports the largest ratio of a row's size to that of an earlier pivot's row. */
+    KERNEL_ROW_ORDER,
+    /* (row) L, its leaf's row numbers, final row numbers. The state becomes columns of the whole L,
+     * from the diagonal at `row` down. */
+    KERNEL_EXTRACT_LOWER,
+    /* U, survey. The state becomes columns of the whole U, down to the diagonal. */
+    KERNEL_EXTRACT_UPPER,
+    /* (row, column) survey -> [mirror image], [tally], [empty result]. Weighs the state, which is
+     * part of Y or of a solution, and makes a result of it by undoing the scaling. */
+    KERNEL_FINISH,
+    /* (row, column) survey, [weights] -> [tally]. The same for part of L or U, or of its inverse.
+     */
+    KERNEL_FINISH_FACTOR,
+    /* survey -> an empty result. Measures Y by the solutions of KERNEL_ESTIMATE's columns. With
+     * CALL_IDENTITY, the first is a column of Y. */
+    KERNEL_FINISH_ESTIMATE,
+    /* survey -> an empty result. Measures errors by the solutions of KERNEL_PERTURB's columns. */
+    KERNEL_FINISH_ERRORS,
+    /* (row, column) survey -> [mirror image]. Makes a result of a tile of a product C, and reports
+     * its share of u^T C v. With CALL_TRANSPOSE_A it is a tile of C^T, and only the image counts.
+     */
+    KERNEL_FINISH_PRODUCT,
+    /* tally. Adds it to the state, which is a tally of every column in order. */
+    KERNEL_GATHER,
+    /* survey -> the diagonal or an empty result. Compares the state, a tally of Y, with u. With
+     * CALL_MIRRORED, Y is symmetric. */
+    KERNEL_AUDIT,
+    /* (row) survey, an audited tally. The state becomes, from `row` down, the columns of the
+     * identity at which each probe found the worst residual. */
+    KERNEL_SELECT,
+    KERNEL_COUNT
+};
+
+/* A flag means the same to every kernel that heeds it. */
+enum call_flag {
+    CALL_ACCUMULATE = 1 << 0, /* the state holds a value already */
+    CALL_SUBTRACT = 1 << 1,
+    CALL_TRANSPOSE_A = 1 << 2, /* of the first operand */
+    CALL_TRANSPOSE_B = 1 << 3,
+    CALL_UPPER = 1 << 4,    /* the triangle that counts */
+    CALL_PIVOTED = 1 << 5,  /* the panel is an L: it has a unit diagonal and row swaps */
+    CALL_NUMBERED = 1 << 6, /* the state's last column holds each row's original number */
+    CALL_IDENTITY = 1 << 7, /* the state is columns of the identity, or has been solved from them */
+    CALL_CHECKED = 1 << 8,  /* the state's headers say what z times each column must come to */
+    CALL_MIRRORED = 1 << 9, /* the state is on or above the diagonal of a symmetric result */
+    CALL_TALLIED = 1 << 10, /* the last output is a tally */
+    CALL_IN_ORDER = 1 << 11, /* the state is the result's columns from `column` on */
+    CALL_TOLERANT = 1 << 12, /* a zero pivot does not halt the job */
+    /* The bits from here up are the base-2 logarithm of the number of threads to cut a step up for.
+     * The plan fixes it, so that a step gives the same bits on a worker of any size. */
+    CALL_SPREAD_SHIFT = 13
+};
+
+enum {
+    PROBES = 2,
+    SAMPLES = 8 /* random columns: the chance that they miss a length tenfold is below 1e-6 */
+};
+
+#define ROUNDOFF 0x1p-53
+
+/* Why a result is not exact. Each cause acts as if a matrix E were added to S. */
+enum error_cause {
+    CAUSE_ARITHMETIC,
+    CAUSE_FORMING, /* cancellation or underflow in scale * A + shift * I */
+    CAUSE_INPUT,   /* the rounding of the numbers in the file */
+    CAUSES
+};
+
+enum {
+    ERROR_SETS = CAUSES + 1, /* see KERNEL_PERTURB */
+    ERROR_SAMPLES = ERROR_SETS * SAMPLES
+};
+
+enum header_slot {
+    HEADER_COLUMN,   /* in the result; in L, the original number of the pivot's row */
+    HEADER_PIVOT,    /* in L: the row, counted from the diagonal block, that was swapped in */
+    HEADER_EXPECTED, /* one for each probe */
+    HEADER_EXPONENT = HEADER_EXPECTED + PROBES, /* a right-hand side was divided by 2 to this */
+    HEADER_ROUNDING,                            /* the 2-norm of its own rounding, at most */
+    HEADER_LARGEST,                             /* in a column of a product */
+    HEADER_SIZE = 8
+};
+
+/* The columns of the survey file. Other blocks of weights, and tallies, start in the same way. */
+enum survey_column {
+    SURVEY_Z,
+    /* For each cause, the 2-norm of each column of E; in roundoffs, except for CAUSE_INPUT. */
+    SURVEY_SIZES = SURVEY_Z + PROBES,
+    /* R and C. In a product they scale its two probes, and repeat if it has more rows than this. */
+    SURVEY_ROW_FACTORS = SURVEY_SIZES + CAUSES,
+    SURVEY_COLUMN_FACTORS,
+    SURVEY_PROBE_FACTORS, /* `factor` must not scale rows, so it scales the entries of u instead */
+    SURVEY_ORDER,         /* the column of A that is eliminated at each place */
+    SURVEY_CONSTANTS,
+    SURVEY_COLUMNS
+};
+
+enum survey_constant {
+    CONSTANT_SCALE,
+    CONSTANT_SHIFT,
+    CONSTANT_SEED,
+    CONSTANT_EQUILIBRATED, /* if 0, S is A and no factor need be read */
+    CONSTANT_RELATIVE_A,   /* the inputs' struct rounding */
+    CONSTANT_ABSOLUTE_A,
+    CONSTANT_RELATIVE_B,
+    CONSTANT_ABSOLUTE_B,
+    CONSTANT_COUNT
+};
+
+/* A tally has a row for each of some columns of a result, with sums over part of that column. */
+enum tally_column {
+    TALLY_WEIGHED,
+    /* For each cause, the 2-norm and the 1-norm of the entries times their SURVEY_SIZES. */
+    TALLY_LENGTH = TALLY_WEIGHED + PROBES,
+    TALLY_SUM = TALLY_LENGTH + CAUSES,
+    TALLY_NORM = TALLY_SUM + CAUSES,
+    TALLY_DIAGONAL,
+    TALLY_COLUMN,
+    TALLY_COLUMNS
+};
+
+enum envelope_column {
+    ENVELOPE_SOLUTION,
+    ENVELOPE_RESIDUAL,
+    ENVELOPE_RIGHT_SIDE,
+    ENVELOPE_COLUMNS
+};
+
+/* An outcome's numbers are finite: DBL_MAX stands for an overflow or a NaN. Columns count from 1.
+ *
+ * The error of entry i of a column y is row i of Y times E y. So it is at most the longest row of
+ * C Y, the reach, times the longest E y, the push. */
+enum outcome_number {
+    OUTCOME_LOG_DET,     /* a leaf's share */
+    OUTCOME_NEGATIVE,    /* 1 if that share is negative */
+    OUTCOME_COLUMN,      /* the first unusable pivot, or the worst residual */
+    OUTCOME_LARGEST,     /* magnitude in U or in the result */
+    OUTCOME_RESIDUAL,    /* the largest of any column */
+    OUTCOME_NORM,        /* the largest 1-norm of a column, before unscaling */
+    OUTCOME_NORM_COLUMN, /* which column that is */
+    OUTCOME_PEAK,        /* a part of the reach that is the same however many chains have one */
+    OUTCOME_REACH,       /* and a part whose squares add up over the chains */
+    OUTCOME_PUSH,        /* for each cause; from KERNEL_FINISH_ERRORS, the error itself */
+    OUTCOME_EXPONENT =
+        OUTCOME_PUSH + CAUSES,         /* 2 to this multiplies pushes, or an estimated peak */
+    OUTCOME_FORMED,                    /* the 1-norm of E Y, for CAUSE_FORMING */
+    OUTCOME_DRIFT,                     /* its Frobenius norm, for that and the arithmetic */
+    OUTCOME_INPUT_DRIFT,               /* and for CAUSE_INPUT */
+    OUTCOME_REFINED_ERROR,             /* about what refinement would leave of the arithmetic's */
+    OUTCOME_WEIGHED = OUTCOME_LOG_DET, /* of a product: one for each probe */
+};
+
+_Static_assert((int)OUTCOME_REFINED_ERROR < (int)OUTCOME_NUMBERS, "an outcome holds them all");
+
+/* A sum of roundings is near the 2-norm of its terms' bounds if they are independent, but equal
+ * entries round alike. This is within a factor of 4 of the worst case. */
+static inline double likely_sum(double length, double sum)
+{
+    return fmax(length, sum / 2) / 2;
+}
+
+/* An entry of u. Its magnitude is from 1/2 to 1, so that no row is probed weakly. */
+static inline double probe_entry(uint32_t seed, int probe, int64_t row)
+{
+    uint64_t state = random_mix((uint64_t)seed * PROBES + probe, row);
+    double entry = random_uniform(&state);
+    return entry < 0.5 ? entry - 1 : entry;
+}
+
+/* A short static name for the kind of task, such as "lu-leaf". Several kernels may share one. */
+const char *kernel_call_name(uint16_t kernel);

@@ -1,0 +1,166 @@
+#include "linalg/kernels/decompose.h"
+
+#include "common/vectorize.h"
+#include "linalg/kernels/product.h"
+#include "linalg/kernels/triangle.h"
+
+#include <math.h>
+
+enum {
+    NARROW = 8,  /* columns of LU that are taken one at a time */
+    SMALL = 32,  /* the same for Cholesky */
+    CHUNK = 512, /* rows of a narrow panel that fit the first-level cache */
+    MOST_PIECES = 64,
+    FLOPS_PER_ROW = 400, /* makes a pass worth sharing from some 40,000 rows */
+};
+
+/* One pass down a narrow panel, from row j: it divides column j - 1 by its pivot, brings column j
+ * up to date, and looks for the pivot of that. */
+struct column_pass {
+    struct view a;
+    int64_t j, pieces;
+    struct candidate {
+        double magnitude;
+        struct range rows; /* the first chunk that holds it */
+    } best[MOST_PIECES];
+};
+
+VECTORIZED static void update_chunk(struct view a, int64_t j, struct range rows)
+{
+    double *restrict last = view_at(a, rows.first, j - 1), pivot = *view_at(a, j - 1, j - 1);
+    if (pivot != 0) {
+#pragma omp simd
+        for (int64_t i = 0; i < rows.count; i++)
+            last[i] /= pivot;
+    }
+    for (int64_t k = 0; k < j && j < a.columns; k++) {
+        double *column = view_at(a, rows.first, j), u = *view_at(a, k, j);
+        const double *l = view_at(a, rows.first, k);
+#pragma omp simd
+        for (int64_t i = 0; i < rows.count; i++)
+            column[i] -= l[i] * u;
+    }
+}
+
+static void pass_piece(void *context, int64_t piece)
+{
+    struct column_pass *pass = context;
+    struct view a = pass->a;
+    int64_t j = pass->j;
+    struct range rows = crew_range(a.rows - j, pass->pieces, piece);
+    struct candidate best = {-1, {j, 0}};
+    for (int64_t done = 0; done < rows.count; done += CHUNK) {
+        struct range chunk = {j + rows.first + done, smaller(CHUNK, rows.count - done)};
+        if (j > 0)
+            update_chunk(a, j, chunk);
+        if (j == a.columns)
+            continue;
+        double magnitude = view_largest(view_part(a, chunk.first, j, chunk.count, 1));
+        if (magnitude > best.magnitude)
+            best = (struct candidate){magnitude, chunk};
+    }
+    pass->best[piece] = best;
+}
+
+static int64_t pivot_row(const struct column_pass *pass)
+{
+    struct candidate best = pass->best[0];
+    for (int64_t piece = 1; piece < pass->pieces; piece++)
+        if (pass->best[piece].magnitude > best.magnitude)
+            best = pass->best[piece];
+    const double *column = view_at(pass->a, 0, pass->j);
+    int64_t row = best.rows.first;
+    while (fabs(column[row]) < best.magnitude)
+        row++;
+    return row;
+}
+
+static void lu_by_columns(struct crew crew, struct view a, int32_t *pivots)
+{
+    struct column_pass pass;
+    pass.a = a;
+    pass.pieces = smaller(crew_pieces(crew, (double)a.rows * FLOPS_PER_ROW), MOST_PIECES);
+    for (int64_t j = 0; j <= a.columns; j++) {
+        for (int64_t i = 1; i < j && j < a.columns; i++)
+            for (int64_t k = 0; k < i; k++)
+                *view_at(a, i, j) -= *view_at(a, i, k) * *view_at(a, k, j);
+        pass.j = j;
+        crew_run(crew, pass.pieces, pass_piece, &pass);
+        if (j == a.columns)
+            break;
+        pivots[j] = (int32_t)pivot_row(&pass);
+        view_swap_rows(view_rows_from(a, j), &(int32_t){pivots[j] - (int32_t)j}, 1, false);
+    }
+}
+
+struct swaps {
+    struct view view;
+    const int32_t *pivots;
+    int64_t count;
+};
+
+static void swap_in_columns(void *context, struct range range)
+{
+    const struct swaps *swaps = context;
+    view_swap_rows(view_columns(swaps->view, range.first, range.count), swaps->pivots, swaps->count,
+                   false);
+}
+
+void decompose_lu(struct crew crew, struct view a, int32_t *pivots)
+{
+    if (a.columns <= NARROW) {
+        lu_by_columns(crew, a, pivots);
+        return;
+    }
+    int64_t half = triangle_half(a.columns, NARROW), rest = a.columns - half;
+    struct view left = view_columns(a, 0, half), right = view_columns(a, half, rest);
+
+    decompose_lu(crew, left, pivots);
+    triangle_eliminate(crew, (struct factor_panel){left, .unit = true, .pivots = pivots}, right);
+    decompose_lu(crew, view_rows_from(right, half), pivots + half);
+    crew_split(crew, half, (double)rest * FLOPS_PER_ROW, swap_in_columns,
+               &(struct swaps){view_rows_from(left, half), pivots + half, rest});
+    for (int64_t i = half; i < a.columns; i++)
+        pivots[i] += (int32_t)half;
+}
+
+static int64_t cholesky_by_columns(struct view a)
+{
+    for (int64_t j = 0; j < a.columns; j++) {
+        double *column = view_at(a, 0, j);
+        for (int64_t k = 0; k < j; k++) {
+            const double *l = view_at(a, 0, k);
+            for (int64_t i = j; i < a.rows; i++)
+                column[i] -= l[i] * l[j];
+        }
+        if (!(column[j] > 0))
+            return j;
+        column[j] = sqrt(column[j]);
+        for (int64_t i = j + 1; i < a.rows; i++)
+            column[i] /= column[j];
+    }
+    return a.columns;
+}
+
+static int64_t cholesky_of_square(struct crew crew, struct view a)
+{
+    if (a.columns <= SMALL)
+        return cholesky_by_columns(a);
+    int64_t half = triangle_half(a.columns, SMALL), rest = a.columns - half;
+    int64_t finished = decompose_cholesky(crew, view_columns(a, 0, half));
+    if (finished < half)
+        return finished;
+    struct view trailing = view_part(a, half, half, rest, rest);
+    product_add_triangle(crew, trailing, false, -1, view_part(a, half, 0, rest, half));
+    return half + cholesky_of_square(crew, trailing);
+}
+
+int64_t decompose_cholesky(struct crew crew, struct view a)
+{
+    struct view top = view_rows(a, 0, a.columns);
+    int64_t finished = cholesky_of_square(crew, top);
+    if (finished == a.columns)
+        triangle_solve(crew, (struct factor_panel){.view = top},
+                       view_transpose(view_rows_from(a, a.columns)));
+    return finished;
+}

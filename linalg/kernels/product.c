@@ -1,0 +1,122 @@
+#include "linalg/kernels/product.h"
+
+#include "linalg/kernels/sliver.h"
+#include "linalg/kernels/triangle.h"
+
+#include <cblas.h>
+
+enum {
+    NARROWEST_PIECE = 32,
+    SMALL_TRIANGLE = 128 /* past this order, slivers outrun dsyrk */
+};
+
+struct product {
+    struct view c, a, b;
+    double sign;
+    bool upper;
+    int64_t row_pieces, column_pieces;
+};
+
+static enum CBLAS_TRANSPOSE orientation(struct view view)
+{
+    return view.transposed ? CblasTrans : CblasNoTrans;
+}
+
+static void multiply(struct view c, double sign, struct view a, struct view b)
+{
+    if (c.rows == 0 || c.columns == 0 || a.columns == 0)
+        return;
+    if (c.columns == 1) {
+        struct view stored = a.transposed ? view_transpose(a) : a;
+        cblas_dgemv(CblasColMajor, orientation(a), stored.rows, stored.columns, sign, a.values,
+                    a.stride, b.values, b.transposed ? b.stride : 1, 1, c.values, 1);
+        return;
+    }
+    if (sliver_pays()) {
+        sliver_multiply(c, sign, a, b);
+        return;
+    }
+    cblas_dgemm(CblasColMajor, orientation(a), orientation(b), c.rows, c.columns, a.columns, sign,
+                a.values, a.stride, b.values, b.stride, 1, c.values, c.stride);
+}
+
+static void multiply_piece(void *context, int64_t piece)
+{
+    const struct product *product = context;
+    int64_t across = product->column_pieces;
+    struct range rows = crew_range(product->c.rows, product->row_pieces, piece / across);
+    struct range columns = crew_range(product->c.columns, across, piece % across);
+    multiply(view_part(product->c, rows.first, columns.first, rows.count, columns.count),
+             product->sign, view_rows(product->a, rows.first, rows.count),
+             view_columns(product->b, columns.first, columns.count));
+}
+
+/* A narrow product takes the time of reading `a`, not of its flops. */
+static double effort(struct view c, struct view a)
+{
+    return 2.0 * (double)c.rows * (double)a.columns * (double)larger(c.columns, NARROWEST_PIECE);
+}
+
+void product_add(struct crew crew, struct view c, double sign, struct view a, struct view b)
+{
+    if (c.transposed) {
+        product_add(crew, view_transpose(c), sign, view_transpose(b), view_transpose(a));
+        return;
+    }
+    /* Each piece packs its own operands, which costs least when the pieces are square. */
+    struct product product = {c, a, b, sign, .row_pieces = 1, .column_pieces = 1};
+    int64_t pieces = crew_pieces(crew, effort(c, a));
+    while (product.row_pieces * product.column_pieces < pieces) {
+        int64_t m = c.rows / product.row_pieces, n = c.columns / product.column_pieces;
+        if (larger(m, n) < 2 * NARROWEST_PIECE)
+            break;
+        *(m >= n ? &product.row_pieces : &product.column_pieces) *= 2;
+    }
+    crew_run(crew, product.row_pieces * product.column_pieces, multiply_piece, &product);
+}
+
+void product_add_triangle_by_halves(struct view c, bool upper, double sign, struct view a,
+                                    int64_t smallest)
+{
+    if (c.rows <= smallest) {
+        cblas_dsyrk(CblasColMajor, upper ? CblasUpper : CblasLower, orientation(a), c.rows,
+                    a.columns, sign, a.values, a.stride, 1, c.values, c.stride);
+        return;
+    }
+    int64_t half = triangle_half(c.rows, NARROWEST_PIECE), rest = c.rows - half;
+    struct view top = view_rows(a, 0, half), bottom = view_rows_from(a, half);
+    product_add_triangle_by_halves(view_part(c, 0, 0, half, half), upper, sign, top, smallest);
+    if (upper)
+        multiply(view_part(c, 0, half, half, rest), sign, top, view_transpose(bottom));
+    else
+        multiply(view_part(c, half, 0, rest, half), sign, bottom, view_transpose(top));
+    product_add_triangle_by_halves(view_part(c, half, half, rest, rest), upper, sign, bottom,
+                                   smallest);
+}
+
+/* One strip of columns, the longest first. */
+static void multiply_strip(void *context, int64_t piece)
+{
+    const struct product *product = context;
+    struct view c = product->c, a = product->a;
+    int64_t strips = product->column_pieces;
+    struct range strip = crew_range(c.columns, strips, product->upper ? strips - 1 - piece : piece);
+    int64_t end = strip.first + strip.count;
+    struct range rest =
+        product->upper ? (struct range){0, strip.first} : (struct range){end, c.rows - end};
+    struct view own = view_rows(a, strip.first, strip.count);
+    product_add_triangle_by_halves(view_part(c, strip.first, strip.first, strip.count, strip.count),
+                                   product->upper, product->sign, own,
+                                   sliver_pays() ? SMALL_TRIANGLE : strip.count);
+    multiply(view_part(c, rest.first, strip.first, rest.count, strip.count), product->sign,
+             view_rows(a, rest.first, rest.count), view_transpose(own));
+}
+
+void product_add_triangle(struct crew crew, struct view c, bool upper, double sign, struct view a)
+{
+    /* Strips are uneven, so each thread gets two. */
+    int64_t strips = 2 * crew_pieces(crew, effort(c, a) / 2) - 1;
+    strips = smaller(strips, divide_up(c.columns, NARROWEST_PIECE));
+    struct product product = {c, a, .sign = sign, .upper = upper, .column_pieces = strips};
+    crew_run(crew, strips, multiply_strip, &product);
+}

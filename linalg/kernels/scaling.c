@@ -1,0 +1,104 @@
+#include "linalg/kernels/scaling.h"
+
+#include "linalg/kernels/weigh.h"
+
+#include <limits.h>
+
+/* A right-hand side within this factor of 1 is left as it is. */
+#define MODERATE 0x1p200
+
+void scaling_fill_probes(struct view survey, enum survey_column factors, int64_t first,
+                         struct view u)
+{
+    for (int probe = 0; probe < u.columns; probe++)
+        for (int64_t i = 0; i < u.rows; i++)
+            *view_at(u, i, probe) =
+                survey_random(survey, probe, first + i) * survey_factor(survey, factors, first + i);
+}
+
+/* The order of the operations is the scan's, so that both see the same bits. */
+void scaling_apply(struct view survey, struct view part, int64_t row, int64_t column)
+{
+    double scale = survey_constant(survey, CONSTANT_SCALE);
+    double shift = survey_constant(survey, CONSTANT_SHIFT);
+    for (int64_t j = 0; j < part.columns; j++) {
+        double *entries = view_at(part, 0, j);
+        int64_t diagonal = column + j - row;
+        if (scale != 1)
+            view_scale(view_columns(part, j, 1), scale);
+        if (shift != 0 && diagonal >= 0 && diagonal < part.rows)
+            entries[diagonal] += shift;
+        if (!survey_scales(survey))
+            continue;
+        const double *rows = view_at(survey, row, SURVEY_ROW_FACTORS);
+        double factor = *view_at(survey, column + j, SURVEY_COLUMN_FACTORS);
+#pragma omp simd
+        for (int64_t i = 0; i < part.rows; i++)
+            entries[i] = entries[i] * rows[i] * factor;
+    }
+}
+
+/* The exponent of a power of two. */
+static int exponent_of(double factor)
+{
+    int exponent = 0;
+    frexp(factor, &exponent);
+    return exponent - 1;
+}
+
+/* The products with R may be beyond the range of a double, so only exponents are added. */
+static int normalize(struct view column, const double *factors)
+{
+    int highest = INT_MIN;
+    for (int64_t i = 0; i < column.rows; i++)
+        if (column.values[i] != 0)
+            highest = larger(highest, exponent_of(column.values[i]) + exponent_of(factors[i]));
+    if (highest == INT_MIN)
+        return 0;
+    for (int64_t i = 0; i < column.rows; i++)
+        column.values[i] = ldexp(column.values[i], exponent_of(factors[i]) - highest);
+    return highest;
+}
+
+void scaling_apply_to_right_side(struct view survey, struct view column, double *header)
+{
+    struct view factors = view_part(survey, 0, SURVEY_ROW_FACTORS, column.rows, 1);
+    double sum = weigh_norms(column, factors.values).sum;
+    int exponent = 0;
+    if (!(sum > 1 / MODERATE && sum < MODERATE))
+        exponent = normalize(column, factors.values);
+    else if (survey_scales(survey))
+        for (int64_t i = 0; i < column.rows; i++)
+            column.values[i] *= factors.values[i];
+    header[HEADER_EXPONENT] = exponent;
+    double relative = survey_constant(survey, CONSTANT_RELATIVE_B);
+    double absolute = survey_constant(survey, CONSTANT_ABSOLUTE_B);
+    if (relative != 0 || absolute != 0)
+        header[HEADER_ROUNDING] =
+            relative * weigh_norms(column, NULL).length +
+            (double)ldexpl((long double)absolute * weigh_norms(factors, NULL).length, -exponent);
+}
+
+void scaling_undo(struct view survey, struct view column, int64_t row, int exponent)
+{
+    const double *factors = view_at(survey, row, SURVEY_COLUMN_FACTORS);
+    if (exponent != 0) {
+        for (int64_t i = 0; i < column.rows; i++)
+            column.values[i] = ldexp(column.values[i], exponent_of(factors[i]) + exponent);
+    } else if (survey_scales(survey)) {
+#pragma omp simd
+        for (int64_t i = 0; i < column.rows; i++)
+            column.values[i] *= factors[i];
+    }
+}
+
+int panel_exponent(struct view block)
+{
+    int highest = INT_MIN;
+    for (int64_t j = 0; j < block.columns; j++) {
+        int exponent = header_exponent(panel_header(block, j));
+        if (exponent > highest && view_largest(view_columns(block, j, 1)) != 0)
+            highest = exponent;
+    }
+    return highest == INT_MIN ? 0 : highest;
+}

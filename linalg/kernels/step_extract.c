@@ -1,0 +1,86 @@
+/* The kernels that turn factor panels into the L, U and p that users know. */
+#include "common/memory.h"
+#include "linalg/kernels/scaling.h"
+
+#include <stdlib.h>
+
+bool step_row_order(const struct step *step)
+{
+    struct view survey = step->operands[0], numbers = step->operands[1], weights = step->outputs[0];
+    int64_t n = step->state.rows;
+    if (step->state.columns != 1 || !survey_covers(survey, 0) || !view_has_size(numbers, n, 1) ||
+        !view_has_size(weights, n, SURVEY_SIZES + 1))
+        return false;
+    panel_number_columns(step->state, 0);
+    view_copy(step->state, numbers);
+    view_clear(view_headers(weights));
+    double highest = 0; /* factor so far, which is that of the smallest row */
+    for (int64_t i = 0; i < n; i++) {
+        int64_t row = stored_index(numbers.values[i], n);
+        double factor = survey_factor(survey, SURVEY_PROBE_FACTORS, row);
+        highest = fmax(highest, factor);
+        raise_to(&step->outcome->numbers[OUTCOME_LARGEST], highest / factor);
+        for (int probe = 0; probe < PROBES; probe++)
+            *view_at(weights, i, probe) = survey_probe(survey, probe, row);
+        *view_at(weights, i, SURVEY_SIZES) = factor;
+    }
+    return true;
+}
+
+struct reordering {
+    struct view target, source;
+    const int32_t *origins; /* the row of the source for each row of the target */
+};
+
+static void reorder_lower(void *context, struct range range)
+{
+    const struct reordering *reordering = context;
+    for (int64_t j = range.first; j < range.first + range.count; j++) {
+        double *column = view_at(reordering->target, 0, j);
+        const double *source = view_at(reordering->source, 0, j);
+        for (int64_t i = 0; i <= j; i++)
+            column[i] = i == j;
+        for (int64_t i = j + 1; i < reordering->target.rows; i++)
+            column[i] = source[reordering->origins[i]];
+    }
+}
+
+bool step_extract_lower(const struct step *step)
+{
+    /* The last leaf's own row numbers are the final ones. */
+    struct view state = step->state, early = step->operands[1];
+    struct view final = step->operands[step->operand_count - 1];
+    int64_t row = step->arguments[0], n = row + state.rows;
+    if (state.columns > state.rows ||
+        !view_has_size(step->operands[0], state.rows, state.columns) ||
+        !view_has_size(early, n, 1) || !view_has_size(final, n, 1))
+        return false;
+    int32_t *places = memory_allocate(n + state.rows, sizeof *places), *origins = places + n;
+    for (int64_t i = 0; i < state.rows; i++)
+        places[stored_index(early.values[row + i], n)] = (int32_t)i;
+    for (int64_t i = 0; i < state.rows; i++)
+        origins[i] = places[stored_index(final.values[row + i], n)];
+    view_clear(view_headers(state));
+    crew_split_columns(step->crew, state, reorder_lower,
+                       &(struct reordering){state, step->operands[0], origins});
+    free(places);
+    return true;
+}
+
+bool step_extract_upper(const struct step *step)
+{
+    struct view state = step->state, survey = step->operands[1];
+    int64_t row = state.rows - state.columns;
+    if (row < 0 || !view_has_size(step->operands[0], state.rows, state.columns) ||
+        !survey_covers(survey, state.rows))
+        return false;
+    view_clear(view_headers(state));
+    crew_copy(step->crew, state, step->operands[0]);
+    for (int64_t j = 0; j < state.columns; j++) {
+        view_clear(view_rows_from(view_columns(state, j, 1), row + j + 1));
+        for (int probe = 0; probe < PROBES; probe++)
+            panel_header(state, j)[HEADER_EXPECTED + probe] =
+                *view_at(survey, row + j, SURVEY_Z + probe);
+    }
+    return true;
+}

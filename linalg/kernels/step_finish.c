@@ -1,0 +1,330 @@
+/* The last step of a result's chain: it weighs each column for the check, and undoes the scaling.
+ */
+#include "common/memory.h"
+#include "linalg/kernels/scaling.h"
+#include "linalg/kernels/weigh.h"
+
+#include <float.h>
+#include <stdlib.h>
+
+enum {
+    PROBE_CHUNK = 2048
+};
+
+struct column_findings {
+    struct sums sums;
+    double largest;     /* as a result */
+    double peak, reach; /* the largest magnitudes in C Y: on its diagonal, and off it */
+};
+
+struct finish {
+    const struct step *step;
+    struct view state, survey, weights;
+    struct view tally, image; /* without values if they are not wanted */
+    int64_t row, column;
+    int64_t mirrored_rows; /* those of the state that lie above the diagonal block */
+    bool has_diagonal_block;
+    unsigned causes;
+    struct column_findings *found; /* for each column of the state */
+};
+
+/* The columns of the mirror image are rows of the state. */
+static void weigh_image(void *context, struct range rows)
+{
+    const struct finish *finish = context;
+    struct view state = finish->state;
+    struct view tally = view_rows(finish->tally, state.columns + rows.first, rows.count);
+    weigh_rows(view_rows(state, rows.first, rows.count),
+               view_rows(finish->weights, finish->column, state.columns), finish->causes, tally);
+    for (int64_t i = 0; i < rows.count; i++)
+        *view_at(tally, i, TALLY_COLUMN) = (double)(finish->row + rows.first + i);
+}
+
+static struct view begin_column(const struct finish *finish, int64_t j)
+{
+    struct view column = view_columns(finish->state, j, 1);
+    double *header = panel_header(finish->state, j);
+    if (step_has(finish->step, CALL_IN_ORDER))
+        header[HEADER_COLUMN] = (double)(finish->column + j);
+    struct sums *sums = &finish->found[j].sums;
+    *sums =
+        weigh_column(column, view_rows(finish->weights, finish->row, column.rows), finish->causes);
+    sums->of[TALLY_COLUMN] = header[HEADER_COLUMN];
+    return column;
+}
+
+static void measure_reach(struct column_findings *found, struct view column, int64_t diagonal)
+{
+    bool inside = diagonal >= 0 && diagonal < column.rows;
+    found->peak = inside ? weigh_largest(view_rows(column, diagonal, 1)) : 0;
+    found->reach = fmax(weigh_largest(view_rows(column, 0, inside ? diagonal : 0)),
+                        weigh_largest(view_rows_from(column, inside ? diagonal + 1 : 0)));
+}
+
+/* A^-1 = C Y R. Where only its diagonal is wanted, the audit allows for C in the reach. */
+static void unscale_inverse(const struct finish *finish, struct view column,
+                            struct column_findings *found)
+{
+    struct view survey = finish->survey;
+    int64_t index = stored_index(found->sums.of[TALLY_COLUMN], survey.rows);
+    int64_t diagonal = index - finish->row;
+    measure_reach(found, column, diagonal);
+    found->largest = fmax(found->peak, found->reach);
+    if (survey_scales(survey)) {
+        scaling_undo(survey, column, finish->row, 0);
+        if (finish->tally.values == NULL)
+            measure_reach(found, column, diagonal);
+        view_scale(column, *view_at(survey, index, SURVEY_ROW_FACTORS));
+        found->largest = weigh_largest(column);
+    }
+    if (diagonal >= 0 && diagonal < column.rows)
+        found->sums.of[TALLY_DIAGONAL] = column.values[diagonal];
+}
+
+static void finish_columns(void *context, struct range range)
+{
+    const struct finish *finish = context;
+    for (int64_t j = range.first; j < range.first + range.count; j++) {
+        struct view column = begin_column(finish, j);
+        if (step_has(finish->step, CALL_IDENTITY)) {
+            unscale_inverse(finish, column, &finish->found[j]);
+            continue;
+        }
+        scaling_undo(finish->survey, column, finish->row,
+                     header_exponent(panel_header(finish->state, j)));
+        finish->found[j].largest = weigh_largest(column);
+    }
+}
+
+/* Holds a whole column to its header, against `size`. Returns by how much it misses. */
+static double check_column(const struct finish *finish, int64_t j, double size)
+{
+    double *numbers = finish->step->outcome->numbers;
+    const struct sums *sums = &finish->found[j].sums;
+    double miss = sums_miss(sums, panel_header(finish->state, j) + HEADER_EXPECTED);
+    double underflow = (double)finish->state.rows * DBL_MIN;
+    if (raise_to(&numbers[OUTCOME_RESIDUAL], isfinite(size) ? miss / (size + underflow) : size))
+        numbers[OUTCOME_COLUMN] = sums->of[TALLY_COLUMN] + 1;
+    return miss;
+}
+
+static void report_whole_columns(const struct finish *finish, int exponent)
+{
+    double *numbers = finish->step->outcome->numbers;
+    bool inverse = step_has(finish->step, CALL_IDENTITY);
+    numbers[OUTCOME_EXPONENT] = exponent;
+    for (int64_t j = 0; j < finish->state.columns; j++) {
+        const struct sums *sums = &finish->found[j].sums;
+        const double *header = panel_header(finish->state, j);
+        double miss = check_column(finish, j, sums->of[TALLY_NORM]);
+        sums_note_norms(sums, numbers);
+        if (finish->tally.values != NULL || sums->of[TALLY_NORM] == 0)
+            continue;
+        int64_t index = stored_index(header[HEADER_COLUMN], finish->survey.rows);
+        double factor = inverse ? *view_at(finish->survey, index, SURVEY_ROW_FACTORS)
+                                : ldexp(1, header_exponent(header) - exponent);
+        for (int cause = 0; cause < CAUSES; cause++) {
+            double own = cause == CAUSE_INPUT ? header[HEADER_ROUNDING] / 2 : 0;
+            raise_to(&numbers[OUTCOME_PUSH + cause], factor * (sums_push(sums, cause, miss) + own));
+        }
+        if (inverse)
+            sums_note_drift(sums, miss, 1, numbers);
+    }
+}
+
+static bool begin(const struct step *step, struct finish *finish)
+{
+    struct view state = step->state;
+    *finish = (struct finish){step,
+                              state,
+                              step->operands[0],
+                              step->operands[step->operand_count - 1],
+                              .row = step->arguments[0],
+                              .column = step->arguments[1]};
+    if (!step_has(step, CALL_MIRRORED | CALL_TRANSPOSE_A))
+        return true;
+    int64_t end = finish->row + state.rows;
+    finish->has_diagonal_block = step_has(step, CALL_MIRRORED) && end > finish->column;
+    finish->mirrored_rows = state.rows - (finish->has_diagonal_block ? state.columns : 0);
+    if (finish->has_diagonal_block &&
+        (end != finish->column + state.columns || finish->mirrored_rows < 0))
+        return false;
+    if (step->output_count <= step_has(step, CALL_TALLIED))
+        return true;
+    finish->image = step->outputs[0];
+    return view_has_size(finish->image, state.columns, finish->mirrored_rows) &&
+           panel_has_headers(finish->image);
+}
+
+/* Whether the survey, the weights and the tally fit. If so, it makes ready to weigh. */
+static bool begin_weighing(struct finish *finish, int64_t extent)
+{
+    const struct step *step = finish->step;
+    bool tallied = step_has(step, CALL_TALLIED);
+    if (tallied && step->output_count > 0)
+        finish->tally = step->outputs[step->output_count - 1];
+    if (!survey_covers(finish->survey, extent) ||
+        finish->weights.rows < finish->row + finish->state.rows ||
+        finish->weights.columns <= SURVEY_SIZES || step_has(step, CALL_TRANSPOSE_A) ||
+        (tallied && !view_has_size(finish->tally, finish->state.columns + finish->mirrored_rows,
+                                   TALLY_COLUMNS)))
+        return false;
+    for (uint32_t i = finish->image.values != NULL; i < step->output_count; i++)
+        panel_clear(CREW_ALONE, step->outputs[i]);
+    finish->found = memory_allocate(finish->state.columns, sizeof *finish->found);
+    return true;
+}
+
+static void end_weighing(struct finish *finish)
+{
+    double *numbers = finish->step->outcome->numbers;
+    for (int64_t j = 0; j < finish->state.columns; j++) {
+        const struct column_findings *found = &finish->found[j];
+        raise_to(&numbers[OUTCOME_LARGEST], found->largest);
+        raise_to(&numbers[OUTCOME_PEAK], found->peak);
+        numbers[OUTCOME_REACH] = hypot(numbers[OUTCOME_REACH], found->reach);
+        if (finish->tally.values != NULL)
+            sums_to_tally(&found->sums, finish->tally, j);
+    }
+    free(finish->found);
+}
+
+static void fill_diagonal_block(const struct finish *finish)
+{
+    if (finish->has_diagonal_block)
+        view_symmetrize(view_rows_from(finish->state, finish->mirrored_rows));
+}
+
+static void emit_image(const struct finish *finish)
+{
+    if (finish->image.values == NULL)
+        return;
+    panel_number_columns(finish->image, finish->row);
+    crew_copy(finish->step->crew, finish->image,
+              view_transpose(view_rows(finish->state, 0, finish->mirrored_rows)));
+}
+
+bool step_finish(const struct step *step)
+{
+    struct finish finish;
+    struct view state = step->state;
+    bool mirrored = step_has(step, CALL_MIRRORED);
+    if (!begin(step, &finish) || (mirrored && !step_has(step, CALL_TALLIED)) ||
+        !begin_weighing(
+            &finish, larger(finish.row + state.rows, mirrored ? finish.column + state.columns : 0)))
+        return false;
+    finish.causes = weigh_causes(finish.survey);
+    int exponent = step_has(step, CALL_IDENTITY) ? 0 : panel_exponent(state);
+    fill_diagonal_block(&finish);
+    crew_split_columns(step->crew, view_transpose(view_rows(state, 0, finish.mirrored_rows)),
+                       weigh_image, &finish);
+    crew_split_columns(step->crew, state, finish_columns, &finish);
+    /* Unscaling rounds an entry and its image differently if one of them underflows on the way. */
+    fill_diagonal_block(&finish);
+    emit_image(&finish);
+    if (step_has(step, CALL_CHECKED))
+        report_whole_columns(&finish, exponent);
+    end_weighing(&finish);
+    return true;
+}
+
+/* The factors are those of A C, so L is A's own. The peak is the 2-norm of a column of U. */
+static void finish_factor_columns(void *context, struct range range)
+{
+    const struct finish *finish = context;
+    bool upper = step_has(finish->step, CALL_UPPER);
+    bool inverse = step_has(finish->step, CALL_IDENTITY);
+    for (int64_t j = range.first; j < range.first + range.count; j++) {
+        struct view column = begin_column(finish, j);
+        struct column_findings *found = &finish->found[j];
+        double *sums = found->sums.of;
+        if (inverse) {
+            sums[TALLY_LENGTH] = sums[TALLY_SUM];
+            if (upper)
+                scaling_undo(finish->survey, column, finish->row, 0);
+        } else if (upper) {
+            int64_t index = finish->column + j;
+            sums[TALLY_LENGTH] += *view_at(finish->survey, index, SURVEY_SIZES);
+            if (survey_scales(finish->survey))
+                view_scale(column, 1 / *view_at(finish->survey, index, SURVEY_COLUMN_FACTORS));
+            found->peak = fmin(weigh_norms(column, NULL).length, DBL_MAX / 2);
+        }
+        found->largest = weigh_largest(column);
+    }
+}
+
+/* Roundings go by the sizes of the factors' own entries, which fill and growth make unlike A's. So
+ * the first factor's tally holds its columns' norms, by which the second's columns are weighed. */
+bool step_finish_factor(const struct step *step)
+{
+    struct finish finish;
+    struct view state = step->state;
+    if (step_has(step, CALL_MIRRORED) || !begin(step, &finish) ||
+        !begin_weighing(&finish, larger(finish.row + state.rows, finish.column + state.columns)))
+        return false;
+    finish.causes = 1U << CAUSE_ARITHMETIC;
+    crew_split_columns(step->crew, state, finish_factor_columns, &finish);
+    for (int64_t j = 0; j < state.columns && step_has(step, CALL_CHECKED); j++) {
+        double size = finish.found[j].sums.of[TALLY_LENGTH];
+        check_column(&finish, j, size);
+        if (step_has(step, CALL_IDENTITY))
+            raise_to(&step->outcome->numbers[OUTCOME_NORM],
+                     size / fabs(panel_header(state, j)[HEADER_EXPECTED]));
+    }
+    end_weighing(&finish);
+    return true;
+}
+
+/* A product may have so many rows that u is worth making piece by piece. */
+static void weigh_product(void *context, struct range range)
+{
+    const struct finish *finish = context;
+    struct view state = finish->state;
+    double entries[PROBES * PROBE_CHUNK];
+    for (int64_t first = 0; first < state.rows; first += PROBE_CHUNK) {
+        struct view u = {entries, smaller(PROBE_CHUNK, state.rows - first), PROBES, PROBE_CHUNK,
+                         false};
+        scaling_fill_probes(finish->survey, SURVEY_ROW_FACTORS, finish->row + first, u);
+        for (int64_t j = range.first; j < range.first + range.count; j++) {
+            struct view part = view_part(state, first, j, u.rows, 1);
+            struct sums sums = weigh_by_probes(part, u);
+            double *header = panel_header(state, j);
+            for (int probe = 0; probe < PROBES; probe++)
+                header[HEADER_EXPECTED + probe] += sums.of[TALLY_WEIGHED + probe];
+            raise_to(&header[HEADER_LARGEST], weigh_largest(part));
+        }
+    }
+}
+
+/* Adds u^T C v, where v is the other probe, for a whole block of C at this place. */
+static void report_product(struct finish finish, struct view block, int64_t row, int64_t column)
+{
+    finish.state = block;
+    finish.row = row;
+    crew_split_columns(finish.step->crew, block, weigh_product, &finish);
+    double *numbers = finish.step->outcome->numbers;
+    for (int64_t j = 0; j < block.columns; j++) {
+        const double *header = panel_header(block, j);
+        double factor = survey_factor(finish.survey, SURVEY_COLUMN_FACTORS, column + j);
+        raise_to(&numbers[OUTCOME_LARGEST], header[HEADER_LARGEST]);
+        for (int probe = 0; probe < PROBES; probe++)
+            numbers[OUTCOME_WEIGHED + probe] += header[HEADER_EXPECTED + probe] * factor *
+                                                survey_random(finish.survey, 1 - probe, column + j);
+    }
+}
+
+bool step_finish_product(const struct step *step)
+{
+    struct finish finish;
+    if (!begin(step, &finish) || !survey_covers(finish.survey, 0) ||
+        step->output_count != (finish.image.values != NULL))
+        return false;
+    panel_number_columns(step->state, finish.column);
+    fill_diagonal_block(&finish);
+    emit_image(&finish);
+    if (!step_has(step, CALL_TRANSPOSE_A))
+        report_product(finish, step->state, finish.row, finish.column);
+    if (finish.image.values != NULL)
+        report_product(finish, finish.image, finish.column, finish.row);
+    return true;
+}

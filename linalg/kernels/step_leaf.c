@@ -1,0 +1,127 @@
+/* The kernels that factor a panel or a tile. */
+#include "linalg/kernels/step.h"
+
+#include "common/memory.h"
+#include "linalg/kernels/decompose.h"
+#include "linalg/kernels/triangle.h"
+
+#include <stdlib.h>
+
+/* Factors `a`, and reports its share of the determinant. The caller frees the pivots. */
+static int32_t *factor_and_report(const struct step *step, struct view a)
+{
+    int32_t *pivots = memory_allocate(a.columns, sizeof *pivots);
+    decompose_lu(step->crew, a, pivots);
+    double *numbers = step->outcome->numbers;
+    bool negative = false;
+    for (int64_t j = a.columns - 1; j >= 0; j--) {
+        double pivot = *view_at(a, j, j);
+        negative ^= (pivot < 0) != (pivots[j] != j);
+        if (pivot == 0)
+            numbers[OUTCOME_COLUMN] = (double)(step->arguments[0] + j + 1);
+        else
+            numbers[OUTCOME_LOG_DET] += log(fabs(pivot));
+    }
+    numbers[OUTCOME_NEGATIVE] = negative;
+    step->outcome->halts = numbers[OUTCOME_COLUMN] != 0 && !step_has(step, CALL_TOLERANT);
+    return pivots;
+}
+
+static void emit(struct crew crew, struct view output, struct view value)
+{
+    view_clear(view_headers(output));
+    crew_copy(crew, output, value);
+}
+
+/* The context is the target, the source, and a row for each column's largest magnitude. Below
+ * the diagonal lie multipliers, whose size has nothing to do with U's. */
+static void emit_upper_columns(void *context, struct range range)
+{
+    const struct view *views = context;
+    for (int64_t j = range.first; j < range.first + range.count; j++) {
+        struct view column = view_columns(views[0], j, 1);
+        view_copy(column, view_columns(views[1], j, 1));
+        *view_at(views[2], 0, j) =
+            view_largest(view_rows(column, 0, column.rows - views[0].columns + j + 1));
+    }
+}
+
+/* Returns the largest magnitude. */
+static double emit_upper(struct crew crew, struct view output, struct view value)
+{
+    struct view maxima = {memory_allocate(value.columns, sizeof(double)), 1, value.columns, 1,
+                          false};
+    view_clear(view_headers(output));
+    crew_split_columns(crew, value, emit_upper_columns, (struct view[]){output, value, maxima});
+    double largest = view_largest(maxima);
+    free(maxima.values);
+    return largest;
+}
+
+bool step_lu_leaf(const struct step *step)
+{
+    struct view state = step->state, lower = step->outputs[0], upper = step->outputs[1];
+    int64_t row = step->arguments[0], n = state.rows, width = state.columns - 1;
+    if (row + width > n || !view_has_size(lower, n - row, width) || !panel_has_headers(lower) ||
+        !view_has_size(upper, row + width, width) ||
+        (step->output_count == 3 && !view_has_size(step->outputs[2], n, 1)))
+        return false;
+    struct view active = view_part(state, row, 0, n - row, width);
+    struct view numbers = view_columns(state, width, 1);
+    int32_t *pivots = factor_and_report(step, active);
+    view_swap_rows(view_rows_from(numbers, row), pivots, width, false);
+
+    emit(step->crew, lower, active);
+    for (int64_t j = 0; j < width; j++) {
+        panel_header(lower, j)[HEADER_COLUMN] = numbers.values[row + j];
+        panel_header(lower, j)[HEADER_PIVOT] = pivots[j];
+    }
+    step->outcome->numbers[OUTCOME_LARGEST] =
+        emit_upper(step->crew, upper, view_part(state, 0, 0, row + width, width));
+    if (step->output_count == 3)
+        emit(step->crew, step->outputs[2], numbers);
+    free(pivots);
+    return true;
+}
+
+bool step_cholesky_leaf(const struct step *step)
+{
+    struct view state = step->state;
+    if (state.columns > state.rows)
+        return false;
+    int64_t finished = decompose_cholesky(step->crew, state);
+    for (int64_t j = 0; j < finished; j++)
+        step->outcome->numbers[OUTCOME_LOG_DET] += 2 * log(*view_at(state, j, j));
+    step->outcome->halts = finished < state.columns;
+    if (step->outcome->halts)
+        step->outcome->numbers[OUTCOME_COLUMN] = (double)(step->arguments[0] + finished + 1);
+    return true;
+}
+
+static void invert_triangle(struct crew crew, struct factor_panel triangle, struct view inverse)
+{
+    panel_clear(crew, inverse);
+    for (int64_t j = 0; j < inverse.columns; j++)
+        *view_at(inverse, j, j) = 1;
+    triangle_solve(crew, triangle, inverse);
+}
+
+bool step_tile_leaf(const struct step *step)
+{
+    struct view state = step->state, order = step->outputs[2];
+    int64_t n = state.rows;
+    if (state.columns != n || !view_has_size(step->operands[0], n, n) ||
+        !view_has_size(step->outputs[0], n, n) || !view_has_size(step->outputs[1], n, n) ||
+        !view_has_size(order, n, 1))
+        return false;
+    crew_copy(step->crew, state, step->operands[0]);
+    int32_t *pivots = factor_and_report(step, state);
+    invert_triangle(step->crew, (struct factor_panel){state, .unit = true}, step->outputs[0]);
+    invert_triangle(step->crew, (struct factor_panel){state, .upper = true}, step->outputs[1]);
+    view_clear(view_headers(order));
+    for (int64_t i = 0; i < n; i++)
+        order.values[i] = (double)i;
+    view_swap_rows(order, pivots, n, false);
+    free(pivots);
+    return true;
+}

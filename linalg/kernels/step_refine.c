@@ -1,0 +1,131 @@
+/* The kernels that set a solution against A itself, entry by entry: to refine it, and to bound what
+ * is left of its residual. */
+#include "linalg/kernels/product.h"
+#include "linalg/kernels/scaling.h"
+
+enum {
+    TILE_ROWS = 256, /* of S, which is formed from the source a tile at a time */
+    TILE_COLUMNS = 256
+};
+
+struct term {
+    struct view target, source, survey, y;
+    int64_t column;
+    bool magnitudes;
+};
+
+static void add_rows(void *context, struct range rows)
+{
+    const struct term *term = context;
+    double entries[TILE_ROWS * TILE_COLUMNS];
+    for (int64_t i = rows.first; i < rows.first + rows.count; i += TILE_ROWS)
+        for (int64_t j = 0; j < term->source.columns; j += TILE_COLUMNS) {
+            struct view tile = {entries, smaller(TILE_ROWS, rows.first + rows.count - i),
+                                smaller(TILE_COLUMNS, term->source.columns - j), 0, false};
+            tile.stride = tile.rows;
+            view_copy(tile, view_part(term->source, i, j, tile.rows, tile.columns));
+            scaling_apply(term->survey, tile, i, term->column + j);
+            for (int64_t k = 0; term->magnitudes && k < tile.rows * tile.columns; k++)
+                entries[k] = fabs(entries[k]);
+            product_add(CREW_ALONE, view_rows(term->target, i, tile.rows),
+                        term->magnitudes ? 1 : -1, tile,
+                        view_rows(term->y, term->column + j, tile.columns));
+        }
+}
+
+static bool add_term(const struct step *step, int64_t columns, bool magnitudes)
+{
+    struct term term = {view_columns(step->state, 0, columns),
+                        step_operand(step, 0),
+                        step->operands[1],
+                        step->operands[2],
+                        step->arguments[1],
+                        magnitudes};
+    int64_t n = step->state.rows;
+    if (term.source.rows != n || term.column + term.source.columns > n || term.y.rows != n ||
+        term.y.columns < columns || !survey_covers(term.survey, n))
+        return false;
+    term.y.columns = columns;
+    if (!step_has(step, CALL_ACCUMULATE))
+        panel_clear(step->crew, step->state);
+    double flops = (double)term.source.columns * (2 * (double)columns + TILE_COLUMNS / 2.0);
+    crew_split(step->crew, n, flops, add_rows, &term);
+    return true;
+}
+
+bool step_residual(const struct step *step)
+{
+    return add_term(step, step->state.columns, false);
+}
+
+bool step_magnitude(const struct step *step)
+{
+    return add_term(step, 1, true);
+}
+
+bool step_envelope(const struct step *step)
+{
+    struct view state = step->state, y = step->operands[ENVELOPE_SOLUTION];
+    bool fits = state.columns == ENVELOPE_COLUMNS && panel_has_headers(y);
+    for (int part = 0; part < ENVELOPE_COLUMNS; part++)
+        fits &= view_has_size(step->operands[part], state.rows, y.columns);
+    if (!fits)
+        return false;
+    panel_clear(CREW_ALONE, state);
+    int exponent = panel_exponent(y);
+    panel_header(state, 0)[HEADER_EXPONENT] = exponent;
+    for (int64_t j = 0; j < y.columns; j++) {
+        double factor = ldexp(1, smaller(header_exponent(panel_header(y, j)) - exponent, 0));
+        for (int part = 0; part < ENVELOPE_COLUMNS; part++)
+            for (int64_t i = 0; i < state.rows; i++)
+                raise_to(view_at(state, i, part),
+                         factor * fabs(*view_at(step->operands[part], i, j)));
+    }
+    return true;
+}
+
+/* The magnitudes of R A C differ from those of S on the diagonal, by the shift and what it lost. */
+static void bound_residual(struct view survey, struct view envelope, int64_t i, double magnitude,
+                           long double absolute, double bounds[ERROR_SETS])
+{
+    double y = *view_at(envelope, i, ENVELOPE_SOLUTION);
+    double row_factor = *view_at(survey, i, SURVEY_ROW_FACTORS);
+    double lost = *view_at(survey, i, SURVEY_SIZES + CAUSE_FORMING);
+    double shift = (double)((long double)fabs(survey_constant(survey, CONSTANT_SHIFT)) *
+                            row_factor * *view_at(survey, i, SURVEY_COLUMN_FACTORS));
+    bounds[CAUSE_ARITHMETIC] =
+        3 * (*view_at(envelope, i, ENVELOPE_RESIDUAL) + ROUNDOFF * magnitude);
+    bounds[ERROR_SETS - 1] = 3 * ROUNDOFF * magnitude;
+    bounds[CAUSE_FORMING] = ROUNDOFF * lost * y;
+    bounds[CAUSE_INPUT] =
+        survey_constant(survey, CONSTANT_RELATIVE_A) * fmax(magnitude + (lost - shift) * y, 0) +
+        survey_constant(survey, CONSTANT_RELATIVE_B) * *view_at(envelope, i, ENVELOPE_RIGHT_SIDE) +
+        (double)(absolute * row_factor);
+}
+
+bool step_perturb(const struct step *step)
+{
+    struct view state = step->state, survey = step->operands[0], envelope = step->operands[1];
+    if (state.columns != ERROR_SAMPLES || !survey_covers(survey, state.rows) ||
+        !view_has_size(envelope, state.rows, ENVELOPE_COLUMNS) || !panel_has_headers(envelope))
+        return false;
+    int exponent = header_exponent(panel_header(envelope, 0));
+    panel_header(state, 0)[HEADER_EXPONENT] = exponent;
+    long double norm = 0; /* of the solution C y */
+    for (int64_t i = 0; i < state.rows; i++)
+        norm += (long double)*view_at(envelope, i, ENVELOPE_SOLUTION) *
+                *view_at(survey, i, SURVEY_COLUMN_FACTORS);
+    long double absolute = norm * survey_constant(survey, CONSTANT_ABSOLUTE_A) *
+                               fabs(survey_constant(survey, CONSTANT_SCALE)) +
+                           ldexpl(survey_constant(survey, CONSTANT_ABSOLUTE_B), -exponent);
+    for (int64_t i = 0; i < state.rows; i++) {
+        double bounds[ERROR_SETS], magnitude = *view_at(state, i, 0);
+        bound_residual(survey, envelope, i, magnitude, absolute, bounds);
+        for (int sample = 0; sample < SAMPLES; sample++) {
+            double factor = sample == 0 ? 1 : survey_sample(survey, SAMPLES + sample, i);
+            for (int set = 0; set < ERROR_SETS; set++)
+                *view_at(state, i, set * SAMPLES + sample) = factor * bounds[set];
+        }
+    }
+    return true;
+}

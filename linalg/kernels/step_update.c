@@ -1,0 +1,160 @@
+/* The kernels in the middle of a chain, where nearly all the flops are. */
+#include "common/memory.h"
+#include "linalg/kernels/product.h"
+#include "linalg/kernels/scaling.h"
+#include "linalg/kernels/triangle.h"
+
+#include <stdlib.h>
+
+enum {
+    IDENTITY_STRIP = 192 /* narrower strips would skip more zeros, but slow dgemm down */
+};
+
+bool step_copy(const struct step *step)
+{
+    struct view state = step->state, block = step->operands[0];
+    if (!view_has_size(block, state.rows, state.columns) || block.stride != state.stride)
+        return false;
+    if (!step_has(step, CALL_ACCUMULATE)) {
+        view_copy(view_headers(state), view_headers(block));
+        crew_copy(step->crew, state, block);
+        return true;
+    }
+    for (int64_t j = 0; j < state.columns; j++) {
+        double *sums = view_at(state, 0, j);
+        const double *terms = view_at(block, 0, j);
+#pragma omp simd
+        for (int64_t i = 0; i < state.rows; i++)
+            sums[i] += terms[i];
+    }
+    return true;
+}
+
+/* Each column of the identity is zero before its one, and stays so. */
+static void eliminate_identity(struct crew crew, struct factor_panel panel, struct view b)
+{
+    struct view whole = panel.view;
+    int64_t strips = larger(1, b.columns / IDENTITY_STRIP);
+    for (int64_t index = 0; index < strips; index++) {
+        struct range strip = crew_range(b.columns, strips, index);
+        panel.view = view_part(whole, strip.first, strip.first, whole.rows - strip.first,
+                               whole.columns - strip.first);
+        triangle_eliminate(crew, panel,
+                           view_part(b, strip.first, strip.first, panel.view.rows, strip.count));
+    }
+}
+
+static int32_t *read_pivots(struct view lower, int64_t rows)
+{
+    int32_t *pivots = memory_allocate(lower.columns, sizeof *pivots);
+    for (int64_t j = 0; j < lower.columns; j++)
+        pivots[j] = (int32_t)stored_index(panel_header(lower, j)[HEADER_PIVOT], rows);
+    return pivots;
+}
+
+bool step_eliminate(const struct step *step)
+{
+    struct view state = step->state, factor = step->operands[0];
+    int64_t row = step->arguments[0], width = factor.columns;
+    bool upper = step_has(step, CALL_UPPER), pivoted = step_has(step, CALL_PIVOTED);
+    bool identity = step_has(step, CALL_IDENTITY), numbered = step_has(step, CALL_NUMBERED);
+    struct view met =
+        upper ? view_rows(state, 0, row + width) : view_rows_from(state, smaller(row, state.rows));
+    struct view b = view_columns(met, 0, state.columns - numbered);
+    if (row + width > state.rows || factor.rows < b.rows || (upper && factor.rows != b.rows) ||
+        (pivoted && (upper || !panel_has_headers(factor))) ||
+        (identity && (upper || b.columns != width)))
+        return false;
+
+    /* Columns of the identity start in pivot order. */
+    int32_t *pivots = pivoted && !identity ? read_pivots(factor, b.rows) : NULL;
+    struct factor_panel panel = {view_rows(factor, 0, b.rows), upper, pivoted, pivots};
+    if (identity)
+        eliminate_identity(step->crew, panel, b);
+    else if (step_has(step, CALL_TRANSPOSE_A))
+        triangle_eliminate_transposed(step->crew, panel, b);
+    else
+        triangle_eliminate(step->crew, panel, b);
+    if (numbered && pivots != NULL)
+        view_swap_rows(view_columns(met, b.columns, 1), pivots, width, false);
+    free(pivots);
+    return true;
+}
+
+/* Makes the state ready for a sum, and returns the sign of the term. */
+static double begin_term(const struct step *step)
+{
+    if (!step_has(step, CALL_ACCUMULATE))
+        panel_clear(step->crew, step->state);
+    return step_has(step, CALL_SUBTRACT) ? -1 : 1;
+}
+
+bool step_multiply(const struct step *step)
+{
+    struct view a = step_operand(step, 0), b = step_operand(step, 1);
+    if (a.columns != b.rows || !view_has_size(step->state, a.rows, b.columns))
+        return false;
+    product_add(step->crew, step->state, begin_term(step), a, b);
+    return true;
+}
+
+bool step_rank_update(const struct step *step)
+{
+    struct view c = step->state, a = step_operand(step, 0);
+    int64_t first = step->arguments[0], row = step->arguments[1], end = row + c.columns;
+    if (first + c.rows > a.rows || end > c.rows)
+        return false;
+    a = view_rows(a, first, c.rows);
+    struct view own = view_rows(a, row, c.columns), b = view_transpose(own);
+    double sign = begin_term(step);
+    product_add(step->crew, view_rows(c, 0, row), sign, view_rows(a, 0, row), b);
+    product_add_triangle(step->crew, view_rows(c, row, c.columns), step_has(step, CALL_UPPER), sign,
+                         own);
+    product_add(step->crew, view_rows_from(c, end), sign, view_rows_from(a, end), b);
+    return true;
+}
+
+bool step_permute(const struct step *step)
+{
+    struct view state = step->state, tile = step->operands[0], order = step->operands[1];
+    bool columns = step_has(step, CALL_TRANSPOSE_A);
+    if (!view_has_size(tile, state.rows, state.columns) ||
+        !view_has_size(order, columns ? state.columns : state.rows, 1))
+        return false;
+    if (columns) {
+        panel_clear(step->crew, state);
+        for (int64_t j = 0; j < state.columns; j++)
+            view_copy(view_columns(state, stored_index(order.values[j], order.rows), 1),
+                      view_columns(tile, j, 1));
+        return true;
+    }
+    view_clear(view_headers(state));
+    for (int64_t j = 0; j < state.columns; j++)
+        for (int64_t i = 0; i < state.rows; i++)
+            *view_at(state, i, j) = *view_at(tile, stored_index(order.values[i], order.rows), j);
+    return true;
+}
+
+bool step_reorder(const struct step *step)
+{
+    struct view survey = step->operands[0], lines = step->state;
+    bool back = step_has(step, CALL_TRANSPOSE_A);
+    if (!back)
+        lines =
+            view_transpose(view_columns(lines, 0, lines.columns - step_has(step, CALL_NUMBERED)));
+    int64_t place = step->arguments[0], column = step->arguments[1], count = lines.rows;
+    if (count == 0 || !survey_covers(survey, place + count))
+        return false;
+    const double *order = view_at(survey, place, SURVEY_ORDER);
+    double *line = memory_allocate(count, sizeof *line);
+    for (int64_t j = 0; j < lines.columns; j++) {
+        for (int64_t i = 0; i < count; i++) {
+            int64_t origin = stored_index(order[i] - (double)column, count);
+            line[back ? origin : i] = *view_at(lines, back ? i : origin, j);
+        }
+        for (int64_t i = 0; i < count; i++)
+            *view_at(lines, i, j) = line[i];
+    }
+    free(line);
+    return true;
+}

@@ -1,0 +1,146 @@
+#include "linalg/kernels/view.h"
+
+#include "common/vectorize.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    BAND = 128,             /* rows that are transposed together: their pages stay in the TLB */
+    AHEAD = 4 * CACHE_LINE, /* they are too many for the processor to fetch ahead by itself */
+};
+
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+typedef int64_t lanes __attribute__((vector_size(32)));
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (lanes){__VA_ARGS__})
+#endif
+
+typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
+
+static inline void transpose_quads(double *to, int64_t to_stride, const double *from,
+                                   int64_t from_stride)
+{
+    quad a = *(const quad *)from, b = *(const quad *)(from + from_stride);
+    quad c = *(const quad *)(from + 2 * from_stride), d = *(const quad *)(from + 3 * from_stride);
+    quad even_ab = SHUFFLE(a, b, 0, 4, 2, 6), odd_ab = SHUFFLE(a, b, 1, 5, 3, 7);
+    quad even_cd = SHUFFLE(c, d, 0, 4, 2, 6), odd_cd = SHUFFLE(c, d, 1, 5, 3, 7);
+    *(quad *)to = SHUFFLE(even_ab, even_cd, 0, 1, 4, 5);
+    *(quad *)(to + to_stride) = SHUFFLE(odd_ab, odd_cd, 0, 1, 4, 5);
+    *(quad *)(to + 2 * to_stride) = SHUFFLE(even_ab, even_cd, 2, 3, 6, 7);
+    *(quad *)(to + 3 * to_stride) = SHUFFLE(odd_ab, odd_cd, 2, 3, 6, 7);
+}
+
+/* Both sizes are multiples of a cache line. */
+VECTORIZED static void transpose_band(struct view target, struct view source)
+{
+    for (int64_t j = 0; j < target.columns; j += CACHE_LINE)
+        for (int64_t i = 0; i < target.rows; i += 4) {
+            const double *from = source.values + i * source.stride + j;
+            double *to = target.values + j * target.stride + i;
+#pragma GCC unroll 4
+            for (int row = 0; row < 4; row++)
+                __builtin_prefetch(from + row * source.stride + AHEAD, 0, 2);
+            transpose_quads(to, target.stride, from, source.stride);
+            transpose_quads(to + 4 * target.stride, target.stride, from + 4, source.stride);
+        }
+}
+
+static void copy_entries(struct view target, struct view source)
+{
+    for (int64_t j = 0; j < target.columns; j++)
+        for (int64_t i = 0; i < target.rows; i++)
+            *view_at(target, i, j) = *view_at(source, i, j);
+}
+
+static void copy_transposing(struct view target, struct view source)
+{
+    int64_t m = target.rows / CACHE_LINE * CACHE_LINE, n = target.columns / CACHE_LINE * CACHE_LINE;
+    for (int64_t band = 0; band < m; band += BAND)
+        transpose_band(view_part(target, band, 0, smaller(BAND, m - band), n),
+                       view_rows_from(source, band));
+    copy_entries(view_rows_from(target, m), view_rows_from(source, m));
+    copy_entries(view_part(target, 0, n, m, target.columns - n),
+                 view_part(source, 0, n, m, target.columns - n));
+}
+
+void view_copy(struct view target, struct view source)
+{
+    if (target.transposed) {
+        target = view_transpose(target);
+        source = view_transpose(source);
+    }
+    if (source.transposed) {
+        copy_transposing(target, source);
+        return;
+    }
+    for (int64_t j = 0; j < target.columns; j++)
+        memcpy(view_at(target, 0, j), view_at(source, 0, j), target.rows * sizeof(double));
+}
+
+void view_clear(struct view view)
+{
+    for (int64_t j = 0; j < view.columns; j++)
+        memset(view_at(view, 0, j), 0, view.rows * sizeof(double));
+}
+
+VECTORIZED static void scale_column(double *column, int64_t count, double factor)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        column[i] *= factor;
+}
+
+void view_scale(struct view view, double factor)
+{
+    for (int64_t j = 0; j < view.columns; j++)
+        scale_column(view_at(view, 0, j), view.rows, factor);
+}
+
+void view_symmetrize(struct view square)
+{
+    if (square.rows < 2)
+        return;
+    int64_t half = square.rows / 2, rest = square.rows - half;
+    view_symmetrize(view_part(square, 0, 0, half, half));
+    view_copy(view_part(square, half, 0, rest, half),
+              view_transpose(view_part(square, 0, half, half, rest)));
+    view_symmetrize(view_part(square, half, half, rest, rest));
+}
+
+void view_swap_rows(struct view view, const int32_t *pivots, int64_t count, bool undo)
+{
+    int64_t start = undo ? count - 1 : 0, step = undo ? -1 : 1;
+    for (int64_t j = 0; j < view.columns; j++) {
+        double *column = view_at(view, 0, j);
+        const double *next = view_at(view, 0, smaller(j + 1, view.columns - 1));
+        for (int64_t done = 0, i = start; done < count; done++, i += step) {
+            __builtin_prefetch(next + pivots[i], 1, 2);
+            double entry = column[i];
+            column[i] = column[pivots[i]];
+            column[pivots[i]] = entry;
+        }
+    }
+}
+
+/* Magnitudes are ordered like their bits, and a NaN's bits come after those of infinity. */
+VECTORIZED static int64_t largest_bits(const double *values, int64_t count, int64_t largest)
+{
+#pragma omp simd reduction(max : largest)
+    for (int64_t i = 0; i < count; i++) {
+        int64_t bits = ((const int64_t __attribute__((may_alias)) *)values)[i] & INT64_MAX;
+        largest = bits > largest ? bits : largest;
+    }
+    return largest;
+}
+
+double view_largest(struct view view)
+{
+    int64_t bits = 0;
+    for (int64_t j = 0; j < view.columns; j++)
+        bits = largest_bits(view_at(view, 0, j), view.rows, bits);
+    double largest = 0;
+    memcpy(&largest, &bits, sizeof largest);
+    return isnan(largest) ? INFINITY : largest;
+}

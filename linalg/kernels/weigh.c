@@ -1,0 +1,188 @@
+#include "linalg/kernels/weigh.h"
+
+#include "common/vectorize.h"
+
+#include <float.h>
+
+/* Terms whose sum is within this factor of 1 can be squared. */
+#define SQUARABLE 0x1p450
+
+_Static_assert(PROBES == 2, "the loops here spell the probes out");
+
+VECTORIZED static struct norms sum_terms(struct view column, const double *weights, double unit)
+{
+    double squares = 0, sum = 0;
+    if (weights == NULL) {
+#pragma omp simd reduction(+ : squares, sum)
+        for (int64_t i = 0; i < column.rows; i++) {
+            double term = column.values[i] * unit;
+            squares += term * term;
+            sum += fabs(term);
+        }
+    } else {
+#pragma omp simd reduction(+ : squares, sum)
+        for (int64_t i = 0; i < column.rows; i++) {
+            double term = column.values[i] * weights[i] * unit;
+            squares += term * term;
+            sum += fabs(term);
+        }
+    }
+    return (struct norms){sqrt(squares) / unit, sum / unit};
+}
+
+struct norms weigh_norms(struct view column, const double *weights)
+{
+    struct norms norms = sum_terms(column, weights, 1);
+    if (norms.sum > SQUARABLE)
+        return sum_terms(column, weights, 0x1p-600);
+    return norms.sum > 0 && norms.sum < 1 / SQUARABLE ? sum_terms(column, weights, 0x1p600) : norms;
+}
+
+double weigh_largest(struct view column)
+{
+    double largest = view_largest(column);
+    if (isfinite(largest))
+        return largest;
+    for (int64_t j = 0; j < column.columns; j++)
+        for (int64_t i = 0; i < column.rows; i++)
+            if (fabs(*view_at(column, i, j)) > sqrt(DBL_MAX))
+                return largest;
+    return 0;
+}
+
+VECTORIZED static void multiply_by_probes(struct view column, struct view weights, double *sums)
+{
+    const double *first = view_at(weights, 0, 0), *second = view_at(weights, 0, 1);
+    double first_sum = 0, second_sum = 0, norm = 0;
+#pragma omp simd reduction(+ : first_sum, second_sum, norm)
+    for (int64_t i = 0; i < column.rows; i++) {
+        first_sum += first[i] * column.values[i];
+        second_sum += second[i] * column.values[i];
+        norm += fabs(column.values[i]);
+    }
+    sums[TALLY_WEIGHED] = first_sum;
+    sums[TALLY_WEIGHED + 1] = second_sum;
+    sums[TALLY_NORM] = norm;
+}
+
+struct sums weigh_by_probes(struct view column, struct view weights)
+{
+    struct sums sums = {{0}};
+    multiply_by_probes(column, weights, sums.of);
+    if (isnan(sums.of[TALLY_NORM]))
+        sums.of[TALLY_NORM] = weigh_largest(column);
+    return sums;
+}
+
+unsigned weigh_causes(struct view weights)
+{
+    unsigned causes = 0;
+    for (int cause = 0; cause < CAUSES; cause++)
+        if (view_largest(view_columns(weights, SURVEY_SIZES + cause, 1)) != 0)
+            causes |= 1U << cause;
+    return causes;
+}
+
+struct sums weigh_column(struct view column, struct view weights, unsigned causes)
+{
+    struct sums sums = weigh_by_probes(column, weights);
+    for (int cause = 0; cause < CAUSES; cause++) {
+        if (!(causes >> cause & 1))
+            continue;
+        struct norms norms = weigh_norms(column, view_at(weights, 0, SURVEY_SIZES + cause));
+        sums.of[TALLY_LENGTH + cause] = norms.length;
+        sums.of[TALLY_SUM + cause] = norms.sum;
+    }
+    return sums;
+}
+
+VECTORIZED static void add_to_rows(struct view block, struct view weights, unsigned causes,
+                                   struct view tally)
+{
+    double *first = view_at(tally, 0, TALLY_WEIGHED), *norms = view_at(tally, 0, TALLY_NORM);
+    double *second = view_at(tally, 0, TALLY_WEIGHED + 1);
+    for (int64_t j = 0; j < block.columns; j++) {
+        const double *entries = view_at(block, 0, j);
+        double first_weight = *view_at(weights, j, 0), second_weight = *view_at(weights, j, 1);
+#pragma omp simd
+        for (int64_t i = 0; i < block.rows; i++) {
+            first[i] += first_weight * entries[i];
+            second[i] += second_weight * entries[i];
+            norms[i] += fabs(entries[i]);
+        }
+        for (int cause = 0; cause < CAUSES; cause++) {
+            if (!(causes >> cause & 1))
+                continue;
+            double *squares = view_at(tally, 0, TALLY_LENGTH + cause);
+            double *sums = view_at(tally, 0, TALLY_SUM + cause);
+            double size = *view_at(weights, j, SURVEY_SIZES + cause);
+#pragma omp simd
+            for (int64_t i = 0; i < block.rows; i++) {
+                double term = size * entries[i];
+                squares[i] += term * term;
+                sums[i] += fabs(term);
+            }
+        }
+    }
+}
+
+void weigh_rows(struct view block, struct view weights, unsigned causes, struct view tally)
+{
+    add_to_rows(block, weights, causes, tally);
+    /* A NaN fails the check, but is no overflow: the columns tell of that. */
+    for (int64_t i = 0; i < block.rows; i++)
+        if (isnan(*view_at(tally, i, TALLY_NORM)))
+            *view_at(tally, i, TALLY_NORM) = 0;
+    for (int cause = 0; cause < CAUSES; cause++) {
+        double *lengths = view_at(tally, 0, TALLY_LENGTH + cause);
+        for (int64_t i = 0; i < block.rows && (causes >> cause & 1); i++)
+            lengths[i] = sqrt(lengths[i]);
+    }
+}
+
+struct sums sums_from_tally(struct view tally, int64_t row)
+{
+    struct sums sums;
+    for (int number = 0; number < TALLY_COLUMNS; number++)
+        sums.of[number] = *view_at(tally, row, number);
+    return sums;
+}
+
+void sums_to_tally(const struct sums *sums, struct view tally, int64_t row)
+{
+    for (int number = 0; number < TALLY_COLUMNS; number++)
+        *view_at(tally, row, number) = sums->of[number];
+}
+
+double sums_miss(const struct sums *sums, const double expected[PROBES])
+{
+    double miss = 0;
+    for (int probe = 0; probe < PROBES; probe++)
+        raise_to(&miss, fabs(sums->of[TALLY_WEIGHED + probe] - expected[probe]));
+    return miss;
+}
+
+/* A miss is about the 2-norm of the residual, but may be less by chance. */
+double sums_push(const struct sums *sums, enum error_cause cause, double miss)
+{
+    double length = sums->of[TALLY_LENGTH + cause];
+    if (cause == CAUSE_ARITHMETIC)
+        return fmax(miss, ROUNDOFF * length);
+    return cause == CAUSE_FORMING ? ROUNDOFF * length / 4
+                                  : likely_sum(length, sums->of[TALLY_SUM + cause]);
+}
+
+void sums_note_drift(const struct sums *sums, double miss, double share, double *numbers)
+{
+    double own = sums_push(sums, CAUSE_ARITHMETIC, miss) + sums_push(sums, CAUSE_FORMING, miss);
+    numbers[OUTCOME_DRIFT] = hypot(numbers[OUTCOME_DRIFT], sqrt(share) * own);
+    numbers[OUTCOME_INPUT_DRIFT] =
+        hypot(numbers[OUTCOME_INPUT_DRIFT], sqrt(share) * sums_push(sums, CAUSE_INPUT, miss));
+}
+
+void sums_note_norms(const struct sums *sums, double *numbers)
+{
+    if (raise_to(&numbers[OUTCOME_NORM], sums->of[TALLY_NORM]))
+        numbers[OUTCOME_NORM_COLUMN] = sums->of[TALLY_COLUMN] + 1;
+    raise_to(&numbers[OUTCOME_FORMED], ROUNDOFF * sums->of[TALLY_SUM + CAUSE_FORMING]);
+}

@@ -1,0 +1,47 @@
+/* The sums over a column from which the check and the estimate of the error are made. */
+#pragma once
+
+#include "linalg/kernels/step.h"
+
+struct norms {
+    double length, sum; /* the 2-norm and the 1-norm */
+};
+
+/* Of one column's entries times their weights, which may be NULL. No square overflows. */
+struct norms weigh_norms(struct view column, const double *weights);
+
+/* A row of a tally, in the order of enum tally_column. */
+struct sums {
+    double of[TALLY_COLUMNS];
+};
+
+/* Multiplies one column by the first PROBES columns of `weights`, which has its rows. */
+struct sums weigh_by_probes(struct view column, struct view weights);
+
+/* A set of causes, as bits: those for which the weights have sizes other than 0. */
+unsigned weigh_causes(struct view weights);
+
+/* The same as weigh_by_probes, with the sums for each of these causes too. */
+struct sums weigh_column(struct view column, struct view weights, unsigned causes);
+
+/* The same for each row of `block`, into the zeroed rows of a tally. The squares must fit. */
+void weigh_rows(struct view block, struct view weights, unsigned causes, struct view tally);
+
+struct sums sums_from_tally(struct view tally, int64_t row);
+void sums_to_tally(const struct sums *sums, struct view tally, int64_t row);
+
+/* How far the sums are from what is expected, by the worse probe. A NaN is infinitely far. */
+double sums_miss(const struct sums *sums, const double expected[PROBES]);
+
+/* The 2-norm of E y for one cause, where y is a whole column that misses by `miss`. */
+double sums_push(const struct sums *sums, enum error_cause cause, double miss);
+
+/* Counts a whole column of Y, or Y times a random vector, `share` times in an outcome's drifts. */
+void sums_note_drift(const struct sums *sums, double miss, double share, double *numbers);
+
+/* Counts a whole column of Y, whose number the sums have, in an outcome's norms. */
+void sums_note_norms(const struct sums *sums, double *numbers);
+
+/* The largest magnitude, if it is true. An overflow leaves huge entries among its NaNs; NaNs alone
+ * are damage, say nothing of the matrix, and give 0. */
+double weigh_largest(struct view column);

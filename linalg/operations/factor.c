@@ -1,0 +1,99 @@
+/* L, U and p with A[p] = L U, or L^-1, U^-1 and p. The check takes one factor after the other:
+ *
+ *     t = u[p]^T L   and   t U = z,        or        t = z U^-1   and   t L^-1 = u[p]^T. */
+#include "linalg/operations/factors.h"
+
+#include <stdlib.h>
+
+enum output {
+    OUTPUT_LOWER,
+    OUTPUT_UPPER,
+    OUTPUT_ORDER
+};
+
+/* Outputs p, and returns the weights for L: u[p], and the sizes of its entries. */
+static uint32_t plan_row_order(struct builder *builder, const struct factor_blocks *factors)
+{
+    int64_t last = builder->panels - 1;
+    builder_order(builder, 1, 0, builder->panels, URGENCY_NEXT_LEAF);
+    plan_chain(builder->plan, last, builder_panel(builder->n, 1));
+    builder_pass(builder, CALL(KERNEL_ROW_ORDER, 0, 0),
+                 OPERANDS(builder->survey, factors[last].numbers), 16);
+    builder_result(builder, OUTPUT_ORDER, 0);
+    return plan_output(builder->plan, builder_panel(builder->n, SURVEY_SIZES + 1), 0, NOWHERE);
+}
+
+/* Ends the chain of panel j of a factor, after multiplying it by `weights`. */
+static void finish(struct builder *builder, enum output output, int64_t j, uint16_t flags,
+                   uint32_t weights)
+{
+    int64_t start = builder_start(builder, j), row = output == OUTPUT_LOWER ? start : 0;
+    flags |= (output == OUTPUT_UPPER ? CALL_UPPER : 0) |
+             (builder->request->inverse_factors ? CALL_IDENTITY : 0);
+    builder_pass(
+        builder, CALL(KERNEL_FINISH_FACTOR, flags | CALL_IN_ORDER, row, start),
+        weights == builder->survey ? OPERANDS(weights) : OPERANDS(builder->survey, weights), 1);
+    builder_result(builder, output, row);
+}
+
+static uint32_t add_up(struct builder *builder, const uint32_t *tallies)
+{
+    builder_gather(builder, tallies, builder->panels);
+    return plan_output_state(builder->plan, 0, NOWHERE);
+}
+
+static void plan_plain(struct builder *builder, const struct factor_blocks *factors,
+                       uint32_t permuted_probes, uint32_t *tallies)
+{
+    int64_t panels = builder->panels, last = panels - 1;
+    for (int64_t j = 0; j < panels; j++) {
+        int64_t start = builder_start(builder, j), width = builder_width(builder, j);
+        struct operands operands =
+            OPERANDS(factors[j].lower, factors[j].numbers, factors[last].numbers);
+        operands.count -= j == last;
+        builder_order(builder, 1, j, panels, URGENCY_RESULT);
+        plan_chain(builder->plan, j, builder_panel(builder->n - start, width));
+        builder_pass(builder, CALL(KERNEL_EXTRACT_LOWER, 0, start), operands, 4);
+        finish(builder, OUTPUT_LOWER, j, CALL_TALLIED, permuted_probes);
+        tallies[j] = builder_tally(builder, width);
+    }
+    uint32_t t = add_up(builder, tallies);
+    for (int64_t j = 0; j < panels; j++) {
+        builder_order(builder, 2, j, panels + 1, URGENCY_RESULT);
+        plan_chain(builder->plan, j, builder->plan->blocks.items[factors[j].upper].shape);
+        builder_pass(builder, CALL(KERNEL_EXTRACT_UPPER, 0, 0),
+                     OPERANDS(factors[j].upper, builder->survey), 3);
+        finish(builder, OUTPUT_UPPER, j, CALL_CHECKED, t);
+    }
+}
+
+static void plan_inverted(struct builder *builder, const struct factor_blocks *factors,
+                          uint32_t *tallies)
+{
+    for (int64_t j = 0; j < builder->panels; j++) {
+        factors_invert_upper(builder, factors, j, builder->panels);
+        finish(builder, OUTPUT_UPPER, j, CALL_TALLIED, builder->survey);
+        tallies[j] = builder_tally(builder, builder_width(builder, j));
+    }
+    uint32_t t = add_up(builder, tallies);
+    for (int64_t j = 0; j < builder->panels; j++) {
+        factors_invert_lower(builder, factors, j, builder_start(builder, j), 2);
+        builder_order(builder, 2, j, 2 * builder->panels, URGENCY_RESULT);
+        finish(builder, OUTPUT_LOWER, j, CALL_CHECKED, t);
+    }
+}
+
+void plan_factor(struct builder *builder)
+{
+    struct factor_blocks *factors = factors_plan_lu(builder);
+    uint32_t *tallies = memory_allocate(builder->panels, sizeof *tallies);
+    uint32_t permuted_probes = plan_row_order(builder, factors);
+    if (builder->request->inverse_factors)
+        plan_inverted(builder, factors, tallies);
+    else
+        plan_plain(builder, factors, permuted_probes, tallies);
+    /* Even a determinant needs it, to know its digits. */
+    factors_estimate(builder, factors, builder->request->inverse_factors);
+    free(tallies);
+    free(factors);
+}

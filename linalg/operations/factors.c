@@ -1,0 +1,88 @@
+/*     factor(panels) = leaf                                   if there is one panel
+ *                    = factor(left); apply(left, right); factor(right)
+ *
+ * Unrolled, panel j meets the leaves before it in order and then becomes a leaf: one chain. */
+#include "linalg/operations/factors.h"
+
+#include "linalg/operations/ordering.h"
+
+#include <stdlib.h>
+
+/* Panel j's last steps go first in their stage, so that leaf j is ready before anything waits. */
+static void order_panel(struct builder *builder, int64_t j, int64_t k)
+{
+    builder_order(builder, 0, j, k, j <= k + 1 ? URGENCY_NEXT_LEAF : URGENCY_FACTOR);
+}
+
+/* `order` is NULL if the columns are taken as given. */
+static void load_panel(struct builder *builder, int64_t j, const int64_t *order)
+{
+    int64_t start = builder_start(builder, j), width = builder_width(builder, j);
+    int64_t first = order != NULL ? order[start] : start;
+    for (int64_t i = 0; order != NULL && i < width; i++)
+        first = smaller(first, order[start + i]);
+    builder_load(builder, j, builder_input(builder->request, 0),
+                 (struct rectangle){0, first, builder->n, width}, CALL_NUMBERED);
+    if (order != NULL)
+        builder_pass(builder, CALL(KERNEL_REORDER, CALL_NUMBERED, start, first),
+                     OPERANDS(builder->survey), 8);
+}
+
+struct factor_blocks *factors_plan_lu(struct builder *builder)
+{
+    struct factor_blocks *factors = memory_allocate(builder->panels, sizeof *factors);
+    const struct job_request *request = builder->request;
+    bool exported = request->operation == OPERATION_FACTOR;
+    /* Beside the whole inverse and each worker's panels in transit, U would pass two matrices. */
+    bool crowded = request->operation == OPERATION_INVERT && builder->recipe->cluster.workers > 1;
+    uint32_t parked = crowded ? BLOCK_PARKED : 0;
+    int64_t n = builder->n;
+    int64_t *order = builder->recipe->ordering != 0 ? ordering_columns(builder->recipe, n) : NULL;
+    for (int64_t j = 0; j < builder->panels; j++) {
+        int64_t start = builder_start(builder, j), width = builder_width(builder, j);
+        order_panel(builder, j, 0);
+        load_panel(builder, j, order);
+        for (int64_t k = 0; k < j; k++) {
+            order_panel(builder, j, k);
+            factors_apply_lower(
+                builder, (struct swept){factors, 0, n, width, CALL_NUMBERED, .counted = true}, k);
+        }
+        double m = (double)(n - start), b = (double)width, flops = b * b * (m - b / 3);
+        uint16_t flags = exported && !request->inverse_factors ? CALL_TOLERANT : 0;
+        builder_step(builder, CALL(KERNEL_LU_LEAF, flags, start), NO_OPERANDS,
+                     (struct work){flops, flops / 4, (4 * m + 3 * (double)n) * b});
+        factors[j].lower =
+            plan_output(builder->plan, builder_panel(n - start, width), BLOCK_KEPT, NOWHERE);
+        factors[j].upper = plan_output(builder->plan, builder_panel(start + width, width),
+                                       BLOCK_KEPT | BLOCK_LATE | parked, NOWHERE);
+        if (exported)
+            factors[j].numbers =
+                plan_output(builder->plan, builder_panel(n, 1), BLOCK_KEPT, NOWHERE);
+    }
+    free(order);
+    return factors;
+}
+
+struct factor_blocks *factors_plan_cholesky(struct builder *builder)
+{
+    struct factor_blocks *factors = memory_allocate(builder->panels, sizeof *factors);
+    for (int64_t j = 0; j < builder->panels; j++) {
+        int64_t start = builder_start(builder, j), width = builder_width(builder, j);
+        int64_t rows = builder->n - start;
+        order_panel(builder, j, 0);
+        builder_load(builder, j, builder_input(builder->request, 0),
+                     (struct rectangle){start, start, rows, width}, 0);
+        for (int64_t k = 0; k < j; k++) {
+            order_panel(builder, j, k);
+            builder_rank_update(builder,
+                                CALL(KERNEL_RANK_UPDATE, CALL_ACCUMULATE | CALL_SUBTRACT,
+                                     start - builder_start(builder, k), 0),
+                                factors[k].lower, builder_width(builder, k));
+        }
+        double m = (double)rows, b = (double)width, flops = b * b * (m - 2 * b / 3);
+        builder_step(builder, CALL(KERNEL_CHOLESKY_LEAF, 0, start), NO_OPERANDS,
+                     (struct work){flops, flops / 4, 2 * m * b});
+        factors[j].lower = plan_output_state(builder->plan, BLOCK_KEPT, NOWHERE);
+    }
+    return factors;
+}

@@ -1,0 +1,47 @@
+/* The factorization by tall panels, and the sweeps through it that the operations are made of.
+ * Panel k is made in lane k. */
+#pragma once
+
+#include "linalg/builder.h"
+
+struct factor_blocks {
+    uint32_t lower;   /* from the diagonal block down; for LU, with the pivots */
+    uint32_t upper;   /* LU: down to the diagonal block */
+    uint32_t numbers; /* for `factor`: each row's original number after this leaf */
+};
+
+/* Both return one entry for each panel, which the caller frees. They are phase 0 of the job. */
+struct factor_blocks *factors_plan_lu(struct builder *builder);
+struct factor_blocks *factors_plan_cholesky(struct builder *builder);
+
+/* The current chain's state, as a sweep sees it. */
+struct swept {
+    const struct factor_blocks *factors;
+    int64_t first_row, rows, columns; /* the part of the matrix's rows that it has */
+    uint16_t flags;                   /* for every step */
+    bool counted;                     /* its flops are among those that users count */
+    bool triangular;                  /* it is a panel of U^-1, whose zeros users do not count */
+};
+
+/* Adds the step that applies the inverse of panel k of L, or of U. For Cholesky, U is L^T. */
+void factors_apply_lower(struct builder *builder, struct swept state, int64_t k);
+void factors_apply_upper(struct builder *builder, struct swept state, int64_t k);
+
+/* Follows the last of those, and gives the state's rows the order of A's columns. */
+void factors_restore_order(struct builder *builder);
+
+/* Begins a chain in lane j that holds panel j of L^-1, with its rows from `first_row` on. */
+void factors_invert_lower(struct builder *builder, const struct factor_blocks *factors, int64_t j,
+                          int64_t first_row, int64_t phase);
+
+/* The same for panel j of U^-1, down to the diagonal. Its stages start at `stage`. */
+void factors_invert_upper(struct builder *builder, const struct factor_blocks *factors, int64_t j,
+                          int64_t stage);
+
+/* Adds the steps of state = S^-1 state for right-hand panel `index`. If it `travels`, the state is
+ * handed from one factor panel's lane to the next. */
+void factors_solve(struct builder *builder, struct swept state, int64_t index, bool travels);
+
+/* Adds the chains that solve for random columns, and so estimate the sizes of S^-1. If `aimed`,
+ * they also find one of its largest columns, and so its 1-norm. */
+void factors_estimate(struct builder *builder, const struct factor_blocks *factors, bool aimed);

@@ -1,0 +1,144 @@
+/* C(i, j) = sum over k of A(i, k) B(k, j), one chain for each tile of C. The split decides which
+ * chains share a lane, and so which operands each worker needs (Keshk, 2009). */
+#include "linalg/builder.h"
+#include "linalg/operations/tiling.h"
+
+#include <stdlib.h>
+
+struct product {
+    struct builder *builder;
+    struct tiling tiling;
+    uint32_t *a, *b; /* tiles by row of A and by column of B, then along the inner dimension */
+    uint16_t flags;  /* how those are transposed */
+    bool turned; /* both are, so the chains sum tiles of C^T = B^T A^T, which dgemm does faster */
+};
+
+static uint32_t lane_of(const struct product *product, int64_t i, int64_t j)
+{
+    const struct tiling *tiling = &product->tiling;
+    switch (product->builder->recipe->split) {
+    /* Lanes are dealt in rising order, so the longest bands of a triangle come first. */
+    case SPLIT_ROWS:
+        return i;
+    case SPLIT_COLUMNS:
+        return tiling->columns.count - 1 - j;
+    default:
+        /* The cells of a grid would hold uneven shares of a triangle. */
+        if (tiling->symmetric && tiling->layers == 1)
+            return (tiling->columns.count - 1 - j) * tiling->grid_rows + i % tiling->grid_rows;
+        return i % tiling->grid_rows * tiling->grid_columns + j % tiling->grid_columns;
+    }
+}
+
+/* A worker takes its tiles patch by patch, and a patch's terms in order, so that each operand
+ * serves a whole row or column of the patch while it is in memory. */
+static uint32_t priority_of(const struct tiling *tiling, int64_t i, int64_t j, int64_t k)
+{
+    int64_t patch = i / tiling->grid_rows / tiling->patch * tiling->columns.count +
+                    j / tiling->grid_columns / tiling->patch;
+    return patch * tiling->inner.count + k;
+}
+
+/* A scaled or shifted A is formed first; otherwise dgemm reads the source blocks as they are. */
+static void declare_operands(struct product *product)
+{
+    struct builder *builder = product->builder;
+    struct tiling tiling = product->tiling;
+    struct input a = builder_input(builder->request, 0), b = builder_input(builder->request, 1);
+    bool formed = builder_changes_a(builder->request);
+    product->flags = (!formed && builder_input_is_flipped(a) ? CALL_TRANSPOSE_A : 0) |
+                     (builder_input_is_flipped(b) ? CALL_TRANSPOSE_B : 0);
+    product->turned = product->flags == (CALL_TRANSPOSE_A | CALL_TRANSPOSE_B);
+    if (product->turned)
+        product->flags = 0;
+    builder->priority = UNHURRIED;
+    for (int64_t k = 0; k < tiling.inner.count; k++) {
+        int64_t start = k * tiling.inner.size, depth = partition_length(tiling.inner, k);
+        for (int64_t i = 0; i < tiling.rows.count; i++) {
+            struct rectangle area = {i * tiling.rows.size, start, partition_length(tiling.rows, i),
+                                     depth};
+            if (formed)
+                builder_load(builder,
+                             lane_of(product, i, k % tiling.columns.count) + k % tiling.layers, a,
+                             area, 0);
+            product->a[i * tiling.inner.count + k] =
+                formed ? plan_output_state(builder->plan, 0, NOWHERE)
+                       : builder_source(builder, a, area);
+        }
+        for (int64_t j = 0; j < tiling.columns.count; j++) {
+            struct rectangle area = {start, j * tiling.columns.size, depth,
+                                     partition_length(tiling.columns, j)};
+            int64_t index = j * tiling.inner.count + k;
+            product->b[index] =
+                tiling.symmetric ? product->a[index] : builder_source(builder, b, area);
+        }
+    }
+}
+
+/* Begins a chain that sums one layer's terms of tile (i, j). */
+static void plan_terms(const struct product *product, int64_t i, int64_t j, int64_t layer)
+{
+    struct builder *builder = product->builder;
+    struct tiling tiling = product->tiling;
+    int64_t m = partition_length(tiling.rows, i), n = partition_length(tiling.columns, j);
+    plan_chain(builder->plan, lane_of(product, i, j) + layer,
+               product->turned ? builder_panel(n, m) : builder_panel(m, n));
+    for (int64_t k = layer; k < tiling.inner.count; k += tiling.layers) {
+        uint32_t a = product->a[i * tiling.inner.count + k];
+        uint32_t b = product->b[j * tiling.inner.count + k];
+        uint16_t flags = product->flags | (k > layer ? CALL_ACCUMULATE : 0);
+        int64_t depth = partition_length(tiling.inner, k);
+        builder->priority = priority_of(&tiling, i, j, k);
+        if (a == b)
+            builder_rank_update(builder, CALL(KERNEL_RANK_UPDATE, flags | CALL_UPPER, 0), a, depth);
+        else if (product->turned)
+            builder_multiply(builder, flags, b, a, depth);
+        else
+            builder_multiply(builder, flags, a, b, depth);
+    }
+}
+
+static void plan_tile(const struct product *product, int64_t i, int64_t j, uint32_t *partial_sums)
+{
+    struct builder *builder = product->builder;
+    struct tiling tiling = product->tiling;
+    int64_t row = i * tiling.rows.size, column = j * tiling.columns.size;
+    for (int64_t layer = 1; layer < tiling.layers; layer++) {
+        plan_terms(product, i, j, layer);
+        partial_sums[layer] = plan_output_state(builder->plan, 0, NOWHERE);
+    }
+    plan_terms(product, i, j, 0);
+    builder->priority = priority_of(&tiling, i, j, tiling.inner.count - 1);
+    for (int64_t layer = 1; layer < tiling.layers; layer++)
+        builder_pass(builder, CALL(KERNEL_COPY, CALL_ACCUMULATE, 0), OPERANDS(partial_sums[layer]),
+                     2);
+    if (product->turned) {
+        builder_pass(builder, CALL(KERNEL_FINISH_PRODUCT, CALL_TRANSPOSE_A, column, row),
+                     OPERANDS(builder->survey), 5);
+        builder_image(builder, partition_length(tiling.columns, j), row);
+        return;
+    }
+    builder_pass(builder,
+                 CALL(KERNEL_FINISH_PRODUCT, tiling.symmetric ? CALL_MIRRORED : 0, row, column),
+                 OPERANDS(builder->survey), tiling.symmetric ? 5 : 2);
+    builder_result(builder, 0, row);
+    if (tiling.symmetric && i < j)
+        builder_image(builder, tiling.rows.size, column);
+}
+
+void plan_multiply(struct builder *builder)
+{
+    struct tiling tiling = tiling_of(builder->request, builder->recipe);
+    struct product product = {
+        builder, tiling,
+        .a = memory_allocate(tiling.rows.count * tiling.inner.count, sizeof(uint32_t)),
+        .b = memory_allocate(tiling.columns.count * tiling.inner.count, sizeof(uint32_t))};
+    uint32_t *partial_sums = memory_allocate(tiling.layers, sizeof *partial_sums);
+    declare_operands(&product);
+    for (int64_t i = 0; i < tiling.rows.count; i++)
+        for (int64_t j = tiling.symmetric ? i : 0; j < tiling.columns.count; j++)
+            plan_tile(&product, i, j, partial_sums);
+    free(partial_sums);
+    free(product.a);
+    free(product.b);
+}

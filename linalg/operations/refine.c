@@ -1,0 +1,127 @@
+/*     y = S^-1 b;   a few times:  r = b - S y,  y += S^-1 r;   error = C S^-1 (|r| + e |S| |y|)
+ *
+ * Residuals are in working precision, as in LAPACK's dgerfs. That makes each equation hold to the
+ * size of its own terms, whatever the scaling was. */
+#include "linalg/operations/refine.h"
+
+#include "linalg/sizes.h"
+
+#include <stdlib.h>
+
+enum {
+    SOLVE_CORRECTIONS = 3,
+    INVERSE_CORRECTIONS = 1, /* each costs as much as two inverses */
+    MORE_STEPS = 8           /* at most so many times those of the plain plan */
+};
+
+/* A step holds up to three panels, where the plain plan's hold two. Between steps, every column has
+ * its right-hand side, solution and residual, which the job was not admitted with. */
+bool refine_fits(const struct job_request *request, const struct recipe *recipe,
+                 const struct plan *plain)
+{
+    int64_t n = request->inputs[0].rows;
+    int64_t width = larger(recipe->block_size, ERROR_SAMPLES);
+    int64_t columns = recipe->refinement == REFINEMENT_CORRECTED ? n : 0;
+    if (request->operation == OPERATION_SOLVE) {
+        width = larger(width, sizes_right_panel(request, recipe));
+        columns = builder_input(request, 1).columns;
+    }
+    struct cluster_size cluster = recipe->cluster;
+    return plain->steps.count < PLAN_STEP_LIMIT / MORE_STEPS &&
+           shape_bytes(builder_panel(n, 3 * width + SURVEY_COLUMNS)) <= cluster.memory &&
+           3 * (shape_bytes(builder_panel(n, columns)) / cluster.workers) <= cluster.memory;
+}
+
+static uint32_t current_lane(const struct builder *builder)
+{
+    return builder->plan->chains.items[builder->plan->chains.count - 1].lane;
+}
+
+static uint32_t end_chain(struct builder *builder)
+{
+    return plan_output_state(builder->plan, 0, NOWHERE);
+}
+
+/* Adds the steps that multiply `columns` columns of a block by S, a panel at a time. */
+static void times_matrix(struct refiner *refiner, enum kernel_id kernel, uint32_t block,
+                         int64_t columns)
+{
+    struct builder *builder = refiner->builder;
+    struct input a = builder_input(builder->request, 0);
+    for (int64_t k = 0; k < builder->panels; k++) {
+        uint16_t flags = (builder_input_is_flipped(a) ? CALL_TRANSPOSE_A : 0) |
+                         (kernel == KERNEL_RESIDUAL || k > 0 ? CALL_ACCUMULATE : 0);
+        double entries = (double)(builder->n * builder_width(builder, k));
+        builder_step(builder, CALL(kernel, flags, 0, builder_start(builder, k)),
+                     OPERANDS(refiner->sources[k], builder->survey, block),
+                     (struct work){0, 2 * entries * (double)columns, 4 * entries});
+    }
+}
+
+static void declare_sources(struct refiner *refiner)
+{
+    struct builder *builder = refiner->builder;
+    if (refiner->sources != NULL)
+        return;
+    refiner->sources = memory_allocate(builder->panels, sizeof *refiner->sources);
+    for (int64_t k = 0; k < builder->panels; k++)
+        refiner->sources[k] =
+            builder_source(builder, builder_input(builder->request, 0),
+                           (struct rectangle){0, builder_start(builder, k), builder->n,
+                                              builder_width(builder, k)});
+}
+
+/* The current chain's state is b. Returns y, after so many corrections, and bounds its error. */
+static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int64_t index,
+                                int corrections)
+{
+    struct builder *builder = refiner->builder;
+    uint32_t lane = current_lane(builder), b = end_chain(builder);
+    declare_sources(refiner);
+    builder_copy(builder, lane, b);
+    factors_solve(builder, state, index, refiner->travels);
+    uint32_t y = end_chain(builder);
+    state.counted = false;
+    for (int done = 0; true; done++) {
+        builder_copy(builder, lane, b);
+        times_matrix(refiner, KERNEL_RESIDUAL, y, state.columns);
+        if (done == corrections)
+            break;
+        factors_solve(builder, state, index, refiner->travels);
+        builder_pass(builder, CALL(KERNEL_COPY, CALL_ACCUMULATE, 0), OPERANDS(y), 2);
+        y = end_chain(builder);
+    }
+    uint32_t residual = end_chain(builder);
+
+    plan_chain(builder->plan, lane, builder_panel(builder->n, ENVELOPE_COLUMNS));
+    builder_pass(builder, CALL(KERNEL_ENVELOPE, 0, 0), OPERANDS(y, residual, b),
+                 4 * (double)state.columns);
+    uint32_t envelope = end_chain(builder);
+    state.columns = ERROR_SAMPLES;
+    plan_chain(builder->plan, lane, builder_panel(builder->n, state.columns));
+    times_matrix(refiner, KERNEL_MAGNITUDE, envelope, 1);
+    builder_pass(builder, CALL(KERNEL_PERTURB, 0, 0), OPERANDS(builder->survey, envelope), 4);
+    factors_solve(builder, state, index, refiner->travels);
+    builder_pass(builder, CALL(KERNEL_FINISH_ERRORS, 0, 0), OPERANDS(builder->survey), 4);
+    builder_empty_result(builder);
+    return y;
+}
+
+void refine_solve(struct refiner *refiner, struct swept state, int64_t index)
+{
+    struct builder *builder = refiner->builder;
+    uint32_t lane = current_lane(builder);
+    int corrections =
+        builder->request->operation == OPERATION_SOLVE ? SOLVE_CORRECTIONS : INVERSE_CORRECTIONS;
+    builder_copy(builder, lane, solve_and_bound(refiner, state, index, corrections));
+}
+
+void refine_measure_inverse(struct builder *builder, const struct factor_blocks *factors)
+{
+    struct refiner refiner = {builder, .travels = builder->recipe->cluster.workers > 1};
+    plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
+    builder_order(builder, 1, 0, 0, URGENCY_RESULT);
+    builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_CHECKED, 0), OPERANDS(builder->survey), 8);
+    solve_and_bound(&refiner, (struct swept){factors, 0, builder->n, .columns = SAMPLES}, 0, 0);
+    free(refiner.sources);
+}

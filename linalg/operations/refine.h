@@ -1,0 +1,21 @@
+/* Iterative refinement, and a bound on the error that goes entry by entry. Both read A again, so
+ * only a later round has them: one that follows a result which the scaling may have hurt. */
+#pragma once
+
+#include "linalg/operations/factors.h"
+
+struct refiner {
+    struct builder *builder;
+    uint32_t *sources; /* A's panels, once they are declared; the caller frees this */
+    bool travels;
+};
+
+/* Whether the cluster that ran the `plain` plan can run that of `recipe`. */
+bool refine_fits(const struct job_request *request, const struct recipe *recipe,
+                 const struct plan *plain);
+
+/* In the place of factors_solve: it leaves a chain open whose state is the refined solution. */
+void refine_solve(struct refiner *refiner, struct swept state, int64_t index);
+
+/* Bounds the error of A^-1 by that of its products with random vectors. */
+void refine_measure_inverse(struct builder *builder, const struct factor_blocks *factors);

@@ -1,0 +1,141 @@
+/* Triangular solves with the factor panels: see factors.h. */
+#include "linalg/operations/factors.h"
+
+static bool is_cholesky(const struct builder *builder)
+{
+    return builder->recipe->method == METHOD_CHOLESKY;
+}
+
+static void apply(struct builder *builder, struct swept state, int64_t k, uint32_t panel,
+                  uint16_t flags)
+{
+    int64_t row = builder_start(builder, k) - state.first_row, width = builder_width(builder, k);
+    double b = (double)width, n = (double)state.columns;
+    double rest = (double)(flags & CALL_UPPER ? row : state.rows - row - width);
+    struct work work = {(b + 2 * rest) * b * n, b * b * n / 2, (b + rest) * b};
+    if (flags & CALL_IDENTITY)
+        work = (struct work){(b / 3 + rest) * b * n, (b + rest) * b * n / 2, 2 * (b + rest) * b};
+    double uncounted = state.counted ? 0 : work.flops;
+    if (state.triangular && row + width == state.rows)
+        uncounted = work.flops - (b / 3 + rest) * b * n;
+    else if (state.triangular && is_cholesky(builder))
+        uncounted = b * n * n;
+    work.flops -= uncounted;
+    work.slow_flops += uncounted;
+    builder_step(builder, CALL(KERNEL_ELIMINATE, flags, row), OPERANDS(panel), work);
+}
+
+void factors_apply_lower(struct builder *builder, struct swept state, int64_t k)
+{
+    apply(builder, state, k, state.factors[k].lower,
+          state.flags | (is_cholesky(builder) ? 0 : CALL_PIVOTED));
+}
+
+void factors_apply_upper(struct builder *builder, struct swept state, int64_t k)
+{
+    if (is_cholesky(builder))
+        apply(builder, state, k, state.factors[k].lower, state.flags ^ CALL_TRANSPOSE_A);
+    else
+        apply(builder, state, k, state.factors[k].upper, state.flags | CALL_UPPER);
+}
+
+void factors_restore_order(struct builder *builder)
+{
+    if (builder->recipe->ordering != 0)
+        builder_pass(builder, CALL(KERNEL_REORDER, CALL_TRANSPOSE_A, 0), OPERANDS(builder->survey),
+                     4);
+}
+
+void factors_invert_lower(struct builder *builder, const struct factor_blocks *factors, int64_t j,
+                          int64_t first_row, int64_t phase)
+{
+    struct swept state = {factors, first_row, builder->n - first_row, builder_width(builder, j),
+                          .counted = true};
+    plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
+    builder_order(builder, phase, j, j, URGENCY_RESULT);
+    builder_pass(builder, CALL(KERNEL_IDENTITY, 0, builder_start(builder, j) - first_row),
+                 OPERANDS(builder->survey, factors[j].lower), 2);
+    for (int64_t k = j; k < builder->panels; k++) {
+        builder_order(builder, phase, j, k, URGENCY_RESULT);
+        state.flags = k == j ? CALL_IDENTITY : 0;
+        factors_apply_lower(builder, state, k);
+    }
+}
+
+void factors_invert_upper(struct builder *builder, const struct factor_blocks *factors, int64_t j,
+                          int64_t stage)
+{
+    int64_t start = builder_start(builder, j), last = builder->panels - 1;
+    struct swept state = {factors,
+                          0,
+                          builder_start(builder, j + 1),
+                          builder_width(builder, j),
+                          .counted = true,
+                          .triangular = true};
+    plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
+    /* In groups, the last panels go first: each is the last to read its own factor panel. */
+    builder_order(builder, 1, last - j, stage + last - j, URGENCY_RESULT);
+    builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->survey), 2);
+    for (int64_t k = j; k >= 0; k--) {
+        builder_order(builder, 1, last - j, stage + last - k, URGENCY_RESULT);
+        factors_apply_upper(builder, state, k);
+    }
+}
+
+/* A walk along the factor panels, which may be of many chains. */
+struct walk {
+    struct swept state;
+    int64_t index, stage;
+    bool travels;
+};
+
+static void arrive(struct builder *builder, struct walk *walk, int64_t k)
+{
+    struct plan *plan = builder->plan;
+    builder_order(builder, 1, walk->index, walk->stage++, URGENCY_RESULT);
+    if (walk->travels && plan->chains.items[plan->chains.count - 1].lane != k)
+        builder_copy(builder, k, plan_output_state(plan, 0, NOWHERE));
+}
+
+/* S^-1 = U^-1 L^-1 P, and its transpose is P^T L^-T U^-T. */
+static void walk_there_and_back(struct builder *builder, struct walk *walk)
+{
+    bool transposed = walk->state.flags & CALL_TRANSPOSE_A;
+    for (int64_t k = 0; k < builder->panels; k++) {
+        arrive(builder, walk, k);
+        (transposed ? factors_apply_upper : factors_apply_lower)(builder, walk->state, k);
+    }
+    for (int64_t k = builder->panels - 1; k >= 0; k--) {
+        arrive(builder, walk, k);
+        (transposed ? factors_apply_lower : factors_apply_upper)(builder, walk->state, k);
+    }
+    if (!transposed)
+        factors_restore_order(builder);
+}
+
+void factors_solve(struct builder *builder, struct swept state, int64_t index, bool travels)
+{
+    walk_there_and_back(builder, &(struct walk){state, index, 0, travels});
+}
+
+/* One round of Hager's method. For a random g, the largest entry of S^-T g points to a long column
+ * of S^-1, and to the longest when S is nearly singular. That column is then computed and checked.
+ */
+void factors_estimate(struct builder *builder, const struct factor_blocks *factors, bool aimed)
+{
+    struct walk walk = {{factors, 0, builder->n, SAMPLES, .flags = aimed ? CALL_TRANSPOSE_A : 0},
+                        .travels = builder->recipe->cluster.workers > 1};
+    plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
+    builder_order(builder, 1, 0, 0, URGENCY_RESULT);
+    builder_pass(builder, CALL(KERNEL_ESTIMATE, walk.state.flags, 0), OPERANDS(builder->survey), 8);
+    walk_there_and_back(builder, &walk);
+    if (aimed) {
+        builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_ACCUMULATE, 0), OPERANDS(builder->survey),
+                     8);
+        walk.state.flags = 0;
+        walk_there_and_back(builder, &walk);
+    }
+    builder_pass(builder, CALL(KERNEL_FINISH_ESTIMATE, aimed ? CALL_IDENTITY : 0, 0),
+                 OPERANDS(builder->survey), 4);
+    builder_empty_result(builder);
+}

@@ -1,0 +1,93 @@
+/* A job's DAG, as chains of steps (see linalg/task.h). A planner builds it; after plan_finish it is
+ * read-only. A step reads only blocks that were declared before its chain, so the order of the
+ * arrays is topological. */
+#pragma once
+
+#include "common/job.h"
+#include "common/memory.h"
+#include "linalg/task.h"
+
+#define PLAN_NONE UINT32_MAX
+
+/* Source blocks come from the job's inputs or from this file, which the survey writes. */
+enum {
+    PLAN_SURVEY_FILE = JOB_INPUTS
+};
+
+enum {
+    PLAN_STEP_LIMIT = 1 << 25
+};
+
+enum block_flag {
+    BLOCK_RESULT = 1, /* goes to `placement` in an output */
+    BLOCK_KEPT = 2,   /* stays on two workers until the job ends, so recovery does not cascade */
+    BLOCK_LATE = 4,   /* is first read long after it is made, so a spare copy can wait on disk */
+    BLOCK_PARKED = 8, /* with BLOCK_LATE: so does the first copy, because memory is dearer */
+};
+
+struct cluster_size {
+    int64_t workers;
+    int64_t threads, memory; /* of the smallest worker */
+};
+
+struct plan_block {
+    struct shape shape;
+    uint32_t chain; /* PLAN_NONE for a source block */
+    uint32_t flags;
+    struct placement placement; /* of a source or a result */
+};
+
+struct plan_step {
+    struct kernel_call call;
+    uint32_t operand_count, operands[STEP_OPERANDS]; /* distinct blocks */
+    uint32_t priority;                               /* lowest first; ties go to the earlier step */
+    float flops; /* as users count them; 0 for a step that only moves data */
+    float cost;  /* the flops that dgemm does in the step's time; never 0 */
+};
+
+struct plan_chain {
+    struct shape state;
+    uint32_t first_step, step_count;
+    uint32_t first_output, output_count;
+    /* Chains of one lane share a worker and move together. Lanes are dealt in rising order, each to
+     * the worker that would finish it first. */
+    uint32_t lane;
+    bool state_is_output;
+};
+
+struct plan {
+    /* Set before building, to count and size the steps without storing them. It cannot be run. */
+    bool outline;
+    ARRAY(struct plan_block) blocks;
+    ARRAY(struct plan_step) steps;
+    ARRAY(struct plan_chain) chains;
+    struct matrix_layout survey_layout;
+    int64_t task_bytes; /* the most memory that one step needs */
+    int64_t step_bytes; /* that the latest one needs */
+    /* Set by plan_finish: */
+    uint32_t lane_count;
+    double flops, cost;
+    int64_t result_bytes;
+    uint64_t fingerprint; /* differs if blocks made under another plan would not fit this one */
+};
+
+/* Declares a source block and returns its index. */
+uint32_t plan_source(struct plan *plan, uint32_t file, struct matrix_layout layout,
+                     struct rectangle area);
+
+/* Begins a chain. Steps and outputs that follow belong to it; it needs at least one of each. */
+void plan_chain(struct plan *plan, uint32_t lane, struct shape state);
+void plan_step(struct plan *plan, struct plan_step step);
+
+/* Declares an output of the current chain and returns its index. */
+uint32_t plan_output(struct plan *plan, struct shape shape, uint32_t flags,
+                     struct placement placement);
+
+/* The same for the state itself, which must be the first output. */
+uint32_t plan_output_state(struct plan *plan, uint32_t flags, struct placement placement);
+
+/* Totals the plan, and lowers each step's priority to that of the most urgent one that needs it.
+ * Only chains that some result needs will run. */
+void plan_finish(struct plan *plan);
+
+void plan_free(struct plan *plan);

@@ -1,0 +1,90 @@
+/* The linear algebra that the coordinator needs, apart from all scheduling.
+ *
+ * A job runs in rounds: choose a recipe, build its plan, survey the input, run the plan, judge the
+ * outcomes. A verdict may ask for another round with another recipe (LU after Cholesky, another
+ * equilibration or order of the columns, refinement). All of it is deterministic, keeps no state,
+ * and may run on any thread. */
+#pragma once
+
+#include "linalg/plan.h"
+
+/* How a later round sets its result against A itself. The values are stored. */
+enum refinement {
+    REFINEMENT_NONE,
+    REFINEMENT_MEASURED, /* an inverse's error is bounded entry by entry */
+    REFINEMENT_CORRECTED /* the result is refined, and then bounded so */
+};
+
+/* All that a plan depends on beside the request. It is stored with the job. */
+struct recipe {
+    enum method method; /* never METHOD_AUTO, except in `multiply`, which has none */
+    enum split split;
+    int64_t block_size;
+    int64_t scaling; /* which way to equilibrate; 0 in the first round */
+    uint64_t seed;   /* of the probe vectors */
+    struct cluster_size cluster;
+    int64_t ordering; /* of the columns, see ordering.h; 0 in the first round */
+    enum refinement refinement;
+};
+
+/* What the verdict needs to know of the input. It is stored with the job. */
+enum {
+    SURVEY_NUMBERS = 16
+};
+struct survey {
+    double numbers[SURVEY_NUMBERS];
+};
+
+/* What keeps a result from having more correct digits. The values are stored. */
+enum digits_limit {
+    LIMIT_UNKNOWN,
+    LIMIT_FLOAT64,
+    LIMIT_CONDITIONING,
+    LIMIT_SCALING,
+    LIMIT_GROWTH,
+    LIMIT_CANCELLATION,
+    LIMIT_SHIFT,
+    LIMIT_UNDERFLOW,
+    LIMIT_INPUT,
+    LIMIT_OUTPUT,
+    LIMIT_SINGULAR,
+    LIMIT_COUNT
+};
+
+struct verdict {
+    struct error error; /* STATUS_OK, or why there is no result */
+    bool again;         /* do not believe `error` yet: run another round with `next` */
+    struct recipe next;
+    const char *reason; /* for that round: static text for the job's events */
+    double residual, rcond, log_abs_det, det_sign; /* NaN where they do not apply */
+    /* About how many are correct: in the result, in its copy as float32, and in the determinant. */
+    double digits, float32_digits, det_digits;
+    enum digits_limit limit, float32_limit;
+    bool indefinite; /* Cholesky broke down */
+};
+
+/* Fails with STATUS_BAD_INPUT if the options do not suit the matrix, or the plan would pass
+ * PLAN_STEP_LIMIT. Quick at any size. The request has passed job_check. */
+bool planner_choose(const struct job_request *request, struct cluster_size cluster, uint64_t seed,
+                    struct recipe *recipe, struct error *error);
+
+/* At least as many as the plan has steps, in any round without refinement. Quick. */
+double planner_step_bound(const struct job_request *request, const struct recipe *recipe);
+
+/* Fills in and finishes a plan that is zeroed, but for `outline`. */
+void planner_build(const struct job_request *request, const struct recipe *recipe,
+                   struct plan *plan);
+
+/* Reads the inputs in bounded memory on up to `threads` threads, and writes scale factors and
+ * probes to `output`, which has the plan's survey_layout. With `same_input`, both inputs are the
+ * same file. A NaN or Inf is STATUS_BAD_INPUT, with its row and column. It gives up with
+ * STATUS_CANCELLED soon after `*stop` is set. */
+bool planner_survey(const struct job_request *request, const struct recipe *recipe,
+                    const struct matrix_file inputs[JOB_INPUTS], const struct matrix_file *output,
+                    int threads, const _Atomic bool *stop, struct survey *survey,
+                    struct error *error);
+
+/* `outcomes` has one entry for each chain. If one halts, those of unfinished chains are zeroed. */
+void planner_judge(const struct job_request *request, const struct recipe *recipe,
+                   const struct plan *plan, const struct survey *survey,
+                   const struct outcome *outcomes, struct verdict *verdict);

@@ -1,0 +1,108 @@
+#include "linalg/sizes.h"
+
+#include "common/vectorize.h"
+
+enum {
+    NARROWEST_PANEL = 128,
+    DEPTH = 384, /* of the inner dimension that dgemm takes at a time */
+    GOOD_PANEL = 2 * DEPTH,
+    WIDEST_PANEL = 1024, /* gains little speed, but keeps a plan of many panels small */
+    MANY_PANELS = 128,
+    MOST_PANELS = 4000, /* an inverse then stays below PLAN_STEP_LIMIT */
+
+    PANELS_PER_WORKER = 4, /* with fewer, workers would wait for each other's leaves */
+    /* Wide panels suit dgemm, but give more of the work to the slower leaves and substitution. */
+    PANELS_OF_LU_INVERSE = 8,
+    PANELS_OF_OTHERS = 12,
+    PANELS_OF_SHARED = 12,
+
+    PANELS_IN_MEMORY = 9,
+    /* Below dgemm's depth, width gains more than the factors' further trips from disk cost. */
+    SHALLOW_PANELS_IN_MEMORY = 6,
+    PANELS_IN_TRANSIT = 3, /* a source or a leaf's outputs, and two factor panels */
+    SMALL_PANEL_ENTRIES = 1 << 18,
+    LARGEST_TILE = 3072,
+    TILES_IN_MEMORY = 12,
+    /* Along a product's longest side: reading, computing and writing then overlap. */
+    TILES_OF_PRODUCT = 3,
+};
+
+static int64_t entries_in_memory(struct cluster_size cluster)
+{
+    return cluster.memory / (int64_t)sizeof(double);
+}
+
+struct partition partition_evenly(int64_t total, int64_t largest, int64_t ways)
+{
+    int64_t size = divide_up(total, divide_up(divide_up(total, largest), ways) * ways);
+    return partition_by(
+        total, size < CACHE_LINE * CACHE_LINE ? size : divide_up(size, CACHE_LINE) * CACHE_LINE);
+}
+
+static int64_t largest_tile(struct cluster_size cluster)
+{
+    int64_t tiles = entries_in_memory(cluster) / TILES_IN_MEMORY;
+    return larger(1, smaller(LARGEST_TILE, (int64_t)sqrt((double)tiles)));
+}
+
+int64_t sizes_product_tile(const struct job_request *request, struct cluster_size cluster)
+{
+    struct input a = builder_input(request, 0), b = builder_input(request, 1);
+    int64_t longest = larger(larger(a.rows, a.columns), b.columns);
+    return smaller(larger(divide_up(longest, TILES_OF_PRODUCT), 2 * SMALLEST_TILE),
+                   largest_tile(cluster));
+}
+
+int64_t sizes_block(const struct job_request *request, const struct recipe *recipe)
+{
+    struct cluster_size cluster = recipe->cluster;
+    int64_t n = request->inputs[0].rows;
+    bool heavy = request->operation == OPERATION_INVERT && recipe->method != METHOD_CHOLESKY;
+    int64_t width = divide_up(n, larger(heavy ? PANELS_OF_LU_INVERSE : PANELS_OF_OTHERS,
+                                        PANELS_PER_WORKER * cluster.workers));
+    /* Each worker has panels in transit, and all together should stay within two matrices. */
+    if (recipe->method != METHOD_BLOCK_RECURSIVE && cluster.workers > 1)
+        width = smaller(width, larger(DEPTH, n / PANELS_OF_SHARED));
+    if (n <= 2 * NARROWEST_PANEL)
+        width = n;
+    if (recipe->method == METHOD_BLOCK_RECURSIVE) {
+        int64_t order = smaller(larger(width, SMALLEST_TILE), largest_tile(cluster));
+        return partition_evenly(n, order, 1).size;
+    }
+    width = smaller(larger(width, NARROWEST_PANEL),
+                    n > MANY_PANELS * GOOD_PANEL ? WIDEST_PANEL : GOOD_PANEL);
+    int64_t columns = entries_in_memory(cluster) / (n + HEADER_SIZE);
+    width = smaller(width, larger(columns / PANELS_IN_MEMORY,
+                                  smaller(DEPTH, columns / SHALLOW_PANELS_IN_MEMORY)));
+    /* A little more than dgemm's depth would be cut into two shallow halves. */
+    if (width > DEPTH && width < DEPTH * 4 / 3)
+        width = DEPTH;
+    width = larger(width, divide_up(n, MOST_PANELS));
+    bool plenty = n / width >= 2 * cluster.workers && n / width + cluster.workers < MOST_PANELS;
+    return partition_evenly(n, width, plenty ? cluster.workers : 1).size;
+}
+
+int64_t sizes_group(const struct job_request *request, const struct recipe *recipe)
+{
+    int64_t width = recipe->block_size + 1;
+    if (request->operation == OPERATION_SOLVE)
+        width = larger(width, sizes_right_panel(request, recipe));
+    int64_t panel = shape_bytes(builder_panel(request->inputs[0].rows, width));
+    struct cluster_size cluster = recipe->cluster;
+    int64_t fitting = larger(1, cluster.memory / panel - PANELS_IN_TRANSIT);
+    /* A lone worker fetches no factor panel twice, however few panels it has in hand. It then
+     * touches a third less memory, and its results leave while it works. */
+    return cluster.workers == 1 ? smaller(fitting, cluster.threads + 1) : fitting * cluster.workers;
+}
+
+int64_t sizes_right_panel(const struct job_request *request, const struct recipe *recipe)
+{
+    struct input b = builder_input(request, 1);
+    if (request->block_size > 0)
+        return smaller(request->block_size, b.columns);
+    /* Beside a small A, panels as narrow as its own would make a great many tiny steps. */
+    int64_t entries =
+        smaller(SMALL_PANEL_ENTRIES, entries_in_memory(recipe->cluster) / PANELS_IN_MEMORY);
+    int64_t width = larger(recipe->block_size, entries / (b.rows + HEADER_SIZE));
+    return partition_evenly(b.columns, width, 1).size;
+}
