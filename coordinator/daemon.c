@@ -45,14 +45,14 @@ static void spread_note(struct coordinator *coordinator, const struct attempt *a
     for (size_t i = 0; i < running->count; i++) {
         struct job *job = running->items[i];
         if (about == NULL || about->job == job)
-            ledger_add_note(&job->record.ledger, text, job_age(job));
+            job_stats_add_note(&job->record.stats, text, job_age(job));
     }
 }
 
 static void carry_out(struct coordinator *coordinator, const struct action *action)
 {
     struct worker *worker = registry_by_number(coordinator->registry, action->worker);
-    if (action->kind == ACTION_ORDER && action->worker == HOME) {
+    if (action->kind == ACTION_ORDER && action->worker == NODE_COORDINATOR) {
         collector_obey(&coordinator->data_links->collector, &action->order);
     } else if (action->kind == ACTION_ORDER) {
         registry_order(coordinator->registry, action->worker, &action->order);
@@ -62,7 +62,7 @@ static void carry_out(struct coordinator *coordinator, const struct action *acti
     } else {
         struct attempt *attempt = job_table_find_attempt(coordinator->jobs, action->job);
         if (action->kind == ACTION_ACCEPT && attempt != NULL)
-            collector_accept(attempt, &action->acceptance);
+            collector_accept(attempt, &action->commit);
         if (action->kind == ACTION_NOTE)
             spread_note(coordinator, attempt, action->text);
         else if (attempt != NULL)
@@ -230,7 +230,7 @@ static bool start_listening(struct coordinator *coordinator, struct address *add
         return false;
     coordinator->listener =
         listener_open(coordinator->network, descriptor, &(struct hello){0}, &handler, coordinator);
-    listener_invite_neighbours(coordinator->listener);
+    listener_add_unix_socket(coordinator->listener);
     return true;
 }
 

@@ -29,7 +29,7 @@ static const struct {
     const char *magic;
     size_t length;
     const char *advice;
-} strangers[] = {
+} foreign[] = {
     {MAGIC("PK\3\4"), "a zip archive (.npz, .xlsx, .ods); save one matrix as .npy or CSV"},
     {MAGIC("\xd0\xcf\x11\xe0"), "an Excel workbook; save the sheet as CSV"},
     {MAGIC("\x89HDF"), "an HDF5 file; save the matrix as .npy or CSV"},
@@ -83,10 +83,10 @@ static bool recognize(struct reading *reading, const struct bytes *start, struct
 {
     if (start->count == 0)
         return error_set(error, STATUS_BAD_INPUT, "the file is empty");
-    for (size_t i = 0; i < COUNT_OF(strangers); i++)
-        if (start->count >= strangers[i].length &&
-            memcmp(start->items, strangers[i].magic, strangers[i].length) == 0)
-            return error_set(error, STATUS_BAD_INPUT, "this is %s", strangers[i].advice);
+    for (size_t i = 0; i < COUNT_OF(foreign); i++)
+        if (start->count >= foreign[i].length &&
+            memcmp(start->items, foreign[i].magic, foreign[i].length) == 0)
+            return error_set(error, STATUS_BAD_INPUT, "this is %s", foreign[i].advice);
     if (npy_recognize(start))
         reading->format = format_named("npy");
     else if (market_recognize(start))

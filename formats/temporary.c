@@ -145,8 +145,8 @@ bool draft_locate(struct draft *draft, const char *path, struct error *error)
     if (access(draft->directory, W_OK | X_OK) != 0)
         return error_set(error, STATUS_BAD_INPUT, "directory %s: %s", draft->directory,
                          strerror(errno));
-    const char *obstacle = rename_obstacle(draft);
-    return obstacle == NULL || error_set(error, STATUS_BAD_INPUT, "%s", obstacle);
+    const char *wait_reason = rename_obstacle(draft);
+    return wait_reason == NULL || error_set(error, STATUS_BAD_INPUT, "%s", wait_reason);
 }
 
 bool draft_locate_in_new_directory(struct draft *draft, const char *path, struct error *error)

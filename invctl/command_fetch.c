@@ -36,8 +36,8 @@ bool command_fetch(const struct options *options, struct error *error)
     bool done = session && session_perform(session, &describe, error) &&
                 job_check(&description.job, error) &&
                 outputs_prepare(&outputs, options, &description.job, error) &&
-                outputs_open(&outputs, &description.job, session_document(session, DOCUMENT_LOOKS),
-                             error) &&
+                outputs_open(&outputs, &description.job,
+                             session_document(session, DOCUMENT_METADATA), error) &&
                 follow_and_fetch(session, request, &outputs, error);
     outputs_close(&outputs);
     session_close(session);

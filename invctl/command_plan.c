@@ -159,10 +159,10 @@ static void print_json(const struct job_request *request, const struct study *st
     json_t *document = json_pack(
         "{sb ss ss? ss? sI sI sI sf sI sI sf}", "simulated", true, "operation",
         operation_names[request->operation], "method",
-        multiply ? NULL : method_names[forecast->recipe.method], "split",
-        multiply ? split_names[forecast->recipe.split] : NULL, "rows",
+        multiply ? NULL : method_names[forecast->params.method], "split",
+        multiply ? split_names[forecast->params.split] : NULL, "rows",
         (json_int_t)request->inputs[0].rows, "columns", (json_int_t)request->inputs[0].columns,
-        "block_size", (json_int_t)forecast->recipe.block_size, "flops_planned", forecast->flops,
+        "block_size", (json_int_t)forecast->params.block_size, "flops_planned", forecast->flops,
         "tasks", (json_int_t)forecast->tasks, "scheduler_events", (json_int_t)forecast->events,
         "bandwidth", study->cluster.bandwidth);
     json_object_update_new(document, times_as_json(forecast));
@@ -189,9 +189,9 @@ static void print_text(const struct job_request *request, const struct study *st
         printf("%s%" PRId64 " x %" PRId64, i > 0 ? " and " : "", request->inputs[i].rows,
                request->inputs[i].columns);
     printf(", by %s in blocks of %" PRId64 " (%" PRId64 " tasks)\n",
-           request->operation == OPERATION_MULTIPLY ? split_names[forecast->recipe.split]
-                                                    : method_names[forecast->recipe.method],
-           forecast->recipe.block_size, forecast->tasks);
+           request->operation == OPERATION_MULTIPLY ? split_names[forecast->params.split]
+                                                    : method_names[forecast->params.method],
+           forecast->params.block_size, forecast->tasks);
     printf("Cluster      %" PRId64 " x %s%" PRId64
            " thread%s, %.0f GFLOP/s, %s; links of %.3g Gb/s\n",
            study->cluster.workers, study->live ? "live workers, the first with " : "",

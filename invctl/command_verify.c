@@ -114,7 +114,7 @@ static double allowance(const struct check *check, const struct thin_row *row, d
 }
 
 /* Leaves the probes' products with AX - I in `through_x`. */
-static struct verdict judge_columns(const struct check *check, double probe_sum)
+static struct verdict check_columns(const struct check *check, double probe_sum)
 {
     struct verdict verdict = {.allowed = check->tolerance};
     for (int64_t j = 0; j < check->order; j++) {
@@ -135,8 +135,8 @@ static struct verdict judge_columns(const struct check *check, double probe_sum)
     return verdict;
 }
 
-static bool judge(const struct check *check, bool left, struct verdict *verdict,
-                  struct error *error)
+static bool check_result(const struct check *check, bool left, struct verdict *verdict,
+                         struct error *error)
 {
     if (!make_probes(check, left, error) ||
         !thin_product(&check->a, !left, check->probes, check->through_a, error))
@@ -152,7 +152,7 @@ static bool judge(const struct check *check, bool left, struct verdict *verdict,
         check->through_a[i].absolute[PLAIN_LANE] = norm;
     if (!thin_product(&check->x, !left, check->through_a, check->through_x, error))
         return false;
-    *verdict = judge_columns(check, probe_sum);
+    *verdict = check_columns(check, probe_sum);
     return true;
 }
 
@@ -258,9 +258,9 @@ static bool verify(const struct options *options, const struct matrix_input *a,
     check.through_x = check.probes + 2 * order;
     struct verdict right, left = {.residual = INFINITY};
     double largest;
-    bool done = judge(&check, false, &right, error) &&
+    bool done = check_result(&check, false, &right, error) &&
                 estimate_largest_error(&check, &largest, error) &&
-                (passes(right) || judge(&check, true, &left, error)) &&
+                (passes(right) || check_result(&check, true, &left, error)) &&
                 report(options, passes(left) ? left : right, passes(left), largest, error);
     free(check.weights);
     free(check.probes);

@@ -16,15 +16,15 @@ struct follower {
     struct session *session;
     struct client_request request;
     struct outputs *outputs;
-    /* Of what was written of this edition: */
+    /* Of what was written of this generation: */
     int64_t received; /* bytes */
     uint64_t checksums[JOB_OUTPUTS];
     bool proven; /* to be the whole result */
     struct progress progress;
 };
 
-static bool begin_edition(struct follower *follower, struct result_position position,
-                          struct error *error)
+static bool begin_generation(struct follower *follower, struct result_position position,
+                             struct error *error)
 {
     bool clean = follower->received == 0;
     follower->request.resume = position;
@@ -75,8 +75,8 @@ static bool on_frame(void *owner, enum client_frame type, const union client_mes
         follower->proven = message->identity.token == follower->request.token &&
                            memcmp(message->identity.checksums, follower->checksums,
                                   sizeof follower->checksums) == 0;
-    if (type == CLIENT_EDITION && follower->outputs)
-        return begin_edition(follower, message->edition, error);
+    if (type == CLIENT_GENERATION && follower->outputs)
+        return begin_generation(follower, message->generation, error);
     if (type == CLIENT_RESULT && follower->outputs)
         return take_piece(follower, &message->result, payload, error);
     return true;

@@ -34,7 +34,7 @@ static bool read_chunk(struct uploader *uploader, int part, int64_t offset, int6
                        struct error *error)
 {
     /* The looks come last, and without them the coordinator has no job to acknowledge. */
-    if (part == UPLOAD_LOOKS) {
+    if (part == UPLOAD_METADATA) {
         memcpy(uploader->chunk, uploader->looks + offset, size);
         uploader->checked = uploader->checked || inputs_unchanged(uploader->inputs, true, error);
         return uploader->checked;
@@ -103,7 +103,7 @@ bool upload_job(struct session *session, struct submission submission, const str
     uploader->progress = progress_begin();
     if (!submission.lent) {
         uploader->looks = json_dumps(inputs->looks, JSON_COMPACT);
-        submission.looks_size = (int64_t)strlen(uploader->looks);
+        submission.metadata_size = (int64_t)strlen(uploader->looks);
     }
     uploader->submission = submission;
     struct exchange exchange = {.type = CLIENT_SUBMIT,

@@ -61,7 +61,7 @@ struct shape builder_panel(int64_t rows, int64_t columns)
 
 int64_t builder_start(const struct builder *builder, int64_t k)
 {
-    return smaller(k * builder->recipe->block_size, builder->n);
+    return smaller(k * builder->params->block_size, builder->n);
 }
 
 int64_t builder_width(const struct builder *builder, int64_t k)
@@ -88,7 +88,7 @@ void builder_step(struct builder *builder, struct kernel_call call, struct opera
                   struct work work)
 {
     int spread = 0;
-    while (spread < MOST_SPREAD && (INT64_C(1) << spread) < builder->recipe->cluster.threads)
+    while (spread < MOST_SPREAD && (INT64_C(1) << spread) < builder->params->cluster.threads)
         spread++;
     call.flags |= spread << CALL_SPREAD_SHIFT;
     struct shape state = current_state(builder);
@@ -150,7 +150,7 @@ void builder_load(struct builder *builder, uint32_t lane, struct input input, st
                builder_panel(area.rows, area.columns + ((flags & CALL_NUMBERED) != 0)));
     builder_pass(builder,
                  CALL(KERNEL_LOAD, flags | (flipped ? CALL_TRANSPOSE_A : 0), area.row, area.column),
-                 OPERANDS(source, builder->survey), flipped ? 4 : 3);
+                 OPERANDS(source, builder->prescan), flipped ? 4 : 3);
 }
 
 void builder_copy(struct builder *builder, uint32_t lane, uint32_t block)
@@ -200,9 +200,9 @@ void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t co
 
 uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count)
 {
-    uint16_t flags = builder->recipe->method == METHOD_CHOLESKY ? CALL_MIRRORED : 0;
+    uint16_t flags = builder->params->method == METHOD_CHOLESKY ? CALL_MIRRORED : 0;
     builder_gather(builder, tallies, count);
-    builder_pass(builder, CALL(KERNEL_AUDIT, flags, 0), OPERANDS(builder->survey), 4);
+    builder_pass(builder, CALL(KERNEL_AUDIT, flags, 0), OPERANDS(builder->prescan), 4);
     uint32_t total = plan_output_state(builder->plan, 0, NOWHERE);
     output_result(builder, 0, builder->request->diagonal ? builder->n : 0, 1);
     return total;

@@ -7,11 +7,11 @@
 struct builder {
     struct plan *plan;
     const struct job_request *request;
-    const struct recipe *recipe;
+    const struct plan_params *params;
     int64_t n;         /* the order of a square A */
     int64_t panels;    /* how many it has */
     int64_t group;     /* how many the cluster's memory holds at a time */
-    uint32_t survey;   /* the block */
+    uint32_t prescan;  /* the block */
     uint32_t priority; /* of the steps that are added next */
 };
 

@@ -13,9 +13,9 @@
  * brackets. S = R A C is the equilibrated matrix, Y its inverse, u a probe vector, and z = u^T S.
  */
 enum kernel_id {
-    /* (row, column) source, survey. The state becomes that part of the matrix. */
+    /* (row, column) source, prescan. The state becomes that part of the matrix. */
     KERNEL_LOAD,
-    /* (row, column) survey, [L]. The state becomes columns of the identity, with the first one in
+    /* (row, column) prescan, [L]. The state becomes columns of the identity, with the first one in
      * its `row`. They stand for the columns from `column` on, or for those that L's leaf chose. */
     KERNEL_IDENTITY,
     /* block. The state becomes the block or, with CALL_ACCUMULATE, has it added. */
@@ -36,54 +36,54 @@ enum kernel_id {
     KERNEL_RANK_UPDATE,
     /* tile, P. state = P tile or, with CALL_TRANSPOSE_A, tile P. */
     KERNEL_PERMUTE,
-    /* (place, column) survey. Puts the state's columns, which are A's from `column` on, in the
+    /* (place, column) prescan. Puts the state's columns, which are A's from `column` on, in the
      * order of elimination from `place` on. With CALL_TRANSPOSE_A, puts its rows back in A's order.
      */
     KERNEL_REORDER,
-    /* survey. The state becomes random right-hand sides, for S^T with CALL_TRANSPOSE_A, or for A
+    /* prescan. The state becomes random right-hand sides, for S^T with CALL_TRANSPOSE_A, or for A
      * with CALL_CHECKED. With CALL_ACCUMULATE the first is the column of the identity for the
      * state's longest row. */
     KERNEL_ESTIMATE,
-    /* (0, column) source, survey, y. state -= S y, for the columns of S that the source holds. */
+    /* (0, column) source, prescan, y. state -= S y, for the columns of S that the source holds. */
     KERNEL_RESIDUAL,
     /* y, its residual, its right-hand sides. The state becomes the largest magnitude in each row of
      * each: an envelope. */
     KERNEL_ENVELOPE,
-    /* (0, column) source, survey, envelope. The state's first column += |S| |y|, likewise. */
+    /* (0, column) source, prescan, envelope. The state's first column += |S| |y|, likewise. */
     KERNEL_MAGNITUDE,
-    /* survey, envelope. From |S| |y|, the state becomes SAMPLES right-hand sides for each cause of
+    /* prescan, envelope. From |S| |y|, the state becomes SAMPLES right-hand sides for each cause of
      * error, with the sizes of its residual and random factors. The first has no negative entry. A
      * last set is for the residual that refinement would leave. */
     KERNEL_PERTURB,
-    /* survey, final row numbers -> the weights for L. The state becomes p, as a result. It
+    /* prescan, final row numbers -> the weights for L. The state becomes p, as a result. It
      * reports the largest ratio of a row's size to that of an earlier pivot's row. */
     KERNEL_ROW_ORDER,
     /* (row) L, its leaf's row numbers, final row numbers. The state becomes columns of the whole L,
      * from the diagonal at `row` down. */
     KERNEL_EXTRACT_LOWER,
-    /* U, survey. The state becomes columns of the whole U, down to the diagonal. */
+    /* U, prescan. The state becomes columns of the whole U, down to the diagonal. */
     KERNEL_EXTRACT_UPPER,
-    /* (row, column) survey -> [mirror image], [tally], [empty result]. Weighs the state, which is
+    /* (row, column) prescan -> [mirror image], [tally], [empty result]. Weighs the state, which is
      * part of Y or of a solution, and makes a result of it by undoing the scaling. */
     KERNEL_FINISH,
-    /* (row, column) survey, [weights] -> [tally]. The same for part of L or U, or of its inverse.
+    /* (row, column) prescan, [weights] -> [tally]. The same for part of L or U, or of its inverse.
      */
     KERNEL_FINISH_FACTOR,
-    /* survey -> an empty result. Measures Y by the solutions of KERNEL_ESTIMATE's columns. With
+    /* prescan -> an empty result. Measures Y by the solutions of KERNEL_ESTIMATE's columns. With
      * CALL_IDENTITY, the first is a column of Y. */
     KERNEL_FINISH_ESTIMATE,
-    /* survey -> an empty result. Measures errors by the solutions of KERNEL_PERTURB's columns. */
+    /* prescan -> an empty result. Measures errors by the solutions of KERNEL_PERTURB's columns. */
     KERNEL_FINISH_ERRORS,
-    /* (row, column) survey -> [mirror image]. Makes a result of a tile of a product C, and reports
+    /* (row, column) prescan -> [mirror image]. Makes a result of a tile of a product C, and reports
      * its share of u^T C v. With CALL_TRANSPOSE_A it is a tile of C^T, and only the image counts.
      */
     KERNEL_FINISH_PRODUCT,
     /* tally. Adds it to the state, which is a tally of every column in order. */
     KERNEL_GATHER,
-    /* survey -> the diagonal or an empty result. Compares the state, a tally of Y, with u. With
+    /* prescan -> the diagonal or an empty result. Compares the state, a tally of Y, with u. With
      * CALL_MIRRORED, Y is symmetric. */
     KERNEL_AUDIT,
-    /* (row) survey, an audited tally. The state becomes, from `row` down, the columns of the
+    /* (row) prescan, an audited tally. The state becomes, from `row` down, the columns of the
      * identity at which each probe found the worst residual. */
     KERNEL_SELECT,
     KERNEL_COUNT
@@ -139,21 +139,21 @@ enum header_slot {
     HEADER_SIZE = 8
 };
 
-/* The columns of the survey file. Other blocks of weights, and tallies, start in the same way. */
-enum survey_column {
-    SURVEY_Z,
+/* The columns of the prescan file. Other blocks of weights, and tallies, start in the same way. */
+enum prescan_column {
+    PRESCAN_Z,
     /* For each cause, the 2-norm of each column of E; in roundoffs, except for CAUSE_INPUT. */
-    SURVEY_SIZES = SURVEY_Z + PROBES,
+    PRESCAN_SIZES = PRESCAN_Z + PROBES,
     /* R and C. In a product they scale its two probes, and repeat if it has more rows than this. */
-    SURVEY_ROW_FACTORS = SURVEY_SIZES + CAUSES,
-    SURVEY_COLUMN_FACTORS,
-    SURVEY_PROBE_FACTORS, /* `factor` must not scale rows, so it scales the entries of u instead */
-    SURVEY_ORDER,         /* the column of A that is eliminated at each place */
-    SURVEY_CONSTANTS,
-    SURVEY_COLUMNS
+    PRESCAN_ROW_FACTORS = PRESCAN_SIZES + CAUSES,
+    PRESCAN_COLUMN_FACTORS,
+    PRESCAN_PROBE_FACTORS, /* `factor` must not scale rows, so it scales the entries of u instead */
+    PRESCAN_ORDER,         /* the column of A that is eliminated at each place */
+    PRESCAN_CONSTANTS,
+    PRESCAN_COLUMNS
 };
 
-enum survey_constant {
+enum prescan_constant {
     CONSTANT_SCALE,
     CONSTANT_SHIFT,
     CONSTANT_SEED,
@@ -168,7 +168,7 @@ enum survey_constant {
 /* A tally has a row for each of some columns of a result, with sums over part of that column. */
 enum tally_column {
     TALLY_WEIGHED,
-    /* For each cause, the 2-norm and the 1-norm of the entries times their SURVEY_SIZES. */
+    /* For each cause, the 2-norm and the 1-norm of the entries times their PRESCAN_SIZES. */
     TALLY_LENGTH = TALLY_WEIGHED + PROBES,
     TALLY_SUM = TALLY_LENGTH + CAUSES,
     TALLY_NORM = TALLY_SUM + CAUSES,

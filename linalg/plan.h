@@ -9,9 +9,9 @@
 
 #define PLAN_NONE UINT32_MAX
 
-/* Source blocks come from the job's inputs or from this file, which the survey writes. */
+/* Source blocks come from the job's inputs or from this file, which the prescan writes. */
 enum {
-    PLAN_SURVEY_FILE = JOB_INPUTS
+    PLAN_PRESCAN_FILE = JOB_INPUTS
 };
 
 enum {
@@ -61,7 +61,7 @@ struct plan {
     ARRAY(struct plan_block) blocks;
     ARRAY(struct plan_step) steps;
     ARRAY(struct plan_chain) chains;
-    struct matrix_layout survey_layout;
+    struct matrix_layout prescan_layout;
     int64_t task_bytes; /* the most memory that one step needs */
     int64_t step_bytes; /* that the latest one needs */
     /* Set by plan_finish: */

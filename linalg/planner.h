@@ -1,9 +1,9 @@
 /* The linear algebra that the coordinator needs, apart from all scheduling.
  *
- * A job runs in rounds: choose a recipe, build its plan, survey the input, run the plan, judge the
- * outcomes. A verdict may ask for another round with another recipe (LU after Cholesky, another
- * equilibration or order of the columns, refinement). All of it is deterministic, keeps no state,
- * and may run on any thread. */
+ * A job runs in rounds: choose its parameters, build its plan, prescan the input, run the plan,
+ * check the outcomes. A verdict may ask for another round with other parameters (LU after Cholesky,
+ * another equilibration or order of the columns, refinement). All of it is deterministic, keeps no
+ * state, and may run on any thread. */
 #pragma once
 
 #include "linalg/plan.h"
@@ -16,7 +16,7 @@ enum refinement {
 };
 
 /* All that a plan depends on beside the request. It is stored with the job. */
-struct recipe {
+struct plan_params {
     enum method method; /* never METHOD_AUTO, except in `multiply`, which has none */
     enum split split;
     int64_t block_size;
@@ -29,10 +29,10 @@ struct recipe {
 
 /* What the verdict needs to know of the input. It is stored with the job. */
 enum {
-    SURVEY_NUMBERS = 16
+    PRESCAN_NUMBERS = 16
 };
-struct survey {
-    double numbers[SURVEY_NUMBERS];
+struct prescan {
+    double numbers[PRESCAN_NUMBERS];
 };
 
 /* What keeps a result from having more correct digits. The values are stored. */
@@ -54,7 +54,7 @@ enum digits_limit {
 struct verdict {
     struct error error; /* STATUS_OK, or why there is no result */
     bool again;         /* do not believe `error` yet: run another round with `next` */
-    struct recipe next;
+    struct plan_params next;
     const char *reason; /* for that round: static text for the job's events */
     double residual, rcond, log_abs_det, det_sign; /* NaN where they do not apply */
     /* About how many are correct: in the result, in its copy as float32, and in the determinant. */
@@ -66,25 +66,25 @@ struct verdict {
 /* Fails with STATUS_BAD_INPUT if the options do not suit the matrix, or the plan would pass
  * PLAN_STEP_LIMIT. Quick at any size. The request has passed job_check. */
 bool planner_choose(const struct job_request *request, struct cluster_size cluster, uint64_t seed,
-                    struct recipe *recipe, struct error *error);
+                    struct plan_params *params, struct error *error);
 
 /* At least as many as the plan has steps, in any round without refinement. Quick. */
-double planner_step_bound(const struct job_request *request, const struct recipe *recipe);
+double planner_step_bound(const struct job_request *request, const struct plan_params *params);
 
 /* Fills in and finishes a plan that is zeroed, but for `outline`. */
-void planner_build(const struct job_request *request, const struct recipe *recipe,
+void planner_build(const struct job_request *request, const struct plan_params *params,
                    struct plan *plan);
 
 /* Reads the inputs in bounded memory on up to `threads` threads, and writes scale factors and
- * probes to `output`, which has the plan's survey_layout. With `same_input`, both inputs are the
+ * probes to `output`, which has the plan's prescan_layout. With `same_input`, both inputs are the
  * same file. A NaN or Inf is STATUS_BAD_INPUT, with its row and column. It gives up with
  * STATUS_CANCELLED soon after `*stop` is set. */
-bool planner_survey(const struct job_request *request, const struct recipe *recipe,
-                    const struct matrix_file inputs[JOB_INPUTS], const struct matrix_file *output,
-                    int threads, const _Atomic bool *stop, struct survey *survey,
-                    struct error *error);
+bool planner_prescan(const struct job_request *request, const struct plan_params *params,
+                     const struct matrix_file inputs[JOB_INPUTS], const struct matrix_file *output,
+                     int threads, const _Atomic bool *stop, struct prescan *prescan,
+                     struct error *error);
 
 /* `outcomes` has one entry for each chain. If one halts, those of unfinished chains are zeroed. */
-void planner_judge(const struct job_request *request, const struct recipe *recipe,
-                   const struct plan *plan, const struct survey *survey,
+void planner_check(const struct job_request *request, const struct plan_params *params,
+                   const struct plan *plan, const struct prescan *prescan,
                    const struct outcome *outcomes, struct verdict *verdict);

@@ -53,19 +53,19 @@ int64_t sizes_product_tile(const struct job_request *request, struct cluster_siz
                    largest_tile(cluster));
 }
 
-int64_t sizes_block(const struct job_request *request, const struct recipe *recipe)
+int64_t sizes_block(const struct job_request *request, const struct plan_params *params)
 {
-    struct cluster_size cluster = recipe->cluster;
+    struct cluster_size cluster = params->cluster;
     int64_t n = request->inputs[0].rows;
-    bool heavy = request->operation == OPERATION_INVERT && recipe->method != METHOD_CHOLESKY;
+    bool heavy = request->operation == OPERATION_INVERT && params->method != METHOD_CHOLESKY;
     int64_t width = divide_up(n, larger(heavy ? PANELS_OF_LU_INVERSE : PANELS_OF_OTHERS,
                                         PANELS_PER_WORKER * cluster.workers));
     /* Each worker has panels in transit, and all together should stay within two matrices. */
-    if (recipe->method != METHOD_BLOCK_RECURSIVE && cluster.workers > 1)
+    if (params->method != METHOD_BLOCK_RECURSIVE && cluster.workers > 1)
         width = smaller(width, larger(DEPTH, n / PANELS_OF_SHARED));
     if (n <= 2 * NARROWEST_PANEL)
         width = n;
-    if (recipe->method == METHOD_BLOCK_RECURSIVE) {
+    if (params->method == METHOD_BLOCK_RECURSIVE) {
         int64_t order = smaller(larger(width, SMALLEST_TILE), largest_tile(cluster));
         return partition_evenly(n, order, 1).size;
     }
@@ -82,27 +82,27 @@ int64_t sizes_block(const struct job_request *request, const struct recipe *reci
     return partition_evenly(n, width, plenty ? cluster.workers : 1).size;
 }
 
-int64_t sizes_group(const struct job_request *request, const struct recipe *recipe)
+int64_t sizes_group(const struct job_request *request, const struct plan_params *params)
 {
-    int64_t width = recipe->block_size + 1;
+    int64_t width = params->block_size + 1;
     if (request->operation == OPERATION_SOLVE)
-        width = larger(width, sizes_right_panel(request, recipe));
+        width = larger(width, sizes_right_panel(request, params));
     int64_t panel = shape_bytes(builder_panel(request->inputs[0].rows, width));
-    struct cluster_size cluster = recipe->cluster;
+    struct cluster_size cluster = params->cluster;
     int64_t fitting = larger(1, cluster.memory / panel - PANELS_IN_TRANSIT);
     /* A lone worker fetches no factor panel twice, however few panels it has in hand. It then
      * touches a third less memory, and its results leave while it works. */
     return cluster.workers == 1 ? smaller(fitting, cluster.threads + 1) : fitting * cluster.workers;
 }
 
-int64_t sizes_right_panel(const struct job_request *request, const struct recipe *recipe)
+int64_t sizes_right_panel(const struct job_request *request, const struct plan_params *params)
 {
     struct input b = builder_input(request, 1);
     if (request->block_size > 0)
         return smaller(request->block_size, b.columns);
     /* Beside a small A, panels as narrow as its own would make a great many tiny steps. */
     int64_t entries =
-        smaller(SMALL_PANEL_ENTRIES, entries_in_memory(recipe->cluster) / PANELS_IN_MEMORY);
-    int64_t width = larger(recipe->block_size, entries / (b.rows + HEADER_SIZE));
+        smaller(SMALL_PANEL_ENTRIES, entries_in_memory(params->cluster) / PANELS_IN_MEMORY);
+    int64_t width = larger(params->block_size, entries / (b.rows + HEADER_SIZE));
     return partition_evenly(b.columns, width, 1).size;
 }

@@ -11,13 +11,13 @@ enum {
 int64_t sizes_product_tile(const struct job_request *request, struct cluster_size cluster);
 
 /* The automatic width of a panel, or order of a tile of the block-recursive method. */
-int64_t sizes_block(const struct job_request *request, const struct recipe *recipe);
+int64_t sizes_block(const struct job_request *request, const struct plan_params *params);
 
 /* How many panels are worked on at a time: no more than the cluster's memory holds. */
-int64_t sizes_group(const struct job_request *request, const struct recipe *recipe);
+int64_t sizes_group(const struct job_request *request, const struct plan_params *params);
 
 /* The width of a panel of right-hand sides. */
-int64_t sizes_right_panel(const struct job_request *request, const struct recipe *recipe);
+int64_t sizes_right_panel(const struct job_request *request, const struct plan_params *params);
 
 /* `total` items in `count` parts of `size`; the last may be shorter. */
 struct partition {

@@ -9,8 +9,9 @@ const struct schema submission_schema = SCHEMA(
     struct submission, FIELD_UNSIGNED(struct submission, token),
     FIELD_STRUCT(struct submission, request, &job_request_schema),
     FIELD_TEXT(struct submission, name), FIELD_TEXT(struct submission, user),
-    FIELD_AT_MOST(struct submission, looks_size, INT64_MAX), FIELD_BOOL(struct submission, detach),
-    FIELD_BOOL(struct submission, lent), FIELD_SIGNED_ARRAY(struct submission, input_offsets),
+    FIELD_AT_MOST(struct submission, metadata_size, INT64_MAX),
+    FIELD_BOOL(struct submission, detach), FIELD_BOOL(struct submission, lent),
+    FIELD_SIGNED_ARRAY(struct submission, input_offsets),
     FIELD_SIGNED_ARRAY(struct submission, output_offsets), FIELD_SIGNED(struct submission, workers),
     FIELD_SIGNED(struct submission, threads), FIELD_SIGNED(struct submission, memory));
 
@@ -23,7 +24,7 @@ static const struct schema upload_schema = SCHEMA(
     FIELD_AT_MOST(struct upload, offset, INT64_MAX), FIELD_UNSIGNED(struct upload, checksum));
 
 static const struct schema position_schema =
-    SCHEMA(struct result_position, FIELD_UNSIGNED(struct result_position, edition),
+    SCHEMA(struct result_position, FIELD_UNSIGNED(struct result_position, generation),
            FIELD_AT_MOST(struct result_position, block, INT64_MAX),
            FIELD_AT_MOST(struct result_position, area, INT64_MAX));
 
@@ -78,7 +79,7 @@ static const struct schema *schema_of(unsigned type)
         return &job_request_schema;
     case CLIENT_DOCUMENT:
         return &document_piece_schema;
-    case CLIENT_EDITION:
+    case CLIENT_GENERATION:
         return &position_schema;
     case CLIENT_RESULT:
         return &result_piece_schema;
@@ -111,8 +112,8 @@ int64_t submission_part_size(const struct submission *submission, int part)
     assert(part >= 0 && part < UPLOAD_PARTS);
     if (submission->lent)
         return 0;
-    if (part == UPLOAD_LOOKS)
-        return submission->looks_size;
+    if (part == UPLOAD_METADATA)
+        return submission->metadata_size;
     if (part >= job_input_count(&submission->request))
         return 0;
     struct matrix_layout layout = submission->request.inputs[part];

@@ -4,7 +4,7 @@
  * then exactly one CLIENT_ANSWER, after which the link is free for the next request. A refusal may
  * come at any point. To give a request up, close the link. Any request may be repeated on a new
  * link after a broken one. The coordinator pings, so the client may use link_keep_alive with a
- * patience; it should ping too, or its upload counts as broken after CLIENT_PATIENCE_MILLISECONDS.
+ * timeout; it should ping too, or its upload counts as broken after CLIENT_TIMEOUT_MILLISECONDS.
  *
  *     submit            SUBMIT (with the upload), FOLLOW with results, publish the file, FETCHED
  *     submit --detach   SUBMIT
@@ -29,8 +29,8 @@
 
 enum {
     JOB_NAME_SIZE = 256,
-    LOOKS_LIMIT = 1 << 30, /* bytes */
-    CLIENT_PATIENCE_MILLISECONDS = 60000,
+    METADATA_LIMIT = 1 << 30, /* bytes */
+    CLIENT_TIMEOUT_MILLISECONDS = 60000,
     CLIENT_REPORT_MILLISECONDS = 200
 };
 
@@ -48,13 +48,14 @@ enum client_frame {
     CLIENT_CHECK,
     /* Yields DOCUMENT_STATUS or, if `job` is not 0, that job's DOCUMENT_REPORT. */
     CLIENT_STATUS,
-    /* Yields CLIENT_DESCRIPTION and DOCUMENT_LOOKS, once the job's upload is complete. If the job
-     * has failed or was cancelled, or its result is gone, there is only the answer that says so. */
+    /* Yields CLIENT_DESCRIPTION and DOCUMENT_METADATA, once the job's upload is complete. If the
+     * job has failed or was cancelled, or its result is gone, there is only the answer that says
+     * so. */
     CLIENT_DESCRIBE,
     /* Yields a DOCUMENT_REPORT at once, every CLIENT_REPORT_MILLISECONDS, and last of all when the
-     * job has ended. With `results`, CLIENT_EDITION and CLIENT_RESULT frames come among them. The
-     * answer is the job's exit code and error. If that is STATUS_OK, the last edition is final and
-     * has passed its checks, and CLIENT_SEAL has come; until then nothing is certain. */
+     * job has ended. With `results`, CLIENT_GENERATION and CLIENT_RESULT frames come among them.
+     * The answer is the job's exit code and error. If that is STATUS_OK, the last generation is
+     * final and has passed its checks, and CLIENT_SEAL has come; until then nothing is certain. */
     CLIENT_FOLLOW,
     /* The result is safe with the client, so the coordinator may delete it in a day. It has no
      * effect on another user's job. */
@@ -82,9 +83,9 @@ enum client_frame {
     CLIENT_DESCRIPTION, /* struct job_request, for job_outputs */
     CLIENT_DOCUMENT,    /* struct document_piece, and the bytes as the payload */
     /* struct result_position, with `block` and `area` 0. It comes before the first CLIENT_RESULT
-     * of each edition, unless the request resumed that edition. Whatever results the client holds
-     * are void: if it has written any, it starts its output files afresh, all zero. */
-    CLIENT_EDITION,
+     * of each generation, unless the request resumed that generation. Whatever results the client
+     * holds are void: if it has written any, it starts its output files afresh, all zero. */
+    CLIENT_GENERATION,
     CLIENT_RESULT, /* struct result_piece, and the area's doubles as the payload */
     /* struct job_identity, after the last piece. The client holds the whole result of its job only
      * if the checksums of what it wrote, under its own token and shapes, come to these. */
@@ -94,7 +95,7 @@ enum client_frame {
 /* What is uploaded, in this order. Parts 0 and 1 are the inputs: their raw doubles, in the order
  * that their layouts state. Part 1 is empty unless job_input_count is 2. */
 enum {
-    UPLOAD_LOOKS = JOB_INPUTS, /* any bytes; the coordinator only keeps them */
+    UPLOAD_METADATA = JOB_INPUTS, /* any bytes; the coordinator only keeps them */
     UPLOAD_PARTS
 };
 
@@ -103,7 +104,7 @@ struct submission {
     uint64_t token;
     struct job_request request;
     char name[JOB_NAME_SIZE], user[NAME_SIZE];
-    int64_t looks_size; /* may be 0 */
+    int64_t metadata_size; /* may be 0 */
     bool detach;
     /* For a coordinator with --lent-files, which takes no other kind. Nothing is uploaded. */
     bool lent;
@@ -125,9 +126,9 @@ struct upload {
 };
 
 /* A job's result is a series of blocks, numbered from 0 and sent in order. When any is taken back,
- * the series begins again as a new edition. */
+ * the series begins again as a new generation. */
 struct result_position {
-    uint64_t edition; /* never 0 */
+    uint64_t generation; /* never 0 */
     int64_t block;
     int64_t area; /* a block is sent as a series of these */
 };
@@ -219,7 +220,7 @@ struct client_request {
 enum document_kind {
     DOCUMENT_REPORT,
     DOCUMENT_STATUS,
-    DOCUMENT_LOOKS, /* as uploaded */
+    DOCUMENT_METADATA, /* as uploaded */
     DOCUMENT_TIMELINE,
     DOCUMENT_TASKS, /* an array of struct timeline_task, in the order in which they ended */
 };
@@ -249,7 +250,7 @@ union client_message {
     struct admission admission;
     struct job_request description;
     struct document_piece document;
-    struct result_position edition;
+    struct result_position generation;
     struct result_piece result;
     struct job_identity identity;
 };

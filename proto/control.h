@@ -68,7 +68,7 @@ struct fetch_source {
 /* An order with what the coordinator adds to it. Unused parts are zero. */
 struct order_message {
     struct order order;
-    struct fetch_source source; /* ORDER_FETCH, unless from HOME */
+    struct fetch_source source; /* ORDER_FETCH, unless from the coordinator */
     struct matrix_file file;    /* ORDER_READ and ORDER_WRITE; the descriptor does not travel */
 };
 

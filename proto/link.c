@@ -49,7 +49,7 @@ static void shake_hands(struct link *link)
 {
     if (link->tls == NULL)
         link->tls = tls_create(link->network->tls, link->descriptor, &link->output.sealed,
-                               link->dialled, link->to_neighbour);
+                               link->dialled, link->is_unix);
     enum tls_result result = tls_handshake(link->tls);
     if (result == TLS_DONE)
         link->stage = STAGE_VERSION;
@@ -139,22 +139,22 @@ static void release_if_empty(codec_buffer *buffer)
 static void on_tick(uv_timer_t *timer)
 {
     struct link *link = timer->data;
-    int patience = link->patience > 0 ? link->patience : INT32_MAX;
+    int timeout = link->timeout > 0 ? link->timeout : INT32_MAX;
     if (link->stage != STAGE_OPEN)
         link->age += LINK_TICK_MILLISECONDS;
     if (link->stage == STAGE_FINISHING) {
         if (link->age > LINGER_MILLISECONDS)
             link_close(link);
     } else if (link->stage != STAGE_OPEN) {
-        if (link->age >= LINK_AUTHENTICATE_MILLISECONDS || link->age >= patience)
+        if (link->age >= LINK_AUTHENTICATE_MILLISECONDS || link->age >= timeout)
             link_fail(link, LINK_NO_ANSWER, "%s",
                       link->lacks_descriptor ? "no socket to be had here; see `ulimit -n`"
                                              : "timed out");
         else if (link->lacks_descriptor)
             link_schedule(link);
-    } else if (link->patience > 0 && !link->input.paused &&
-               (link->silent_for += LINK_TICK_MILLISECONDS) > patience) {
-        link_fail(link, LINK_BROKEN, "silent for %s", text_duration(patience / 1e3).text);
+    } else if (link->timeout > 0 && !link->input.paused &&
+               (link->silent_for += LINK_TICK_MILLISECONDS) > timeout) {
+        link_fail(link, LINK_BROKEN, "silent for %s", text_duration(timeout / 1e3).text);
     } else if ((link->mute_for += LINK_TICK_MILLISECONDS) >= PING_MILLISECONDS) {
         link->mute_for = 0;
         release_if_empty(&link->output.plain);
@@ -305,10 +305,10 @@ void link_adopt(struct link *link, const struct link_handler *handler, void *own
     link->owner = owner;
 }
 
-void link_keep_alive(struct link *link, int patience)
+void link_keep_alive(struct link *link, int timeout)
 {
     link->keeps_alive = true;
-    link->patience = patience;
+    link->timeout = timeout;
 }
 
 const struct hello *link_peer(const struct link *link)

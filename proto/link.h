@@ -1,5 +1,5 @@
 /* A connection between two programs of a cluster: TCP, TLS 1.3 with the cluster key, then frames.
- * Within one host, see also proto/neighbour.h.
+ * Within one host, see also proto/unix_socket.h.
  * A frame is a type, a msgpack message and, optionally, raw bytes.
  *
  * Everything here belongs to the loop's thread. Callbacks come from the loop, never from inside a
@@ -20,7 +20,7 @@ enum {
     LINK_PAYLOAD_LIMIT = 1 << 20,  /* its raw bytes */
     LINK_AUTHENTICATE_MILLISECONDS = 5000,
     /* Connections to a listener that have yet to show the key. One more displaces the oldest. */
-    LINK_STRANGER_LIMIT = 256,
+    LINK_UNAUTHENTICATED_LIMIT = 256,
     /* Authenticated connections. One more is refused. */
     LINK_CONNECTION_LIMIT = 4096,
     /* Both limits shrink with `ulimit -n`, so as to leave this many descriptors, or half of all,
@@ -117,10 +117,10 @@ void link_pause(struct link *link, bool paused);
  */
 void link_drop_payload(struct link *link);
 
-/* Pings the peer whenever nothing else has been sent for about half a second. Unless `patience` is
+/* Pings the peer whenever nothing else has been sent for about half a second. Unless `timeout` is
  * 0, it also ends the link after that many milliseconds without a byte from the peer, dialling
  * included. Time for which this process itself was stalled does not count. */
-void link_keep_alive(struct link *link, int patience);
+void link_keep_alive(struct link *link, int timeout);
 
 /* These two need a link that has opened. */
 const struct hello *link_peer(const struct link *link);
@@ -154,7 +154,7 @@ struct listener *listener_open(struct network *network, int descriptor, const st
                                const struct listener_handler *handler, void *owner);
 
 /* Lets this user's processes on this host bring their bulk without encryption. Call it once. */
-void listener_invite_neighbours(struct listener *listener);
+void listener_add_unix_socket(struct listener *listener);
 
 /* Links that were accepted stay open. */
 void listener_close(struct listener *listener);

@@ -1,7 +1,7 @@
 /* From a host's name to a connected socket, trying each of its addresses in turn. */
 #include "proto/link_private.h"
 
-#include "proto/neighbour.h"
+#include "proto/unix_socket.h"
 
 #include <netinet/tcp.h>
 #include <string.h>
@@ -37,9 +37,9 @@ static void try_next_address(struct link *link, int cause)
         /* A control link carries little, and tells a worker its own address. */
         int descriptor = link->peer.role == LINK_CONTROL
                              ? -1
-                             : neighbour_dial(target->ai_addr, target->ai_addrlen);
-        link->to_neighbour = descriptor >= 0;
-        if (link->to_neighbour) {
+                             : unix_socket_dial(target->ai_addr, target->ai_addrlen);
+        link->is_unix = descriptor >= 0;
+        if (link->is_unix) {
             link_attach(link, descriptor);
             link_watch(link, UV_WRITABLE);
             return;

@@ -76,7 +76,7 @@ struct link {
     const struct link_handler *handler;
     void *owner;
     enum link_stage stage;
-    bool dialled, to_neighbour;
+    bool dialled, is_unix;
     struct address address;
     struct hello peer;
 
@@ -99,7 +99,7 @@ struct link {
     struct link_output output;
 
     bool keeps_alive;
-    int patience;
+    int timeout;
     int age, silent_for, mute_for; /* in milliseconds, counted by ticks */
 };
 

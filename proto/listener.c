@@ -1,10 +1,10 @@
-/* Accepts connections and holds them until they have shown the key. A stranger costs a descriptor
- * and a bounded handshake buffer, for a bounded time, and gives way to the next. */
+/* Accepts connections and holds them until they have shown the key. An unauthenticated peer costs a
+ * descriptor and a bounded handshake buffer, for a bounded time, and gives way to the next. */
 #include "proto/link_private.h"
 
 #include "common/machine.h"
 #include "common/shape.h"
-#include "proto/neighbour.h"
+#include "proto/unix_socket.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -15,11 +15,12 @@ enum {
     ACCEPTS_PER_TURN = 16,
     RETRY_MILLISECONDS = 100,
     COMPLAINT_MILLISECONDS = 1000,
-    /* For how long a stranger keeps its place: at all, and once it has shown the key. */
+    /* For how long an unauthenticated peer keeps its place: at all, and once it has shown the key.
+     */
     GRACE_MILLISECONDS = 100,
     KEYED_GRACE_MILLISECONDS = 1000,
     /* So many may always be shaking hands, if only to hear that there is no room. */
-    FEWEST_STRANGERS = 4,
+    FEWEST_UNAUTHENTICATED = 4,
 };
 
 struct link_list {
@@ -29,7 +30,7 @@ struct link_list {
 
 enum {
     DOOR_TCP,
-    DOOR_NEIGHBOURS,
+    DOOR_UNIX,
     DOORS
 };
 
@@ -41,14 +42,14 @@ struct listener {
     int descriptors[DOORS], door_count, open_handles;
     uv_poll_t polls[DOORS];
     uv_timer_t retry;
-    struct link_list strangers, members;
+    struct link_list unauthenticated, members;
     int clients; /* among the members */
     uint64_t next_complaint;
 };
 
 static struct link_list *list_of(struct listener *listener, const struct link *link)
 {
-    return link->stage == STAGE_OPEN ? &listener->members : &listener->strangers;
+    return link->stage == STAGE_OPEN ? &listener->members : &listener->unauthenticated;
 }
 
 static bool is_client(const struct link *link)
@@ -85,15 +86,15 @@ static int64_t socket_budget(void)
 /* Clients leave a quarter of the places to workers, without which their jobs would never end. */
 static bool has_room_for_member(const struct listener *listener, enum link_role role)
 {
-    int64_t limit = smaller(socket_budget() - FEWEST_STRANGERS, LINK_CONNECTION_LIMIT);
+    int64_t limit = smaller(socket_budget() - FEWEST_UNAUTHENTICATED, LINK_CONNECTION_LIMIT);
     return listener->members.count < limit &&
            (role != LINK_CLIENT || listener->clients < limit - limit / 4);
 }
 
-static bool has_room_for_stranger(const struct listener *listener)
+static bool has_room_for_unauthenticated(const struct listener *listener)
 {
-    return listener->strangers.count < FEWEST_STRANGERS ||
-           (listener->strangers.count < LINK_STRANGER_LIMIT &&
+    return listener->unauthenticated.count < FEWEST_UNAUTHENTICATED ||
+           (listener->unauthenticated.count < LINK_UNAUTHENTICATED_LIMIT &&
             listener->network->sockets < socket_budget());
 }
 
@@ -110,8 +111,8 @@ void listener_admit(struct link *link)
     listener->handler->accepted(listener->owner, link);
 }
 
-static void on_stranger_closed(void *owner, struct link *link, enum link_end end,
-                               const struct error *error)
+static void on_unauthenticated_closed(void *owner, struct link *link, enum link_end end,
+                                      const struct error *error)
 {
     struct listener *listener = owner;
     uint64_t now = uv_now(listener->network->loop);
@@ -122,18 +123,18 @@ static void on_stranger_closed(void *owner, struct link *link, enum link_end end
     struct error complaint = *error;
     if (end == LINK_WRONG_KEY)
         error_format(&complaint, error->status, "turned away %s, which has another key",
-                     link->to_neighbour ? "a process on this host"
-                                        : address_format(&link->address).text);
+                     link->is_unix ? "a process on this host"
+                                   : address_format(&link->address).text);
     listener->handler->rejected(listener->owner, &complaint);
 }
 
-static const struct link_handler stranger_handler = {.closed = on_stranger_closed};
+static const struct link_handler unauthenticated_handler = {.closed = on_unauthenticated_closed};
 
 /* Newcomers are spared, or a crowd of real clients would push each other out. */
-static bool displace_stranger(struct listener *listener)
+static bool displace_unauthenticated(struct listener *listener)
 {
     uint64_t now = uv_now(listener->network->loop);
-    struct link *oldest = TAILQ_FIRST(&listener->strangers.links), *victim = oldest;
+    struct link *oldest = TAILQ_FIRST(&listener->unauthenticated.links), *victim = oldest;
     while (victim != NULL && tls_key_seen(victim->tls))
         victim = TAILQ_NEXT(victim, siblings);
     if (victim == NULL || now - victim->accepted_at < GRACE_MILLISECONDS)
@@ -163,7 +164,7 @@ static bool make_way(struct listener *listener, ptrdiff_t door)
 {
     if (!has_caller(listener->descriptors[door]))
         return false;
-    if (displace_stranger(listener))
+    if (displace_unauthenticated(listener))
         return true;
     uv_poll_stop(&listener->polls[door]);
     uv_timer_start(&listener->retry, on_retry, RETRY_MILLISECONDS, 0);
@@ -176,7 +177,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     struct listener *listener = poll->data;
     ptrdiff_t door = poll - listener->polls;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        if (!has_room_for_stranger(listener) && !make_way(listener, door))
+        if (!has_room_for_unauthenticated(listener) && !make_way(listener, door))
             return;
         int descriptor =
             accept4(listener->descriptors[door], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -185,17 +186,17 @@ static void on_connection(uv_poll_t *poll, int status, int events)
                 continue;
             return;
         }
-        if (door == DOOR_NEIGHBOURS && !neighbour_accept(descriptor)) {
+        if (door == DOOR_UNIX && !unix_socket_accept(descriptor)) {
             close(descriptor);
             continue;
         }
         struct link *link = link_create(listener->network, &listener->hello);
         link->stage = STAGE_HANDSHAKE;
         link->accepted_at = uv_now(listener->network->loop);
-        link->to_neighbour = door == DOOR_NEIGHBOURS;
-        link->address = link->to_neighbour ? (struct address){"localhost", 0}
-                                           : address_of_socket(descriptor, true);
-        link_adopt(link, &stranger_handler, listener);
+        link->is_unix = door == DOOR_UNIX;
+        link->address =
+            link->is_unix ? (struct address){"localhost", 0} : address_of_socket(descriptor, true);
+        link_adopt(link, &unauthenticated_handler, listener);
         link_attach(link, descriptor);
         link_watch(link, UV_READABLE);
         remember(listener, link);
@@ -255,7 +256,7 @@ struct listener *listener_open(struct network *network, int descriptor, const st
     struct listener *listener = memory_allocate(1, sizeof *listener);
     *listener = (struct listener){
         .network = network, .handler = handler, .owner = owner, .hello = *hello, .open_handles = 1};
-    TAILQ_INIT(&listener->strangers.links);
+    TAILQ_INIT(&listener->unauthenticated.links);
     TAILQ_INIT(&listener->members.links);
     uv_timer_init(network->loop, &listener->retry);
     listener->retry.data = listener;
@@ -263,9 +264,9 @@ struct listener *listener_open(struct network *network, int descriptor, const st
     return listener;
 }
 
-void listener_invite_neighbours(struct listener *listener)
+void listener_add_unix_socket(struct listener *listener)
 {
-    int descriptor = neighbour_listen(listener->descriptors[DOOR_TCP]);
+    int descriptor = unix_socket_listen(listener->descriptors[DOOR_TCP]);
     if (descriptor >= 0)
         open_door(listener, descriptor);
 }
@@ -279,8 +280,8 @@ static void on_handle_closed(uv_handle_t *handle)
 
 void listener_close(struct listener *listener)
 {
-    while (listener->strangers.count > 0)
-        link_close(TAILQ_FIRST(&listener->strangers.links));
+    while (listener->unauthenticated.count > 0)
+        link_close(TAILQ_FIRST(&listener->unauthenticated.links));
     while (listener->members.count > 0)
         listener_forget(TAILQ_FIRST(&listener->members.links));
     uv_close((uv_handle_t *)&listener->retry, on_handle_closed);

@@ -11,7 +11,7 @@
 /* Workers are numbered from 1. This number is the coordinator, as a holder of inputs and results.
  */
 enum {
-    HOME = 0
+    NODE_COORDINATOR = 0
 };
 
 enum {

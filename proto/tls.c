@@ -1,7 +1,7 @@
 #include "proto/tls.h"
 
 #include "common/text.h"
-#include "proto/neighbour.h"
+#include "proto/unix_socket.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -104,7 +104,7 @@ struct tls *tls_create(struct tls_context *context, int descriptor, codec_buffer
     SSL_set_app_data(tls->ssl, tls);
     tls->handshake_only = handshake_only;
     tls->identity =
-        handshake_only ? neighbour_name(descriptor, client) : (struct address_text){KEY_IDENTITY};
+        handshake_only ? unix_socket_name(descriptor, client) : (struct address_text){KEY_IDENTITY};
     /* What follows a bare handshake must stay in the socket. */
     SSL_set_read_ahead(tls->ssl, !handshake_only);
     /* The trust store is empty, so a server that offers a certificate instead of the key fails. */

@@ -22,7 +22,7 @@ enum tls_result {
 };
 
 /* Reads from the borrowed descriptor, and appends what must be sent to `output`. With
- * `handshake_only`, for a neighbour's socket, all that follows the handshake is in the clear. */
+ * `handshake_only`, for a Unix socket, all that follows the handshake is in the clear. */
 struct tls;
 struct tls *tls_create(struct tls_context *context, int descriptor, codec_buffer *output,
                        bool client, bool handshake_only);

@@ -92,7 +92,7 @@ struct transfer *transfer_accept(struct link *link, const struct transfer_handle
     TAILQ_INIT(&transfer->outgoing);
     TAILQ_INIT(&transfer->incoming);
     link_adopt(link, &data_link_handler, transfer);
-    link_keep_alive(link, TRANSFER_PATIENCE_MILLISECONDS);
+    link_keep_alive(link, TRANSFER_TIMEOUT_MILLISECONDS);
     return transfer;
 }
 

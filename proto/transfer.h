@@ -11,7 +11,7 @@
 #include "proto/orders.h"
 
 enum {
-    TRANSFER_PATIENCE_MILLISECONDS = 3000,
+    TRANSFER_TIMEOUT_MILLISECONDS = 3000,
     /* Open requests of one peer; more are turned down. A worker may ask for all the inputs of a
      * plan at once, so this is beyond the size of any plan. */
     TRANSFER_REQUEST_LIMIT = 1 << 26

@@ -107,7 +107,7 @@ void agenda_cancel(struct worker *worker, uint64_t job, uint32_t chain)
     struct staged_task *running = take_back(worker, job, chain);
     if (running != NULL)
         running->discarded = true;
-    for (struct stored_block *state; (state = store_find_state(&worker->store, job, chain));)
+    for (struct stored_block *state; (state = block_store_find_state(&worker->store, job, chain));)
         worker_drop(worker, state);
 }
 

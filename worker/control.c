@@ -12,7 +12,7 @@
 /* A coordinator that was merely stopped finds its workers in place. If its machine has vanished,
  * the link notices long before this, because nothing is acknowledged. */
 enum {
-    PATIENCE_MILLISECONDS = 600 * 1000
+    TIMEOUT_MILLISECONDS = 600 * 1000
 };
 
 void control_report(struct worker *worker, const struct report *report)
@@ -56,10 +56,10 @@ static void obey(struct worker *worker, const struct order_message *message)
         lent_write(worker, message);
         break;
     case ORDER_DROP:
-        worker_drop(worker, store_find(&worker->store, order->name));
+        worker_drop(worker, block_store_find(&worker->store, order->name));
         break;
     case ORDER_SHELVE:
-        spill_shelve(worker, store_find(&worker->store, order->name));
+        spill_shelve(worker, block_store_find(&worker->store, order->name));
         break;
     case ORDER_END_JOB:
         worker_forget_job(worker, order->name.job);
@@ -180,6 +180,6 @@ void control_pulse(struct worker *worker)
     } else if (worker->control == NULL && machine_seconds() >= worker->dial_at) {
         worker->control =
             link_connect(worker->network, &worker->coordinator, &worker->hello, &handler, worker);
-        link_keep_alive(worker->control, PATIENCE_MILLISECONDS);
+        link_keep_alive(worker->control, TIMEOUT_MILLISECONDS);
     }
 }

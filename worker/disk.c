@@ -32,7 +32,7 @@ static void end_request(void *context)
         return;
     }
     request->ended(request);
-    store_unpin(&worker->store, request->block);
+    block_store_unpin(&worker->store, request->block);
     worker->disk_requests--;
     free(request);
     worker_wake(worker);

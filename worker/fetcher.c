@@ -50,9 +50,9 @@ static void advance(struct worker *worker, struct stored_block *block, int64_t r
 static void begin(struct worker *worker, struct block_name name, int64_t size, struct fetch wish,
                   bool to_disk)
 {
-    struct store *store = &worker->store;
-    worker_drop(worker, store_find(store, name));
-    struct stored_block *block = store_add(store, name, size);
+    struct block_store *store = &worker->store;
+    worker_drop(worker, block_store_find(store, name));
+    struct stored_block *block = block_store_add(store, name, size);
     int64_t charge = block_charge(size);
     if (!to_disk && charge <= store_room(store) &&
         worker->arriving_bytes + charge <= store->buffers.budget / 2)
@@ -77,7 +77,7 @@ static void begin(struct worker *worker, struct block_name name, int64_t size, s
 void fetcher_start(struct worker *worker, const struct order_message *message)
 {
     const struct order *order = &message->order;
-    const struct stored_block *block = store_find(&worker->store, order->name);
+    const struct stored_block *block = block_store_find(&worker->store, order->name);
     if (block != NULL && block->complete) {
         control_report_arrival(worker, order->name, order->ticket);
         return;
@@ -86,7 +86,7 @@ void fetcher_start(struct worker *worker, const struct order_message *message)
                          .priority = order->priority,
                          .source = order->source,
                          .from = message->source};
-    if (order->source == HOME)
+    if (order->source == NODE_COORDINATOR)
         wish.from = (struct fetch_source){0, "the coordinator", worker->coordinator};
     begin(worker, order->name, shape_bytes(order->shape), wish, false);
 }

@@ -21,10 +21,10 @@ void lent_read(struct worker *worker, const struct order_message *message)
         worker_give_up(worker, order->name.job, "it was not lent such an input");
         return;
     }
-    worker_drop(worker, store_find(&worker->store, order->name));
+    worker_drop(worker, block_store_find(&worker->store, order->name));
     struct stored_block *block =
-        store_add(&worker->store, order->name,
-                  shape_bytes(matrix_area_shape(message->file.layout, placement.area)));
+        block_store_add(&worker->store, order->name,
+                        shape_bytes(matrix_area_shape(message->file.layout, placement.area)));
     block->lent = block->complete = true;
     block->lent_file = message->file;
     block->lent_file.descriptor = LENT_FIRST_INPUT + (int)placement.file;
@@ -72,7 +72,7 @@ static void write_next(struct worker *worker)
 {
     while (!worker->writing && worker->next_write < worker->writes.count) {
         const struct order_message *message = &worker->writes.items[worker->next_write++];
-        struct stored_block *block = store_find(&worker->store, message->order.name);
+        struct stored_block *block = block_store_find(&worker->store, message->order.name);
         if (block == NULL || !block->complete || block->lent ||
             block->size != shape_bytes(message->order.shape))
             continue;

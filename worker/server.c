@@ -120,7 +120,7 @@ static enum supply supply_from_disk(struct worker *worker, struct stored_block *
 enum supply server_supply(void *owner, struct serving *serving, int64_t size, const void **bytes)
 {
     struct worker *worker = owner;
-    struct stored_block *block = store_find(&worker->store, serving->name);
+    struct stored_block *block = block_store_find(&worker->store, serving->name);
     if (block == NULL)
         return serving->sent > 0 ? SUPPLY_FAILED : SUPPLY_LATER;
     if (block->size != serving->size || block->in_task || block->lent)

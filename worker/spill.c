@@ -20,7 +20,7 @@ void spill_release_copies(struct worker *worker)
 {
     for (size_t i = 0; i < worker->store.all.count; i++)
         if (can_evict(worker->store.all.items[i]))
-            store_release_scratch(&worker->store, worker->store.all.items[i]);
+            block_store_release_scratch(&worker->store, worker->store.all.items[i]);
 }
 
 int spill_reserve(struct worker *worker, struct stored_block *block)
@@ -37,7 +37,7 @@ static void saved(struct disk_request *request)
     worker->saving_bytes -= block->buffer.charge;
     block->motion = BLOCK_AT_REST;
     if (!request->succeeded) {
-        store_release_scratch(&worker->store, block);
+        block_store_release_scratch(&worker->store, block);
         if (!request->optional && !block->dropped)
             worker_give_up_spilling(worker, block->name.job, request->cause);
         return;
@@ -107,7 +107,7 @@ bool spill_is_short_of(const struct worker *worker, int64_t bytes)
 /* Returns false if it had to give a job up. */
 static bool evict_for(struct worker *worker, int64_t bytes, int64_t rank)
 {
-    const struct store *store = &worker->store;
+    const struct block_store *store = &worker->store;
     struct stored_block **victims = memory_allocate(store->all.count, sizeof *victims);
     size_t count = 0;
     for (size_t i = 0; i < store->all.count; i++)

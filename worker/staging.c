@@ -15,10 +15,10 @@ struct task_inputs staging_inputs(const struct worker *worker, const struct task
     struct task_inputs inputs = {0};
     for (uint32_t i = 0; i < task->operand_count; i++) {
         struct block_name name = {task->job, task->operands[i].index, 0, task->operands[i].version};
-        inputs.blocks[inputs.count++] = store_find(&worker->store, name);
+        inputs.blocks[inputs.count++] = block_store_find(&worker->store, name);
     }
     if (task->position > 0)
-        inputs.blocks[inputs.count++] = store_find(&worker->store, state_before(task));
+        inputs.blocks[inputs.count++] = block_store_find(&worker->store, state_before(task));
     return inputs;
 }
 
@@ -36,11 +36,11 @@ static void release(struct worker *worker, struct staged_task *staged)
         if (worker->staged.items[i] == staged)
             worker->staged.items[i] = worker->staged.items[--worker->staged.count];
     for (uint32_t i = 0; i < staged->work.task.operand_count; i++)
-        store_unpin(&worker->store, staged->operands[i]);
+        block_store_unpin(&worker->store, staged->operands[i]);
     for (int i = 0; i < CHAIN_OUTPUTS; i++)
         buffers_give(&worker->store.buffers, &staged->outputs[i]);
     staged->state->in_task = false;
-    store_unpin(&worker->store, staged->state);
+    block_store_unpin(&worker->store, staged->state);
     free(staged);
     worker_wake(worker);
 }
@@ -60,7 +60,7 @@ static bool sizes_agree(const struct task *task, const struct task_inputs *input
 static struct stored_block *new_state(struct worker *worker, const struct task *task)
 {
     struct block_name name = {task->job, task->chain, UINT32_MAX, ++worker->store.clock};
-    struct stored_block *state = store_add(&worker->store, name, shape_bytes(task->state));
+    struct stored_block *state = block_store_add(&worker->store, name, shape_bytes(task->state));
     state->buffer = buffers_take(&worker->store.buffers, state->size);
     return state;
 }
@@ -86,7 +86,7 @@ bool staging_begin(struct worker *worker, const struct task *task, double servic
     staged->state->pins++;
     staged->state->in_task = true;
     staged->state->checksum = 0;
-    store_release_scratch(&worker->store, staged->state);
+    block_store_release_scratch(&worker->store, staged->state);
     blocks->state = blocks->outputs[0] = (double *)staged->state->buffer.bytes;
     bool allocated = blocks->state != NULL;
     for (uint32_t i = task->state_is_output; i < task->output_count; i++) {
@@ -143,9 +143,9 @@ static uint64_t publish_outputs(struct worker *worker, struct staged_task *stage
     }
     for (uint32_t i = 0; i < task->output_count; i++) {
         struct block_name name = {task->job, task->outputs[i].index, 0, version};
-        worker_drop(worker, store_find(&worker->store, name));
+        worker_drop(worker, block_store_find(&worker->store, name));
         struct stored_block *block =
-            store_add(&worker->store, name, shape_bytes(task->outputs[i].shape));
+            block_store_add(&worker->store, name, shape_bytes(task->outputs[i].shape));
         block->buffer = staged->outputs[i];
         staged->outputs[i] = (struct buffer){0};
         block->received = block->size;
@@ -163,8 +163,8 @@ static void advance_state(struct worker *worker, struct stored_block *state,
                           const struct task *task)
 {
     struct block_name name = {task->job, task->chain, task->position + 1, task->stamp_after};
-    worker_drop(worker, store_find(&worker->store, name));
-    store_rename(&worker->store, state, name);
+    worker_drop(worker, block_store_find(&worker->store, name));
+    block_store_rename(&worker->store, state, name);
     state->received = state->size;
     state->complete = true;
     server_offer(worker, name);

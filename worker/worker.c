@@ -24,7 +24,7 @@ void worker_drop(struct worker *worker, struct stored_block *block)
         return;
     fetcher_end(worker, block);
     server_offer(worker, block->name);
-    store_drop(&worker->store, block);
+    block_store_drop(&worker->store, block);
     worker_wake(worker);
 }
 
@@ -73,7 +73,7 @@ void worker_lose(struct worker *worker, struct stored_block *block, const char *
     worker_drop(worker, block);
 }
 
-static bool others_have_spilled(const struct store *store, uint64_t job)
+static bool others_have_spilled(const struct block_store *store, uint64_t job)
 {
     for (size_t i = 0; i < store->all.count; i++)
         if (store->all.items[i]->scratch.size > 0 && store->all.items[i]->name.job != job)
@@ -100,7 +100,7 @@ static void on_review(uv_idle_t *idle)
         agenda_review(worker);
     } else if (worker->staged.count == 0 && worker->disk_requests == 0) {
         pool_close(worker->pool);
-        store_clear(&worker->store);
+        block_store_clear(&worker->store);
         uv_close((uv_handle_t *)idle, NULL);
     }
 }
@@ -155,7 +155,7 @@ static bool open_listener(struct worker *worker, struct address address, struct 
     if (descriptor >= 0) {
         worker->listener = listener_open(worker->network, descriptor, &worker->hello,
                                          &peers_listener_handler, worker);
-        listener_invite_neighbours(worker->listener);
+        listener_add_unix_socket(worker->listener);
     }
     worker->registration.address = address;
     if (worker->listener != NULL && worker->settings.advertise != NULL &&

@@ -14,8 +14,8 @@
 #include "common/log.h"
 #include "proto/control.h"
 #include "proto/transfer.h"
+#include "worker/block_store.h"
 #include "worker/pool.h"
-#include "worker/store.h"
 
 struct worker_settings {
     const char *coordinator, *name, *scratch_directory, *listen, *advertise, *key_file;
@@ -70,7 +70,7 @@ struct worker {
     double dial_at, dial_pause;
     struct heartbeat totals;
 
-    struct store store;
+    struct block_store store;
     struct pool *pool;
     ARRAY(struct worker_job *) jobs; /* the least served first */
     ARRAY(struct staged_task *) staged;

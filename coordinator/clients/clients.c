@@ -90,7 +90,7 @@ void clients_accept(struct clients *clients, struct link *link)
     *client = (struct client){.jobs = clients->jobs, .registry = clients->registry, .link = link};
     *ARRAY_PUSH(&clients->open) = client;
     link_adopt(link, &handler, client);
-    link_keep_alive(link, CLIENT_PATIENCE_MILLISECONDS);
+    link_keep_alive(link, CLIENT_TIMEOUT_MILLISECONDS);
 }
 
 static void advance(struct client *client)

@@ -17,16 +17,17 @@ static const char *const limit_names[LIMIT_COUNT] = {
     [LIMIT_SINGULAR] = "singular",
 };
 
-void report_request(json_t *report, const struct job_request *request, const struct recipe *recipe)
+void report_request(json_t *report, const struct job_request *request,
+                    const struct plan_params *params)
 {
-    bool chosen = recipe != NULL, product = request->operation == OPERATION_MULTIPLY;
+    bool chosen = params != NULL, product = request->operation == OPERATION_MULTIPLY;
     struct matrix_layout outputs[JOB_OUTPUTS];
     job_outputs(request, outputs);
     put_text(report, "operation", operation_names[request->operation]);
     put_text(report, "method",
-             product ? NULL : method_names[chosen ? recipe->method : request->method]);
-    put_text(report, "split", product && chosen ? split_names[recipe->split] : NULL);
-    put_integer_if(report, "block_size", chosen, chosen ? recipe->block_size : 0);
+             product ? NULL : method_names[chosen ? params->method : request->method]);
+    put_text(report, "split", product && chosen ? split_names[params->split] : NULL);
+    put_integer_if(report, "block_size", chosen, chosen ? params->block_size : 0);
     put_integer(report, "rows", request->inputs[0].rows);
     put_integer(report, "columns", request->inputs[0].columns);
     put_integer(report, "result_rows", outputs[0].rows);
@@ -39,7 +40,7 @@ void report_request(json_t *report, const struct job_request *request, const str
     put_new(report, "diagonal", json_boolean(request->diagonal));
     put_real(report, "input_rounding",
              fmax(request->roundings[0].relative, request->roundings[1].relative));
-    put_new(report, "refined", json_boolean(chosen && recipe->refinement == REFINEMENT_CORRECTED));
+    put_new(report, "refined", json_boolean(chosen && params->refinement == REFINEMENT_CORRECTED));
 }
 
 void report_verdict(json_t *report, const struct verdict *verdict)

@@ -37,34 +37,33 @@ static bool has_started(const struct job *job)
 
 static void put_progress(json_t *report, const struct job_record *record, double now)
 {
-    const struct ledger *ledger = &record->ledger;
+    const struct job_stats *stats = &record->stats;
     bool ended = job_phase_is_end(record->phase);
-    double progress = ledger->flops_planned > 0 ? ledger->flops_done / ledger->flops_planned : 0;
-    double compute = ledger->compute_end - ledger->compute_start;
+    double progress = stats->flops_planned > 0 ? stats->flops_done / stats->flops_planned : 0;
+    double compute = stats->compute_end - stats->compute_start;
     double total = (ended ? record->ended_at : now) - record->submitted_at;
-    double rate = ledger->flops_executed / (total - ledger->compute_start);
+    double rate = stats->flops_executed / (total - stats->compute_start);
     put_real(report, "progress", result_name(record->phase) != NULL ? 1 : fmin(progress, 1));
     put_real(report, "seconds_left",
-             ended || !(rate > 0) ? NAN
-                                  : fmax(0, ledger->flops_planned - ledger->flops_done) / rate);
+             ended || !(rate > 0) ? NAN : fmax(0, stats->flops_planned - stats->flops_done) / rate);
     put_real(report, "compute_seconds", compute);
     put_real(report, "total_seconds", total);
-    put_real(report, "gflops", compute > 0 ? ledger->flops_done / compute / 1e9 : 0);
-    put_real(report, "flops_planned", ledger->flops_planned);
-    put_real(report, "flops_executed", ledger->flops_executed);
+    put_real(report, "gflops", compute > 0 ? stats->flops_done / compute / 1e9 : 0);
+    put_real(report, "flops_planned", stats->flops_planned);
+    put_real(report, "flops_executed", stats->flops_executed);
     put_integer(report, "rounds", record->attempt.number);
 }
 
 /* `job` is NULL if the job is not in memory. */
 static json_t *summarize(const struct job_record *record, struct job *job, double now)
 {
-    const struct ledger *ledger = &record->ledger;
+    const struct job_stats *stats = &record->stats;
     json_t *report = json_object();
     put_id(report, "job", record->id);
     put_text(report, "name", record->submission.name);
     put_text(report, "user", record->submission.user);
     report_request(report, &record->submission.request,
-                   record->attempt.number > 0 ? &record->attempt.recipe : NULL);
+                   record->attempt.number > 0 ? &record->attempt.params : NULL);
     static const char *const unknowns[] = {"operation",   "method",         "rows", "columns",
                                            "result_rows", "result_columns", "scale"};
     for (size_t i = 0; record->submission.request.inputs[0].rows == 0 && i < COUNT_OF(unknowns);
@@ -79,22 +78,22 @@ static json_t *summarize(const struct job_record *record, struct job *job, doubl
     put_time(report, "submitted_at", record->submitted_at);
     put_real(report, "uploaded", job != NULL ? upload_share(job) : 1);
     put_progress(report, record, now);
-    report_verdict(report, record->judged ? &record->verdict : NULL);
+    report_verdict(report, record->has_verdict ? &record->verdict : NULL);
     json_t *tasks = put_new(report, "tasks", json_object());
-    put_integer(tasks, "total", ledger->tasks_before + ledger->tasks_planned);
-    put_integer(tasks, "done", ledger->tasks_before + ledger->tasks_done);
-    put_integer(tasks, "recomputed", ledger->recomputed);
-    put_integer(tasks, "speculated", ledger->speculated);
+    put_integer(tasks, "total", stats->tasks_before + stats->tasks_planned);
+    put_integer(tasks, "done", stats->tasks_before + stats->tasks_done);
+    put_integer(tasks, "recomputed", stats->recomputed);
+    put_integer(tasks, "speculated", stats->speculated);
     return report;
 }
 
 json_t *reports_job(struct job *job)
 {
-    const struct ledger *ledger = &job->record.ledger;
+    const struct job_stats *stats = &job->record.stats;
     json_t *report = summarize(&job->record, job, services_time(job->services));
     json_t *workers = put_new(report, "workers", json_array());
-    for (size_t i = 0; i < ledger->workers.count; i++) {
-        const struct ledger_worker *worker = &ledger->workers.items[i];
+    for (size_t i = 0; i < stats->workers.count; i++) {
+        const struct job_stats_worker *worker = &stats->workers.items[i];
         json_t *entry = append_object(workers);
         put_text(entry, "name", worker->name);
         put_integer(entry, "tasks", worker->tasks);
@@ -107,7 +106,7 @@ json_t *reports_job(struct job *job)
     return report;
 }
 
-static void append_traffic(json_t *traffic, const ledger_sources *sources, int64_t receiver)
+static void append_traffic(json_t *traffic, const job_stats_sources *sources, int64_t receiver)
 {
     for (size_t i = 0; i < sources->count; i++) {
         json_t *entry = append_object(traffic);
@@ -119,25 +118,25 @@ static void append_traffic(json_t *traffic, const ledger_sources *sources, int64
 
 json_t *reports_timeline(struct job *job)
 {
-    const struct ledger *ledger = &job->record.ledger;
+    const struct job_stats *stats = &job->record.stats;
     json_t *timeline = json_object();
     put_new(timeline, "report", reports_job(job));
     json_t *traffic = put_new(timeline, "traffic", json_array());
-    append_traffic(traffic, &ledger->coordinator_sources, LEDGER_COORDINATOR);
-    for (size_t i = 0; i < ledger->workers.count; i++)
-        append_traffic(traffic, &ledger->workers.items[i].sources, (int64_t)i);
+    append_traffic(traffic, &stats->coordinator_sources, JOB_STATS_COORDINATOR);
+    for (size_t i = 0; i < stats->workers.count; i++)
+        append_traffic(traffic, &stats->workers.items[i].sources, (int64_t)i);
     json_t *waits = put_new(timeline, "waits", json_array());
-    for (size_t i = 0; i < ledger->waits.count; i++) {
+    for (size_t i = 0; i < stats->waits.count; i++) {
         json_t *entry = append_object(waits);
-        put_real(entry, "start", ledger->waits.items[i].start);
-        put_real(entry, "end", ledger->waits.items[i].end);
-        put_text(entry, "for", ledger->waits.items[i].reason);
+        put_real(entry, "start", stats->waits.items[i].start);
+        put_real(entry, "end", stats->waits.items[i].end);
+        put_text(entry, "for", stats->waits.items[i].reason);
     }
     json_t *events = put_new(timeline, "events", json_array());
-    for (size_t i = 0; i < ledger->notes.count; i++) {
+    for (size_t i = 0; i < stats->notes.count; i++) {
         json_t *entry = append_object(events);
-        put_real(entry, "time", ledger->notes.items[i].time);
-        put_text(entry, "text", ledger->notes.items[i].text);
+        put_real(entry, "time", stats->notes.items[i].time);
+        put_text(entry, "text", stats->notes.items[i].text);
     }
     return timeline;
 }

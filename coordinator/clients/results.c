@@ -8,7 +8,7 @@
 
 /* A read that fails is tried again: for as long as its job runs, and then for a while. */
 #define READ_RETRY_SECONDS 0.1
-#define READ_PATIENCE_SECONDS 30.0
+#define READ_TIMEOUT_SECONDS 30.0
 
 static int64_t read_limit(const struct client *client)
 {
@@ -20,13 +20,13 @@ static void retry_later(struct client *client, const struct error *cause)
 {
     struct request_state *state = &client->state;
     double now = services_time(client->jobs->services);
-    bool is_new = now - state->retry_at > READ_PATIENCE_SECONDS;
+    bool is_new = now - state->retry_at > READ_TIMEOUT_SECONDS;
     if (is_new)
         client_send_trouble(client, cause);
     if (is_new || !job_ended(client->job))
         state->failing_since = now;
     state->retry_at = now + READ_RETRY_SECONDS;
-    if (now - state->failing_since >= READ_PATIENCE_SECONDS)
+    if (now - state->failing_since >= READ_TIMEOUT_SECONDS)
         client_refuse(client, STATUS_FAILED,
                       "the coordinator cannot read a file of job %" PRIu64 " (%s); try again",
                       client->job->record.id, cause->message);
@@ -139,16 +139,16 @@ void request_describe(struct client *client)
         client_send(client->link, CLIENT_DESCRIPTION, &record->submission.request);
     }
     client->state.begun = true;
-    client->state.size = record->submission.looks_size;
-    client->state.expected_checksum = record->upload_checksums[UPLOAD_LOOKS];
-    stream_document(client, FILE_LOOKS, DOCUMENT_LOOKS);
+    client->state.size = record->submission.metadata_size;
+    client->state.expected_checksum = record->upload_checksums[UPLOAD_METADATA];
+    stream_document(client, FILE_METADATA, DOCUMENT_METADATA);
 }
 
 void request_timeline(struct client *client)
 {
     struct job *job = client->job;
     struct request_state *state = &client->state;
-    int64_t stored = job->record.ledger.tasks_stored;
+    int64_t stored = job->record.stats.tasks_stored;
     if (!state->begun) {
         job_write_tasks(job);
         if (state->size == 0)
@@ -203,7 +203,7 @@ static bool pass_read_on(struct client *client)
     client_drop_read(client);
     if (sound && whole)
         state->position =
-            (struct result_position){state->position.edition, state->position.block + 1, 0};
+            (struct result_position){state->position.generation, state->position.block + 1, 0};
     if (!sound || whole)
         rewind_block(state);
     if (sound)
@@ -246,11 +246,11 @@ static bool deliver(struct client *client)
         return false;
     job_load_blocks(job);
     int64_t count = (int64_t)job->blocks.count;
-    if (state->position.edition != job->record.edition || state->position.block > count) {
+    if (state->position.generation != job->record.generation || state->position.block > count) {
         client_drop_read(client);
-        state->position = (struct result_position){.edition = job->record.edition};
+        state->position = (struct result_position){.generation = job->record.generation};
         rewind_block(state);
-        client_send(client->link, CLIENT_EDITION, &state->position);
+        client_send(client->link, CLIENT_GENERATION, &state->position);
     }
     if (client->read != NULL && !pass_read_on(client))
         return false;

@@ -6,11 +6,12 @@
 
 /* Returns whether the submission can be taken now. If not, it is answered, or is to be asked about
  * again in a later pass. */
-static bool admit(struct client *client, const struct submission *submission, struct recipe *recipe)
+static bool admit(struct client *client, const struct submission *submission,
+                  struct plan_params *params)
 {
     struct job_table *jobs = client->jobs;
     struct error error;
-    if (!intake_check(jobs, submission, recipe, &error)) {
+    if (!intake_check(jobs, submission, params, &error)) {
         client_answer(client, &error);
         return false;
     }
@@ -38,7 +39,7 @@ void request_check(struct client *client)
 {
     struct submission submission = client->message.submission;
     submission.request.symmetric = true;
-    if (admit(client, &submission, &(struct recipe){0}))
+    if (admit(client, &submission, &(struct plan_params){0}))
         client_answer(client, NULL);
 }
 
@@ -58,11 +59,11 @@ static struct job *find_or_add(struct client *client)
     struct error error = {STATUS_BAD_INPUT, "the submission has no token"};
     uint64_t known = find_token(client->jobs->services->store, submission->token);
     struct job *job = NULL;
-    struct recipe recipe;
+    struct plan_params params;
     if (known != 0) {
         job = job_table_load(client->jobs, known, &error);
     } else if (submission->token != 0) {
-        if (!admit(client, submission, &recipe))
+        if (!admit(client, submission, &params))
             return NULL;
         const struct sizing_task *task = client->state.sizing;
         job = job_table_add(client->jobs, submission,
@@ -70,7 +71,7 @@ static struct job *find_or_add(struct client *client)
         if (job != NULL && task != NULL)
             queue_take_sizing(job, task);
         else if (job != NULL)
-            job->queue.sizing.recipe = recipe;
+            job->queue.sizing.params = params;
     }
     if (job == NULL)
         client_answer(client, &error);

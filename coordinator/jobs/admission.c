@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum {
-    /* In the database: a chain's acceptance and result blocks, and a column of a block. */
+    /* In the database: a chain's commit and result blocks, and a column of a block. */
     CHAIN_BYTES = 512,
     COLUMN_BYTES = 16,
     /* For each file's last block, the manifests and the record. */
@@ -87,7 +87,7 @@ static int64_t bytes_of(struct matrix_layout layout)
 
 int64_t admission_stored_bytes(const struct job_request *request, const struct sizing *sizing)
 {
-    int64_t bytes = OVERHEAD_BYTES + bytes_of(sizing->survey_layout) +
+    int64_t bytes = OVERHEAD_BYTES + bytes_of(sizing->prescan_layout) +
                     sizing->chains * CHAIN_BYTES +
                     sizing->steps * (int64_t)sizeof(struct timeline_task);
     for (int i = 0; i < job_input_count(request); i++)
@@ -214,8 +214,8 @@ static bool fits_beside(const struct reservation *reservation, const worker_room
     return fits;
 }
 
-const char *admission_obstacle(const struct sizing *sizing, const worker_rooms *workers,
-                               const reservations *running)
+const char *admission_wait_reason(const struct sizing *sizing, const worker_rooms *workers,
+                                  const reservations *running)
 {
     if (admission_refuses(sizing, workers, &(struct error){0}))
         return "workers with more memory or disk";
@@ -227,26 +227,26 @@ const char *admission_obstacle(const struct sizing *sizing, const worker_rooms *
     return fits_beside(&sizing->reservation, workers, running) ? NULL : "room on the workers";
 }
 
-struct reservation admission_reserve(const struct recipe *recipe, const struct plan *plan)
+struct reservation admission_reserve(const struct plan_params *params, const struct plan *plan)
 {
-    struct cluster_size lone = recipe->cluster;
+    struct cluster_size lone = params->cluster;
     lone.workers = 1;
-    int64_t bytes = footprint_measure(plan, recipe->cluster);
+    int64_t bytes = footprint_measure(plan, params->cluster);
     return (struct reservation){
-        .workers = recipe->cluster.workers,
+        .workers = params->cluster.workers,
         .bytes = bytes,
-        .lone_bytes = recipe->cluster.workers > 1 ? footprint_measure(plan, lone) : bytes,
+        .lone_bytes = params->cluster.workers > 1 ? footprint_measure(plan, lone) : bytes,
         .task_bytes = plan->task_bytes};
 }
 
 static void measure(const struct job_request *request, bool outline, struct sizing *sizing)
 {
     struct plan plan = {.outline = outline};
-    planner_build(request, &sizing->recipe, &plan);
-    sizing->reservation = admission_reserve(&sizing->recipe, &plan);
+    planner_build(request, &sizing->params, &plan);
+    sizing->reservation = admission_reserve(&sizing->params, &plan);
     sizing->steps = (int64_t)plan.steps.count;
     sizing->chains = (int64_t)plan.chains.count;
-    sizing->survey_layout = plan.survey_layout;
+    sizing->prescan_layout = plan.prescan_layout;
     plan_free(&plan);
 }
 
@@ -255,9 +255,9 @@ static bool size_for(const struct job_request *request, const worker_rooms *work
                      struct error *error)
 {
     *sizing = (struct sizing){.largest_memory = largest_memory(workers)};
-    if (!planner_choose(request, cluster, seed, &sizing->recipe, error))
+    if (!planner_choose(request, cluster, seed, &sizing->params, error))
         return false;
-    bool outline = planner_step_bound(request, &sizing->recipe) > MANY_STEPS;
+    bool outline = planner_step_bound(request, &sizing->params) > MANY_STEPS;
     measure(request, outline, sizing);
     if (outline && workers->count > 0 && !admission_refuses(sizing, workers, &(struct error){0}))
         measure(request, false, sizing);
@@ -282,16 +282,16 @@ static double gather(const worker_rooms *workers, int64_t memory, struct cluster
 }
 
 /* As a share of the speed of large blocks. */
-static double recipe_speed(const struct recipe *recipe)
+static double planned_speed(const struct plan_params *params)
 {
-    return (double)recipe->block_size / ((double)recipe->block_size + HALF_SPEED_BLOCK);
+    return (double)params->block_size / ((double)params->block_size + HALF_SPEED_BLOCK);
 }
 
 /* 0 if there is no plan. */
 static double block_speed(const struct job_request *request, struct cluster_size cluster)
 {
-    struct recipe recipe;
-    return planner_choose(request, cluster, 0, &recipe, &(struct error){0}) ? recipe_speed(&recipe)
+    struct plan_params params;
+    return planner_choose(request, cluster, 0, &params, &(struct error){0}) ? planned_speed(&params)
                                                                             : 0;
 }
 
@@ -329,7 +329,7 @@ static bool size_for_speed(const struct job_request *request, const worker_rooms
                       error))
             return false;
         useful = footprint_useful_memory(sizing->reservation.task_bytes, largest);
-    } while (sizing->recipe.cluster.memory < useful && useful <= largest);
+    } while (sizing->params.cluster.memory < useful && useful <= largest);
     return true;
 }
 
@@ -346,7 +346,7 @@ bool admission_size(const struct job_request *request, const worker_rooms *worke
     struct sizing slower;
     struct error ignored;
     gather(workers, 0, &all);
-    if (all.workers > sizing->recipe.cluster.workers &&
+    if (all.workers > sizing->params.cluster.workers &&
         admission_refuses(sizing, workers, &ignored) &&
         size_for(request, workers, all, seed, &slower, &ignored) &&
         !admission_refuses(&slower, workers, &ignored))
@@ -361,5 +361,5 @@ bool admission_favours_restart(const struct job_request *request, const struct s
     if (sizing->largest_memory == 0 || largest_memory(workers) < 2 * sizing->largest_memory)
         return false;
     double speed = block_speed(request, fastest_cluster(request, workers, 0));
-    return (1 - share_done) * speed > RESTART_GAIN * recipe_speed(&sizing->recipe);
+    return (1 - share_done) * speed > RESTART_GAIN * planned_speed(&sizing->params);
 }

@@ -30,23 +30,24 @@ struct reservation {
 typedef ARRAY(struct reservation) reservations;
 
 struct sizing {
-    struct recipe recipe;
+    struct plan_params params;
     struct reservation reservation;
     int64_t steps, chains; /* of the plan */
-    struct matrix_layout survey_layout;
+    struct matrix_layout prescan_layout;
     int64_t largest_memory; /* of the workers that were there */
     bool too_many_steps;    /* in blocks that these workers hold; the rest is for larger workers */
 };
 
-/* Chooses a recipe for the workers that are worth using, or for any cluster if there are none, and
- * measures its plan. It may take seconds. Fails if the request is at fault, whatever the workers.
+/* Chooses plan parameters for the workers that are worth using, or for any cluster if there are
+ * none, and measures its plan. It may take seconds. Fails if the request is at fault, whatever the
+ * workers.
  */
 bool admission_size(const struct job_request *request, const worker_rooms *workers, uint64_t seed,
                     struct sizing *sizing, struct error *error);
 
 /* The reservation for a plan that is already built: of a later round, or after a restart. It may
  * take seconds. */
-struct reservation admission_reserve(const struct recipe *recipe, const struct plan *plan);
+struct reservation admission_reserve(const struct plan_params *params, const struct plan *plan);
 
 /* The scratch disk that each planned worker needs beside that memory. */
 int64_t admission_disk(const struct reservation *reservation, int64_t memory);
@@ -61,8 +62,8 @@ bool admission_refuses(const struct sizing *sizing, const worker_rooms *workers,
 
 /* NULL if the job may start beside the running ones, or else static words that follow "waiting
  * for". There are workers. Quick. */
-const char *admission_obstacle(const struct sizing *sizing, const worker_rooms *workers,
-                               const reservations *running);
+const char *admission_wait_reason(const struct sizing *sizing, const worker_rooms *workers,
+                                  const reservations *running);
 
 /* Whether a job that was cut up for small workers, with that share of it done, would end much
  * sooner by starting again for larger ones that have come since. Quick. */

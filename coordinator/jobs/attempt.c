@@ -21,9 +21,9 @@ static void tell_job(struct job *job, enum life_event_kind kind, const char *tex
     job_tell(job, kind, &error);
 }
 
-static void start_over(struct job *job, const struct recipe *recipe, const char *reason)
+static void start_over(struct job *job, const struct plan_params *params, const char *reason)
 {
-    job->queue.sizing.recipe = *recipe;
+    job->queue.sizing.params = *params;
     job_note(job, reason);
     tell_job(job, LIFE_AGAIN, reason);
 }
@@ -39,11 +39,11 @@ void attempt_start(struct job *job)
     struct job_record *record = &job->record;
     record->attempt = (struct attempt_record){.id = machine_random_id(),
                                               .number = record->attempt.number + 1,
-                                              .recipe = job->queue.sizing.recipe};
-    record->judged = false;
+                                              .params = job->queue.sizing.params};
+    record->has_verdict = false;
     record->ended_at = 0;
-    ledger_begin_round(&record->ledger);
-    store_clear_acceptances(job->services->store, record->id);
+    job_stats_begin_round(&record->stats);
+    store_clear_chain_commits(job->services->store, record->id);
     job_clear_blocks(job);
     job->progress_lost = false;
     job_save(job);
@@ -53,7 +53,7 @@ void attempt_start(struct job *job)
 void attempt_resume(struct job *job)
 {
     create(job, true);
-    job->attempt->surveyed = job->record.attempt.survey_checksum != 0;
+    job->attempt->prescanned = job->record.attempt.prescan_checksum != 0;
 }
 
 void attempt_destroy(struct attempt *attempt)
@@ -116,8 +116,8 @@ static void adopt_plan(struct attempt *attempt, struct preparation *work)
         !attempt->resumed && work->reservation.bytes > job->queue.sizing.reservation.bytes;
     job->queue.sizing.reservation = work->reservation;
     job->record.attempt.fingerprint = work->record.fingerprint;
-    job->record.ledger.flops_planned = attempt->plan.flops;
-    job->record.ledger.tasks_planned = (int64_t)attempt->plan.steps.count;
+    job->record.stats.flops_planned = attempt->plan.flops;
+    job->record.stats.tasks_planned = (int64_t)attempt->plan.steps.count;
     job->changed = true;
 }
 
@@ -127,7 +127,7 @@ static void on_planned(void *context)
     struct attempt *attempt = collect(work);
     if (attempt != NULL && work->stale) {
         attempt->halted = true;
-        start_over(attempt->job, &work->record.recipe,
+        start_over(attempt->job, &work->record.params,
                    "what was stored of it does not fit its plan, so it starts again");
     } else if (attempt != NULL) {
         adopt_plan(attempt, work);
@@ -135,16 +135,16 @@ static void on_planned(void *context)
     prepare_destroy(work);
 }
 
-static void on_surveyed(void *context)
+static void on_prescanned(void *context)
 {
     struct preparation *work = context;
     struct attempt *attempt = collect(work);
     if (attempt != NULL) {
         struct attempt_record *record = &attempt->job->record.attempt;
-        record->survey = work->record.survey;
-        record->survey_checksum = work->record.survey_checksum;
-        record->survey_bytes = work->record.survey_bytes;
-        attempt->surveyed = attempt->has_more_input = true;
+        record->prescan = work->record.prescan;
+        record->prescan_checksum = work->record.prescan_checksum;
+        record->prescan_bytes = work->record.prescan_bytes;
+        attempt->prescanned = attempt->has_more_input = true;
         job_save(attempt->job);
     }
     prepare_destroy(work);
@@ -154,12 +154,12 @@ static void prepare(struct attempt *attempt)
 {
     struct job *job = attempt->job;
     if (attempt->preparation != NULL || attempt->halted ||
-        (attempt->planned && (attempt->surveyed || job->life.phase != JOB_ACCEPTED)))
+        (attempt->planned && (attempt->prescanned || job->life.phase != JOB_ACCEPTED)))
         return;
     struct preparation *work = attempt->preparation = prepare_create(job, attempt);
-    work->survey_layout = attempt->plan.survey_layout;
+    work->prescan_layout = attempt->plan.prescan_layout;
     if (attempt->planned)
-        job_files_queue(job->files, true, prepare_survey, on_surveyed, work);
+        job_files_queue(job->files, true, prepare_prescan, on_prescanned, work);
     else
         background_run(job->services->threads.lengthy, prepare_plan, on_planned, work);
 }
@@ -182,7 +182,7 @@ static void offer(struct attempt *attempt)
                                       .expected_workers = job->record.attempt.workers,
                                       .deaths = job->record.attempt.deaths});
     free(job->accepted.items);
-    job->accepted = (acceptances){0};
+    job->accepted = (chain_commits){0};
     free(stored.items);
 }
 
@@ -191,9 +191,9 @@ void attempt_advance(struct attempt *attempt, bool may_offer)
     prepare(attempt);
     if (attempt->planned && !attempt->offered && may_offer && !attempt->job->queue.outgrown)
         offer(attempt);
-    if (attempt->offered && attempt->surveyed && !attempt->survey_told) {
-        attempt->survey_told = true;
-        tell_scheduler(attempt, EVENT_JOB_SURVEYED, (struct job_offer){0});
+    if (attempt->offered && attempt->prescanned && !attempt->prescan_told) {
+        attempt->prescan_told = true;
+        tell_scheduler(attempt, EVENT_JOB_PRESCANNED, (struct job_offer){0});
     }
 }
 
@@ -207,23 +207,23 @@ const char *attempt_observe(struct attempt *attempt)
     if (job->life.work == WORK_PASSED)
         return NULL;
     struct job_progress progress = scheduler_job_progress(job->services->scheduler, attempt->id);
-    job->record.ledger.flops_done = progress.flops_done;
-    job->record.ledger.tasks_done = progress.steps_done;
-    return attempt->surveyed ? progress.waiting_for : "the survey of the input";
+    job->record.stats.flops_done = progress.flops_done;
+    job->record.stats.tasks_done = progress.steps_done;
+    return attempt->prescanned ? progress.waiting_for : "the scan of the input";
 }
 
-static int ledger_index(struct job *job, const struct worker_identity *worker)
+static int job_stats_index(struct job *job, const struct worker_identity *worker)
 {
-    return worker == NULL ? LEDGER_COORDINATOR
-                          : ledger_worker(&job->record.ledger, worker->name, worker->blas_kernel);
+    return worker == NULL ? JOB_STATS_COORDINATOR
+                          : job_stats_worker(&job->record.stats, worker->name, worker->blas_kernel);
 }
 
 void attempt_count_traffic(struct attempt *attempt, const struct worker_identity *from,
                            const struct worker_identity *to, int64_t bytes)
 {
     struct job *job = attempt->job;
-    int source = ledger_index(job, from);
-    ledger_add_traffic(&job->record.ledger, source, ledger_index(job, to), bytes);
+    int source = job_stats_index(job, from);
+    job_stats_add_traffic(&job->record.stats, source, job_stats_index(job, to), bytes);
     job->changed = true;
 }
 
@@ -270,18 +270,18 @@ void attempt_mend(struct job *job, size_t place)
     struct report report = {.kind = REPORT_LOST,
                             .name = {attempt->id, block->index, 0, block->version}};
     attempt_drop_result(attempt, report.name.index);
-    services_report(job->services, HOME, &report);
+    services_report(job->services, NODE_COORDINATOR, &report);
 }
 
-static void accept_chain(struct attempt *attempt, const struct acceptance *acceptance)
+static void accept_chain(struct attempt *attempt, const struct chain_commit *commit)
 {
     struct job *job = attempt->job;
-    const struct plan_chain *chain = &attempt->plan.chains.items[acceptance->chain];
+    const struct plan_chain *chain = &attempt->plan.chains.items[commit->chain];
     for (uint32_t i = chain->first_output; i < chain->first_output + chain->output_count; i++)
-        if (attempt->slots[i].version != acceptance->version)
+        if (attempt->slots[i].version != commit->version)
             attempt_drop_result(attempt, i);
     if (!job->record.submission.lent)
-        store_put_acceptance(job->services->store, job->record.id, acceptance);
+        store_put_chain_commit(job->services->store, job->record.id, commit);
 }
 
 static bool has_whole_result(const struct attempt *attempt)
@@ -292,30 +292,30 @@ static bool has_whole_result(const struct attempt *attempt)
     return true;
 }
 
-static void judge(struct attempt *attempt)
+static void check_result(struct attempt *attempt)
 {
     struct job *job = attempt->job;
     struct job_record *record = &job->record;
     struct verdict verdict = {0};
-    planner_judge(&record->submission.request, &record->attempt.recipe, &attempt->plan,
-                  &record->attempt.survey,
+    planner_check(&record->submission.request, &record->attempt.params, &attempt->plan,
+                  &record->attempt.prescan,
                   scheduler_job_outcomes(job->services->scheduler, attempt->id), &verdict);
     if (verdict.again) {
         start_over(job, &verdict.next, verdict.reason);
         return;
     }
-    record->judged = true;
+    record->has_verdict = true;
     record->verdict = verdict;
     if (verdict.error.status != STATUS_OK) {
         job_tell(job, LIFE_FAILED, &verdict.error);
     } else if (!record->submission.lent && !has_whole_result(attempt)) {
-        start_over(job, &record->attempt.recipe, "a result block is missing, so it starts again");
+        start_over(job, &record->attempt.params, "a result block is missing, so it starts again");
     } else {
-        struct ledger *ledger = &record->ledger;
-        ledger->flops_done = ledger->flops_planned;
-        ledger->tasks_done = ledger->tasks_planned;
+        struct job_stats *stats = &record->stats;
+        stats->flops_done = stats->flops_planned;
+        stats->tasks_done = stats->tasks_planned;
         /* Steps that ended while the coordinator was away were never reported. */
-        ledger->flops_executed = fmax(ledger->flops_executed, ledger->flops_planned);
+        stats->flops_executed = fmax(stats->flops_executed, stats->flops_planned);
         job_tell(job, LIFE_PASSED, NULL);
     }
 }
@@ -327,15 +327,15 @@ void attempt_act(struct attempt *attempt, const struct action *action,
     if (job->life.work != WORK_RUNNING)
         return;
     if (action->kind == ACTION_ACCEPT) {
-        accept_chain(attempt, &action->acceptance);
+        accept_chain(attempt, &action->commit);
     } else if (action->kind == ACTION_TRACE && worker != NULL) {
-        job_add_task(job, ledger_add_task(&job->record.ledger, ledger_index(job, worker),
-                                          worker->threads, &action->trace, job_age(job)));
+        job_add_task(job, job_stats_add_task(&job->record.stats, job_stats_index(job, worker),
+                                             worker->threads, &action->trace, job_age(job)));
     } else if (action->kind == ACTION_DEATHS) {
         job->record.attempt.deaths = action->deaths;
         job_save(job);
     } else if (action->kind == ACTION_JOB_ENDED) {
-        judge(attempt);
+        check_result(attempt);
     } else if (action->kind == ACTION_JOB_UNFIT) {
         job_note(job, action->text);
         tell_job(job, LIFE_UNFIT, action->text);

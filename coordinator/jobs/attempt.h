@@ -1,5 +1,5 @@
 /* One attempt at a job, which users call a round: it is planned, offered to the scheduler,
- * surveyed, run and judged. It never ends itself: it tells the job's life cycle. */
+ * prescanned, run and checked. It never ends itself: it tells the job's life cycle. */
 #pragma once
 
 #include "coordinator/jobs/job.h"
@@ -14,23 +14,23 @@ struct result_slot {
 struct attempt {
     uint64_t id;
     struct job *job;
-    bool resumed, offered, surveyed;
+    bool resumed, offered, prescanned;
     bool planned; /* from then on, the next two are there */
     struct plan plan;
     struct result_slot *slots; /* one for each block of the plan */
     bool has_more_input;       /* source blocks that were waiting may go on */
 
     struct preparation *preparation; /* under way */
-    bool survey_told, halted;        /* the latter until attempt_retry */
+    bool prescan_told, halted;       /* the latter until attempt_retry */
 };
 
-/* A worker, as a job's ledger knows it. */
+/* A worker, as a job's statistics know it. */
 struct worker_identity {
     const char *name, *blas_kernel;
     int64_t threads;
 };
 
-/* With the recipe in the job's sizing. */
+/* With the parameters in the job's sizing. */
 void attempt_start(struct job *job);
 
 /* The attempt in the job's record, whose blocks are loaded. */

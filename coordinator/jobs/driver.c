@@ -107,8 +107,8 @@ static void save(struct job *job)
     if (ends) {
         if (record->ended_at == 0)
             record->ended_at = services_time(job->services);
-        ledger_set_wait(&record->ledger, NULL, job_age(job));
-        store_clear_acceptances(job->services->store, record->id);
+        job_stats_set_wait(&record->stats, NULL, job_age(job));
+        store_clear_chain_commits(job->services->store, record->id);
         upload_drop_held(job);
         if (job->file_action != NULL)
             job->file_action->stop = true;
@@ -185,7 +185,7 @@ static const char *find_wait(struct job *job)
         return "the upload";
     switch (job->life.work) {
     case WORK_QUEUED:
-        return job->queue.obstacle != NULL ? job->queue.obstacle : "the plan";
+        return job->queue.wait_reason != NULL ? job->queue.wait_reason : "the plan";
     case WORK_RUNNING:
         return progress;
     case WORK_PASSED:
@@ -207,6 +207,6 @@ const char *driver_observe(struct job *job)
     else if (reason != NULL)
         text_copy(job->waiting_for, sizeof job->waiting_for, reason);
     reason = trouble != NULL || reason != NULL ? job->waiting_for : NULL;
-    ledger_set_wait(&job->record.ledger, reason, job_age(job));
+    job_stats_set_wait(&job->record.stats, reason, job_age(job));
     return reason;
 }

@@ -6,7 +6,7 @@
 
 #include <sys/resource.h>
 
-static bool check_lent(const struct submission *submission, struct recipe *recipe,
+static bool check_lent(const struct submission *submission, struct plan_params *params,
                        struct error *error)
 {
     if (submission->workers < 1 || submission->workers > SCHEDULER_WORKER_LIMIT ||
@@ -16,11 +16,11 @@ static bool check_lent(const struct submission *submission, struct recipe *recip
                          "a private cluster needs 1 to %d workers, with threads and memory",
                          SCHEDULER_WORKER_LIMIT);
     struct cluster_size size = {submission->workers, submission->threads, submission->memory};
-    return planner_choose(&submission->request, size, submission->token, recipe, error);
+    return planner_choose(&submission->request, size, submission->token, params, error);
 }
 
 bool intake_check(const struct job_table *table, const struct submission *submission,
-                  struct recipe *recipe, struct error *error)
+                  struct plan_params *params, struct error *error)
 {
     if (submission->lent != table->services->private)
         return error_set(error, STATUS_BAD_INPUT, "%s",
@@ -28,20 +28,21 @@ bool intake_check(const struct job_table *table, const struct submission *submis
                                           : "this coordinator is private to one `invctl run`");
     if (!job_check(&submission->request, error))
         return false;
-    if (submission->looks_size > LOOKS_LIMIT)
+    if (submission->metadata_size > METADATA_LIMIT)
         return error_set(error, STATUS_BAD_INPUT, "the labels take %s, past the limit of %s",
-                         text_bytes(submission->looks_size).text, text_bytes(LOOKS_LIMIT).text);
+                         text_bytes(submission->metadata_size).text,
+                         text_bytes(METADATA_LIMIT).text);
     if (job_table_count_unfinished(table) >= UNFINISHED_JOB_LIMIT)
         return error_set(error, STATUS_FAILED,
                          "the coordinator has its limit of %d unfinished jobs; wait for some, or "
                          "cancel them",
                          UNFINISHED_JOB_LIMIT);
-    return !submission->lent || check_lent(submission, recipe, error);
+    return !submission->lent || check_lent(submission, params, error);
 }
 
 int64_t intake_disk_need(const struct submission *submission, const struct sizing *sizing)
 {
-    return admission_stored_bytes(&submission->request, sizing) + submission->looks_size;
+    return admission_stored_bytes(&submission->request, sizing) + submission->metadata_size;
 }
 
 static bool check_file_size(const struct submission *submission, struct error *error)

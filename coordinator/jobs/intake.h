@@ -8,9 +8,9 @@ enum {
 };
 
 /* Refuses what is wrong in itself, or with this coordinator. For a private one, that is all, and it
- * chooses the recipe. */
+ * chooses the parameters. */
 bool intake_check(const struct job_table *table, const struct submission *submission,
-                  struct recipe *recipe, struct error *error);
+                  struct plan_params *params, struct error *error);
 
 /* The most that a job with this plan has on the coordinator's disk at once. */
 int64_t intake_disk_need(const struct submission *submission, const struct sizing *sizing);

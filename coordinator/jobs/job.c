@@ -11,7 +11,7 @@ struct job *job_create(struct services *services, const struct job_record *recor
     job->services = services;
     job->record = *record;
     job->files = store_files(services->store, record->id, record->submission.token);
-    job->timeline.queued = record->ledger.tasks_stored;
+    job->timeline.queued = record->stats.tasks_stored;
     return job;
 }
 
@@ -56,7 +56,7 @@ void job_save(struct job *job)
 
 void job_note(struct job *job, const char *text)
 {
-    ledger_add_note(&job->record.ledger, text, job_age(job));
+    job_stats_add_note(&job->record.stats, text, job_age(job));
     services_log_event(job->services, job->record.id, "%s", text);
 }
 
@@ -76,7 +76,7 @@ void job_remove_block(struct job *job, size_t place)
     struct result_block *block = &job->blocks.items[place];
     job->record.result_bytes -= result_block_bytes(block);
     job->record.result_checksums[block->output] -= block->checksum;
-    job->record.edition = machine_random_id();
+    job->record.generation = machine_random_id();
     free(block->columns.items);
     *block = (struct result_block){0};
     store_put_block(job->services->store, job->record.id, place, block);
@@ -86,7 +86,7 @@ void job_remove_block(struct job *job, size_t place)
 void job_clear_blocks(struct job *job)
 {
     if (job->blocks.count > 0 || !job->has_blocks)
-        job->record.edition = machine_random_id();
+        job->record.generation = machine_random_id();
     result_blocks_clear(&job->blocks);
     job->has_blocks = true;
     job->record.result_bytes = 0;
@@ -101,7 +101,7 @@ void job_load_blocks(struct job *job)
     if (job->has_blocks)
         return;
     job->has_blocks = true;
-    acceptances accepted = {0};
+    chain_commits accepted = {0};
     store_load_progress(job->services->store, record->id, &accepted, &job->blocks,
                         &(struct error){0});
     free(accepted.items);
@@ -110,7 +110,7 @@ void job_load_blocks(struct job *job)
         memcmp(checksums, record->result_checksums, sizeof checksums) == 0)
         return;
     result_blocks_clear(&job->blocks);
-    record->edition = machine_random_id();
+    record->generation = machine_random_id();
     for (int output = 0; job_record_outputs(record) & FILE_BIT(FILE_RESULT + output); output++) {
         struct result_file file = result_file_of(job->files, &record->submission, output);
         *ARRAY_PUSH(&job->blocks) = result_file_as_block(&file, record->result_checksums[output]);
@@ -141,7 +141,7 @@ static void on_tasks_written(void *context)
     if (!job->timeline.broken) {
         job->record.tasks_checksum +=
             job_record_sum_tasks(&job->record, batch->first, batch->tasks, batch->count);
-        job->record.ledger.tasks_stored += batch->count;
+        job->record.stats.tasks_stored += batch->count;
         job->changed = true;
     }
     job->references--;

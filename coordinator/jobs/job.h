@@ -22,13 +22,13 @@ struct timeline_state {
 
 /* See jobs/queue.h. */
 struct queue_state {
-    struct sizing sizing;  /* while the job holds room: its next recipe, and its reservation */
+    struct sizing sizing;  /* while the job holds room: its next parameters, and its reservation */
     uint64_t sized_for;    /* the generation of workers; 0 if it is not sized */
     uint64_t reviewed_for; /* the generation for which starting again was last weighed */
     double sized_at;
     bool unplannable; /* for those workers */
     bool outgrown;    /* its attempt needs more room than it was granted, and waits for that */
-    const char *obstacle;
+    const char *wait_reason;
 };
 
 struct job {
@@ -44,8 +44,8 @@ struct job {
     struct timeline_state timeline;
     /* The result so far, in the order of its arrival. Clients are sent it in that order. */
     result_blocks blocks;
-    bool has_blocks;      /* false until those of a job from the store are loaded */
-    acceptances accepted; /* from the store, until a resumed attempt is offered */
+    bool has_blocks;        /* false until those of a job from the store are loaded */
+    chain_commits accepted; /* from the store, until a resumed attempt is offered */
     /* Some of the attempt's progress is missing from the store, so it cannot be resumed. */
     bool progress_lost;
     struct file_action *file_action; /* under way */
@@ -82,7 +82,7 @@ void job_note(struct job *job, const char *text);
 /* Takes over the block, and returns its place. */
 size_t job_add_block(struct job *job, const struct result_block *block);
 
-/* These two begin a new edition. */
+/* These two begin a new generation. */
 void job_remove_block(struct job *job, size_t place);
 void job_clear_blocks(struct job *job);
 

@@ -20,7 +20,7 @@ file_set lifecycle_kept_files(enum job_phase phase)
     switch (phase) {
     case JOB_DONE:
     case JOB_FETCHED:
-        return FILES_OF_RESULT | FILE_BIT(FILE_RESULT_MANIFEST) | FILE_BIT(FILE_LOOKS) |
+        return FILES_OF_RESULT | FILE_BIT(FILE_RESULT_MANIFEST) | FILE_BIT(FILE_METADATA) |
                FILE_BIT(FILE_TASKS);
     case JOB_EXPIRED:
     case JOB_FAILED:
@@ -128,7 +128,7 @@ void lifecycle_recover(struct lifecycle *life, struct life_terms terms, const st
     } else if (evidence->has_attempt) {
         life->work = WORK_GRANTED;
         life->resumable = true;
-        life->doubted |= FILE_BIT(FILE_SURVEY);
+        life->doubted |= FILE_BIT(FILE_PRESCAN);
     }
 }
 
@@ -139,13 +139,13 @@ static void abandon_attempt(struct lifecycle *life, enum work_state next)
     life->unwritten &= ~FILES_OF_ATTEMPT;
 }
 
-/* A verdict counts only if the input and the survey were as they should be all along. */
+/* A verdict counts only if the input and the prescan were as they should be all along. */
 static void take_verdict(struct lifecycle *life, enum work_state verdict)
 {
     life->work = verdict;
     if (life->terms.private)
         return;
-    life->doubted |= life->terms.inputs | FILE_BIT(FILE_SURVEY);
+    life->doubted |= life->terms.inputs | FILE_BIT(FILE_PRESCAN);
     if (verdict == WORK_PASSED) {
         life->doubted |= life->terms.outputs;
         life->unwritten |= FILE_BIT(FILE_RESULT_MANIFEST);
@@ -262,7 +262,7 @@ void lifecycle_step(struct lifecycle *life, struct life_event event, double now)
     case LIFE_READ_FAILED:
     case LIFE_WRITE_FAILED:
         if (event.kind == LIFE_READ_FAILED && life->uploaded && !life->terms.private)
-            life->doubted |= life->terms.inputs | FILE_BIT(FILE_SURVEY);
+            life->doubted |= life->terms.inputs | FILE_BIT(FILE_PRESCAN);
         life->must_retry = true;
         pause_for(life, event.error, now);
         break;
@@ -355,8 +355,8 @@ static void mind_upload(struct lifecycle *life, double now)
     if (upload_is_stalled(life, now))
         abandon_attempt(life, WORK_QUEUED);
     const struct error *trouble = lifecycle_trouble(life, now);
-    double patience = life->terms.upload_patience;
-    if (now - life->advanced_at < patience || (life->has_uploader && trouble == NULL))
+    double timeout = life->terms.upload_patience;
+    if (now - life->advanced_at < timeout || (life->has_uploader && trouble == NULL))
         return;
     if (life->record_doubted) {
         end_damaged(life, "the job's record is damaged on the coordinator's disk");
@@ -365,11 +365,11 @@ static void mind_upload(struct lifecycle *life, double now)
     if (trouble != NULL)
         error_format(&life->error, STATUS_FAILED,
                      "the coordinator could not store the input for %s (%s); submit the job again",
-                     text_duration(patience).text, trouble->message);
+                     text_duration(timeout).text, trouble->message);
     else
         error_format(&life->error, STATUS_FAILED,
                      "the upload broke off and was not resumed within %s; submit the job again",
-                     text_duration(patience).text);
+                     text_duration(timeout).text);
     enter(life, JOB_FAILED);
 }
 
@@ -381,7 +381,7 @@ static struct life_action start(struct lifecycle *life)
     life->work = WORK_RUNNING;
     life->attempt_exists = true;
     life->resumable = false;
-    life->present |= FILE_BIT(FILE_SURVEY) | life->terms.outputs;
+    life->present |= FILE_BIT(FILE_PRESCAN) | life->terms.outputs;
     return (struct life_action){kind, 0};
 }
 

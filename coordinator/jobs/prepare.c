@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 enum {
-    /* Beyond this, memory bandwidth limits the survey and its buffers would add up. */
-    SURVEY_THREAD_LIMIT = 8
+    /* Beyond this, memory bandwidth limits the prescan and its buffers would add up. */
+    PRESCAN_THREAD_LIMIT = 8
 };
 
 struct preparation *prepare_create(const struct job *job, void *owner)
@@ -45,9 +45,9 @@ void prepare_plan(void *context)
 {
     struct preparation *work = context;
     struct attempt_record *record = &work->record;
-    planner_build(&work->submission.request, &record->recipe, &work->plan);
+    planner_build(&work->submission.request, &record->params, &work->plan);
     if (!work->submission.lent)
-        work->reservation = admission_reserve(&record->recipe, &work->plan);
+        work->reservation = admission_reserve(&record->params, &work->plan);
     work->stale = record->fingerprint != 0 && record->fingerprint != work->plan.fingerprint;
     record->fingerprint = work->plan.fingerprint;
     for (size_t i = 0; !work->stale && i < work->blocks.count; i++) {
@@ -75,29 +75,29 @@ static bool clear_lent_outputs(const struct submission *submission, struct error
     return true;
 }
 
-static bool survey(struct preparation *work, const struct matrix_file inputs[JOB_INPUTS],
-                   struct error *error)
+static bool prescan(struct preparation *work, const struct matrix_file inputs[JOB_INPUTS],
+                    struct error *error)
 {
     const struct submission *submission = &work->submission;
     struct attempt_record *record = &work->record;
-    struct matrix_file output = {job_files_open(work->files, FILE_SURVEY, O_RDWR | O_CREAT, error),
-                                 0, work->survey_layout};
+    struct matrix_file output = {job_files_open(work->files, FILE_PRESCAN, O_RDWR | O_CREAT, error),
+                                 0, work->prescan_layout};
     if (output.descriptor < 0)
         return false;
-    record->survey_bytes = output.layout.rows * output.layout.columns * (int64_t)sizeof(double);
+    record->prescan_bytes = output.layout.rows * output.layout.columns * (int64_t)sizeof(double);
     int64_t threads = submission->lent ? submission->workers * submission->threads : INT64_MAX;
-    threads = smaller(smaller(threads, machine_cores()), SURVEY_THREAD_LIMIT);
+    threads = smaller(smaller(threads, machine_cores()), PRESCAN_THREAD_LIMIT);
     bool done = (ftruncate(output.descriptor, 0) == 0 &&
-                 ftruncate(output.descriptor, record->survey_bytes) == 0) ||
-                error_set(error, STATUS_FAILED, "cannot store the survey: %s", strerror(errno));
-    done = done && planner_survey(&submission->request, &record->recipe, inputs, &output,
-                                  (int)threads, &work->stop, &record->survey, error);
+                 ftruncate(output.descriptor, record->prescan_bytes) == 0) ||
+                error_set(error, STATUS_FAILED, "cannot store the prescan: %s", strerror(errno));
+    done = done && planner_prescan(&submission->request, &record->params, inputs, &output,
+                                   (int)threads, &work->stop, &record->prescan, error);
     close(output.descriptor);
-    return done && manifest_sum_file(work->files, FILE_SURVEY, record->survey_bytes, &work->stop,
-                                     &record->survey_checksum, error);
+    return done && manifest_sum_file(work->files, FILE_PRESCAN, record->prescan_bytes, &work->stop,
+                                     &record->prescan_checksum, error);
 }
 
-void prepare_survey(void *context)
+void prepare_prescan(void *context)
 {
     struct preparation *work = context;
     const struct submission *submission = &work->submission;
@@ -112,7 +112,7 @@ void prepare_survey(void *context)
             submission->lent ? submission->input_offsets[part] : 0, submission->request.inputs[i]};
         done = inputs[i].descriptor >= 0;
     }
-    if (!done || !survey(work, inputs, &error))
+    if (!done || !prescan(work, inputs, &error))
         work->error = error;
     for (uint32_t i = 0; i < JOB_INPUTS; i++)
         if (inputs[i].descriptor >= 0)

@@ -1,5 +1,5 @@
 /* The parts of an attempt that take long, and so run on a thread: building the plan, checking what
- * a restart found on disk, and the survey. They work on copies, so the job may end meanwhile. */
+ * a restart found on disk, and the prescan. They work on copies, so the job may end meanwhile. */
 #pragma once
 
 #include "coordinator/jobs/job.h"
@@ -10,7 +10,7 @@ struct preparation {
     struct attempt_record record;
     struct job_files *files;
     result_blocks blocks;
-    struct matrix_layout survey_layout; /* set by the caller, for the survey */
+    struct matrix_layout prescan_layout; /* set by the caller, for the prescan */
 
     _Atomic bool stop;
     void *owner;
@@ -31,7 +31,7 @@ void prepare_destroy(struct preparation *work);
 void prepare_plan(void *context);
 
 /* For the job's queue of file work. */
-void prepare_survey(void *context);
+void prepare_prescan(void *context);
 
 /* The upload part that holds input `index`. */
 static inline int prepare_input_part(const struct job_request *request, uint32_t index)

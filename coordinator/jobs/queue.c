@@ -58,16 +58,16 @@ void queue_take_sizing(struct job *job, const struct sizing_task *task)
     job->queue.unplannable = !task->succeeded;
 }
 
-static const char *find_obstacle(struct queue *queue, struct job *job,
-                                 const struct cluster_view *cluster, const reservations *running)
+static const char *find_wait_reason(struct queue *queue, struct job *job,
+                                    const struct cluster_view *cluster, const reservations *running)
 {
     struct queue_state *state = &job->queue;
     double now = services_time(job->services);
     if (cluster->rooms.count == 0)
         return "a worker";
-    if (state->obstacle != NULL && cluster->grew_at > job->record.submitted_at &&
+    if (state->wait_reason != NULL && cluster->grew_at > job->record.submitted_at &&
         now - cluster->grew_at < GATHERING_SECONDS)
-        return state->obstacle;
+        return state->wait_reason;
     bool current = state->sized_for == cluster->generation;
     bool unfit =
         current && (state->unplannable ||
@@ -77,22 +77,22 @@ static const char *find_obstacle(struct queue *queue, struct job *job,
         queue->job = job->record.id;
     }
     if (!current)
-        return state->obstacle != NULL ? state->obstacle : "the plan";
+        return state->wait_reason != NULL ? state->wait_reason : "the plan";
     return state->unplannable ? "workers with more memory or disk"
-                              : admission_obstacle(&state->sizing, &cluster->rooms, running);
+                              : admission_wait_reason(&state->sizing, &cluster->rooms, running);
 }
 
 /* Workers start in any order, and the first may have been a small one. */
 static void restart_if_cramped(struct job *job, const struct cluster_view *cluster)
 {
-    const struct ledger *ledger = &job->record.ledger;
+    const struct job_stats *stats = &job->record.stats;
     if (job->life.work != WORK_RUNNING || job->attempt == NULL || !job->attempt->offered ||
         services_time(job->services) - cluster->grew_at < GATHERING_SECONDS ||
         job->queue.reviewed_for == cluster->generation)
         return;
     job->queue.reviewed_for = cluster->generation;
     if (!admission_favours_restart(&job->record.submission.request, &job->queue.sizing,
-                                   &cluster->rooms, ledger->flops_done / ledger->flops_planned))
+                                   &cluster->rooms, stats->flops_done / stats->flops_planned))
         return;
     struct error reason = {STATUS_FAILED,
                            "it starts again in larger blocks, for the workers that have joined"};
@@ -106,7 +106,7 @@ static void regrant(struct job *job, const struct cluster_view *cluster, reserva
 {
     if (running->count > 0 &&
         (cluster->rooms.count == 0 ||
-         admission_obstacle(&job->queue.sizing, &cluster->rooms, running) != NULL))
+         admission_wait_reason(&job->queue.sizing, &cluster->rooms, running) != NULL))
         return;
     job->queue.outgrown = false;
     *ARRAY_PUSH(running) = job->queue.sizing.reservation;
@@ -135,8 +135,8 @@ void queue_review(struct queue *queue, const job_list *jobs, const struct cluste
         if (!lifecycle_wants_room(&job->life, services_time(job->services)))
             continue;
         if (!job->services->private)
-            job->queue.obstacle = find_obstacle(queue, job, cluster, &running);
-        if (job->queue.obstacle != NULL)
+            job->queue.wait_reason = find_wait_reason(queue, job, cluster, &running);
+        if (job->queue.wait_reason != NULL)
             continue;
         job->queue.sized_for = 0;
         *ARRAY_PUSH(&running) = job->queue.sizing.reservation;

@@ -43,5 +43,5 @@ struct queue {
 /* Lets a job use a finished task that has succeeded. */
 void queue_take_sizing(struct job *job, const struct sizing_task *task);
 
-/* Grants room to the jobs that can have it, and sets the obstacles of the others. */
+/* Grants room to the jobs that can have it, and sets the wait reasons of the others. */
 void queue_review(struct queue *queue, const job_list *jobs, const struct cluster_view *cluster);

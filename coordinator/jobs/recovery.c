@@ -32,7 +32,7 @@ static bool load_progress(struct job *job)
         return false;
     job->has_blocks = true;
     /* The list may have lost its end, so a client's place in it means nothing now. */
-    record->edition = machine_random_id();
+    record->generation = machine_random_id();
     record->result_bytes = result_blocks_sum(&job->blocks, record->result_checksums);
     return true;
 }
@@ -43,12 +43,12 @@ static void go_on(struct job *job)
     if (job->life.resumable && !load_progress(job))
         job_tell(job, LIFE_PROGRESS_LOST, NULL);
     if (!job->life.resumable && job->life.work != WORK_PASSED) {
-        /* One that had not got as far as its survey was no round. */
-        record->attempt.number -= record->attempt.id != 0 && record->attempt.survey_checksum == 0;
+        /* One that had not got as far as its prescan was no round. */
+        record->attempt.number -= record->attempt.id != 0 && record->attempt.prescan_checksum == 0;
         record->attempt.id = 0;
         job_clear_blocks(job);
     }
-    ledger_add_restart(&record->ledger, job_age(job));
+    job_stats_add_restart(&record->stats, job_age(job));
     services_log_event(job->services, record->id, "goes on after a restart");
 }
 

@@ -12,10 +12,10 @@
 #define COMMIT_RETRY_SECONDS 0.25
 
 /* For how long workers are kept waiting for a resumed job that its disk holds up. */
-#define RECOVERY_PATIENCE_SECONDS 10.0
+#define RECOVERY_TIMEOUT_SECONDS 10.0
 
 /* A private cluster's worker may die before it arrives, so the rest do not wait for ever. */
-#define GATHERING_PATIENCE_SECONDS 1.0
+#define GATHERING_TIMEOUT_SECONDS 1.0
 
 struct job_table *job_table_create(struct services *services)
 {
@@ -103,7 +103,7 @@ struct job *job_table_add(struct job_table *table, const struct submission *subm
     struct job_record record = {.submission = *submission,
                                 .submitted_at = services_time(services),
                                 .disk_need = disk_need,
-                                .edition = machine_random_id()};
+                                .generation = machine_random_id()};
     if (!store_next_id(services->store, &record.id, error)) {
         error_prefix(error, "the coordinator cannot store a job");
         return NULL;
@@ -126,7 +126,7 @@ bool job_table_is_recovering(const struct job_table *table)
         const struct attempt *attempt = job->attempt;
         bool resuming = attempt != NULL ? attempt->resumed && !attempt->offered
                                         : job->life.resumable && !job_ended(job);
-        if (resuming && (job_trouble(job) == NULL || uptime < RECOVERY_PATIENCE_SECONDS))
+        if (resuming && (job_trouble(job) == NULL || uptime < RECOVERY_TIMEOUT_SECONDS))
             return true;
     }
     return false;
@@ -158,7 +158,7 @@ static bool workers_have_gathered(const struct job_table *table, const struct jo
     const struct cluster_view *cluster = &table->cluster;
     return cluster->arrivals >= job->record.submission.workers ||
            (cluster->arrivals > 0 &&
-            services_time(table->services) - cluster->grew_at > GATHERING_PATIENCE_SECONDS);
+            services_time(table->services) - cluster->grew_at > GATHERING_TIMEOUT_SECONDS);
 }
 
 static void advance(struct job_table *table, struct job *job)
@@ -175,10 +175,10 @@ static void advance(struct job_table *table, struct job *job)
         table->review_queue = true;
     if (job->attempt == NULL)
         return;
-    bool was_surveyed = job->attempt->survey_told;
+    bool was_prescanned = job->attempt->prescan_told;
     attempt_advance(job->attempt,
                     !job->record.submission.lent || workers_have_gathered(table, job));
-    if (job->attempt->survey_told != was_surveyed)
+    if (job->attempt->prescan_told != was_prescanned)
         driver_observe(job);
     if (job->attempt->offered && table->cluster.rooms.count > 0)
         job->record.attempt.workers = table->cluster.rooms.count;

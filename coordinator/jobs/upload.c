@@ -16,7 +16,7 @@ struct upload_chunk {
 
 static int64_t total(const int64_t bytes[UPLOAD_PARTS])
 {
-    return bytes[0] + bytes[1] + bytes[UPLOAD_LOOKS];
+    return bytes[0] + bytes[1] + bytes[UPLOAD_METADATA];
 }
 
 static int64_t upload_size(const struct job *job)

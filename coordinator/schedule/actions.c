@@ -23,7 +23,7 @@ struct order *action_order(struct sched_job *job, uint32_t worker, enum order_ki
 
 void action_note(struct scheduler *scheduler, uint64_t job, const char *format, ...)
 {
-    struct action *action = action_add(scheduler, ACTION_NOTE, job, HOME);
+    struct action *action = action_add(scheduler, ACTION_NOTE, job, NODE_COORDINATOR);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(action->text, sizeof action->text, format, arguments);

@@ -74,7 +74,7 @@ static void weigh_lanes(struct sched_job *job)
 {
     for (uint32_t lane = 0; lane < job->plan->lane_count; lane++)
         job->lanes[lane].cost = 0;
-    for (uint32_t worker = HOME; worker <= job->scheduler->highest_worker; worker++)
+    for (uint32_t worker = NODE_COORDINATOR; worker <= job->scheduler->highest_worker; worker++)
         job->seats[worker].load = 0;
     for (uint32_t index = 0; index < job->plan->chains.count; index++) {
         const struct chain *chain = &job->chains[index];
@@ -94,7 +94,7 @@ static void weigh_lanes(struct sched_job *job)
 static uint32_t soonest_worker(const struct sched_job *job, double cost, double noise)
 {
     const struct sched_worker *workers = job->scheduler->workers;
-    uint32_t best = HOME;
+    uint32_t best = NODE_COORDINATOR;
     double best_time = INFINITY;
     for (uint32_t worker = 1; worker <= job->scheduler->highest_worker; worker++) {
         if (!seat_eligible(job, worker))
@@ -160,7 +160,7 @@ static struct heir_traffic traffic_to_move(const struct sched_job *job, uint32_t
 
 static uint32_t latest_worker(const struct sched_job *job)
 {
-    uint32_t latest = HOME;
+    uint32_t latest = NODE_COORDINATOR;
     double latest_time = -1;
     for (uint32_t worker = 1; worker <= job->scheduler->highest_worker; worker++) {
         if (!seat_eligible(job, worker))

@@ -37,11 +37,11 @@ void copy_set_state(struct sched_job *job, uint32_t block, struct copy *copy, en
 {
     if (copy->state == COPY_ARRIVING)
         copy_find(job, block, copy->source)->readers--;
-    if (copy->state == COPY_ARRIVING && copy->worker == HOME) {
+    if (copy->state == COPY_ARRIVING && copy->worker == NODE_COORDINATOR) {
         job->seats[copy->source].result_bytes -= shape_bytes(block_plan(job, block)->shape);
         mark_seat(job, copy->source);
     }
-    if (copy->worker == HOME)
+    if (copy->worker == NODE_COORDINATOR)
         job->unstored += (copy->state == COPY_HELD) - (state == COPY_HELD);
     copy->state = state;
     copy->ordered |= state != COPY_ABSENT;
@@ -61,19 +61,20 @@ struct block_name copies_name(const struct sched_job *job, uint32_t block)
 
 void copy_drop(struct sched_job *job, uint32_t block, struct copy *copy)
 {
-    if (copy->worker == HOME && job->lent && copy->state == COPY_ARRIVING)
+    if (copy->worker == NODE_COORDINATOR && job->lent && copy->state == COPY_ARRIVING)
         sched_job_fail(job, "a block had to be redone while a worker was writing it out");
-    if (copy->ordered && !(copy->worker == HOME && job->lent))
+    if (copy->ordered && !(copy->worker == NODE_COORDINATOR && job->lent))
         action_order(job, copy->worker, ORDER_DROP)->name = copies_name(job, block);
     copy_set_state(job, block, copy, COPY_ABSENT);
     copy->ordered = copy->dealt = copy->spare = false;
-    copy->keeper = copy->worker == HOME;
+    copy->keeper = copy->worker == NODE_COORDINATOR;
 }
 
 bool copies_wanted(const struct sched_job *job, uint32_t block)
 {
-    return job->blocks[block].uses > 0 || (block_plan(job, block)->flags & BLOCK_RESULT &&
-                                           copy_find(job, block, HOME)->state != COPY_HELD);
+    return job->blocks[block].uses > 0 ||
+           (block_plan(job, block)->flags & BLOCK_RESULT &&
+            copy_find(job, block, NODE_COORDINATOR)->state != COPY_HELD);
 }
 
 static bool held_by(const struct sched_job *job, uint32_t block,
@@ -81,10 +82,11 @@ static bool held_by(const struct sched_job *job, uint32_t block,
 {
     const struct plan_block *plan = block_plan(job, block);
     if (plan->chain == PLAN_NONE)
-        return job->surveyed || plan->placement.file != PLAN_SURVEY_FILE;
+        return job->prescanned || plan->placement.file != PLAN_PRESCAN_FILE;
     for (size_t i = 0; i < job->blocks[block].copies.count; i++) {
         const struct copy *copy = &job->blocks[block].copies.items[i];
-        if (copy->state == COPY_HELD && copy->worker != HOME && suits(job, copy->worker))
+        if (copy->state == COPY_HELD && copy->worker != NODE_COORDINATOR &&
+            suits(job, copy->worker))
             return true;
     }
     return false;
@@ -135,7 +137,7 @@ static void drop_idle_copies(struct sched_job *job, uint32_t index)
 bool copies_wake_waiters(struct sched_job *job, uint32_t index)
 {
     struct block *block = &job->blocks[index];
-    if (block->waiters.count == 0 || !job->surveyed || !copies_available(job, index))
+    if (block->waiters.count == 0 || !job->prescanned || !copies_available(job, index))
         return false;
     uint32_t *waiters = block->waiters.items;
     size_t count = block->waiters.count;

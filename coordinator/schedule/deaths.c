@@ -62,7 +62,7 @@ static bool is_suspect(const struct death_record *record)
 
 static void publish(struct sched_job *job)
 {
-    action_add(job->scheduler, ACTION_DEATHS, job->id, HOME)->deaths = job->deaths;
+    action_add(job->scheduler, ACTION_DEATHS, job->id, NODE_COORDINATOR)->deaths = job->deaths;
     job->reshaped = true;
 }
 
@@ -90,7 +90,7 @@ static int64_t *weigh_workers(const struct sched_job *job, enum copy_state least
     for (uint32_t block = 0; block < job->plan->blocks.count; block++) {
         for (size_t i = 0; i < job->blocks[block].copies.count; i++) {
             const struct copy *copy = &job->blocks[block].copies.items[i];
-            if (copy->worker != HOME && copy->state >= least && !copy->shelved)
+            if (copy->worker != NODE_COORDINATOR && copy->state >= least && !copy->shelved)
                 bytes[copy->worker] += shape_bytes(block_plan(job, block)->shape);
         }
     }
@@ -271,13 +271,13 @@ void deaths_restore(struct sched_job *job, const struct death_record *record)
 static void spare_a_worker(struct sched_job *job)
 {
     int64_t *bytes = weigh_workers(job, COPY_ARRIVING);
-    uint32_t spared = HOME;
+    uint32_t spared = NODE_COORDINATOR;
     for (uint32_t number = 1; number <= job->scheduler->highest_worker; number++)
         if (seat_tier(job, number) <= TIER_CRAMPED &&
-            (spared == HOME || bytes[number] < bytes[spared]))
+            (spared == NODE_COORDINATOR || bytes[number] < bytes[spared]))
             spared = number;
     free(bytes);
-    if (spared == HOME)
+    if (spared == NODE_COORDINATOR)
         return;
     job->spared = spared;
     job->accompanied_at = job->scheduler->now;
@@ -291,8 +291,8 @@ void deaths_judge(struct sched_job *job)
         fail(job);
     /* A private cluster ends with its job, and a lone worker has to be tried. */
     else if (!is_suspect(record) || job->lent || record->most_workers < 2 || job->risks_last_worker)
-        job->spared = HOME;
-    else if (job->spared == HOME)
+        job->spared = NODE_COORDINATOR;
+    else if (job->spared == NODE_COORDINATOR)
         spare_a_worker(job);
 }
 
@@ -303,7 +303,7 @@ void deaths_review(struct sched_job *job)
         return;
     if (job->unbalanced && seek_alibi(job))
         publish(job);
-    if (job->spared == HOME || job->best_tier <= TIER_CRAMPED)
+    if (job->spared == NODE_COORDINATOR || job->best_tier <= TIER_CRAMPED)
         job->accompanied_at = scheduler->now;
     if (scheduler->now - job->accompanied_at < SPARED_PULSES * scheduler->pulse)
         return;

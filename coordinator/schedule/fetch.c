@@ -14,7 +14,7 @@ enum {
 };
 
 #define RETRY_PULSES 1
-#define PATH_PATIENCE_PULSES 10
+#define PATH_TIMEOUT_PULSES 10
 
 enum quality {
     SOURCE_GOOD,
@@ -30,10 +30,10 @@ static enum quality quality_of(const struct sched_job *job, uint32_t index,
         !seat_usable(job, source->worker))
         return SOURCE_USELESS;
     bool is_input = block_plan(job, index)->chain == PLAN_NONE;
-    if (source->worker == HOME && !is_input)
+    if (source->worker == NODE_COORDINATOR && !is_input)
         return SOURCE_USELESS;
-    bool favoured = source->worker == HOME || seat_eligible(job, source->worker);
-    if (source->state == COPY_ARRIVING && (!favoured || reader == HOME))
+    bool favoured = source->worker == NODE_COORDINATOR || seat_eligible(job, source->worker);
+    if (source->state == COPY_ARRIVING && (!favoured || reader == NODE_COORDINATOR))
         return SOURCE_USELESS;
     if (paths_broken(job->scheduler, reader, source->worker))
         return source->state == COPY_HELD ? SOURCE_UNREACHABLE : SOURCE_USELESS;
@@ -45,8 +45,8 @@ static bool is_less_busy(const struct sched_job *job, const struct copy *first,
 {
     if (first->readers != second->readers)
         return first->readers < second->readers;
-    if (first->worker == HOME || second->worker == HOME)
-        return second->worker == HOME;
+    if (first->worker == NODE_COORDINATOR || second->worker == NODE_COORDINATOR)
+        return second->worker == NODE_COORDINATOR;
     if (first->state != second->state)
         return first->state == COPY_HELD;
     return job->seats[first->worker].sent_bytes < job->seats[second->worker].sent_bytes;
@@ -76,7 +76,7 @@ void fetch_abandon_poor_sources(struct sched_job *job, uint32_t index)
     for (size_t i = 0; i < job->blocks[index].copies.count; i++) {
         struct copy *copy = &job->blocks[index].copies.items[i];
         /* A write to a lent file cannot be called off. */
-        if (copy->state != COPY_ARRIVING || (copy->worker == HOME && job->lent))
+        if (copy->state != COPY_ARRIVING || (copy->worker == NODE_COORDINATOR && job->lent))
             continue;
         enum quality best = SOURCE_GOOD;
         enum quality own =
@@ -92,11 +92,11 @@ static void order_fetch(struct sched_job *job, uint32_t index, struct copy *copy
 {
     const struct plan_block *plan = block_plan(job, index);
     int64_t bytes = shape_bytes(plan->shape);
-    bool read = job->lent && plan->chain == PLAN_NONE && plan->placement.file != PLAN_SURVEY_FILE;
-    bool write = job->lent && copy->worker == HOME;
+    bool read = job->lent && plan->chain == PLAN_NONE && plan->placement.file != PLAN_PRESCAN_FILE;
+    bool write = job->lent && copy->worker == NODE_COORDINATOR;
     enum quality quality;
     struct copy *source =
-        read ? copy_find(job, index, HOME)
+        read ? copy_find(job, index, NODE_COORDINATOR)
              : best_source(job, index, copy->worker, bytes >= RELAY_BYTES, &quality);
     copy_set_state(job, index, copy, COPY_ARRIVING);
     copy->source = source->worker;
@@ -105,7 +105,7 @@ static void order_fetch(struct sched_job *job, uint32_t index, struct copy *copy
     source->readers++;
     source->shelved = false;
     job->seats[source->worker].sent_bytes += bytes;
-    job->seats[source->worker].result_bytes += copy->worker == HOME ? bytes : 0;
+    job->seats[source->worker].result_bytes += copy->worker == NODE_COORDINATOR ? bytes : 0;
 
     struct order *order = write ? action_order(job, source->worker, ORDER_WRITE)
                                 : action_order(job, copy->worker, read ? ORDER_READ : ORDER_FETCH);
@@ -143,13 +143,14 @@ void fetch_order_wanted(struct sched_job *job, uint32_t index)
 static void discard_damaged(struct sched_job *job, uint32_t index, struct copy *copy)
 {
     struct scheduler *scheduler = job->scheduler;
-    if (copy->worker == HOME && block_plan(job, index)->chain == PLAN_NONE) {
+    if (copy->worker == NODE_COORDINATOR && block_plan(job, index)->chain == PLAN_NONE) {
         if (++job->damaged_inputs >= DAMAGED_INPUT_LIMIT)
             sched_job_fail(job, "the coordinator's copy of the input is damaged: submit it again");
         return;
     }
     action_note(scheduler, job->id, "a block on %s was damaged: getting it again",
-                copy->worker == HOME ? "the coordinator" : scheduler->workers[copy->worker].name);
+                copy->worker == NODE_COORDINATOR ? "the coordinator"
+                                                 : scheduler->workers[copy->worker].name);
     if (copies_in_the_making(job, index, copy->worker))
         run_cancel(job, run_on(job, block_plan(job, index)->chain, copy->worker));
     copy_drop(job, index, copy);
@@ -169,7 +170,7 @@ static void take_failure(struct sched_job *job, uint32_t index, struct copy *cop
     double seconds = paths_failed(scheduler, copy->worker, source->worker, report->message);
     enum quality quality;
     best_source(job, index, copy->worker, false, &quality);
-    if (quality == SOURCE_UNREACHABLE && seconds >= PATH_PATIENCE_PULSES * scheduler->pulse)
+    if (quality == SOURCE_UNREACHABLE && seconds >= PATH_TIMEOUT_PULSES * scheduler->pulse)
         paths_isolate(scheduler, copy->worker, source->worker);
 }
 
@@ -178,7 +179,7 @@ void fetch_report(struct sched_job *job, uint32_t worker, const struct report *r
     uint32_t index = report->name.index;
     if (index >= job->plan->blocks.count || report->name.version != block_version(job, index))
         return;
-    struct copy *copy = copy_find(job, index, HOME);
+    struct copy *copy = copy_find(job, index, NODE_COORDINATOR);
     if (!job->lent || copy == NULL || copy->ticket != report->ticket || report->kind == REPORT_LOST)
         copy = copy_find(job, index, worker);
     if (copy == NULL)
@@ -191,9 +192,9 @@ void fetch_report(struct sched_job *job, uint32_t worker, const struct report *r
     if (copy->ticket != report->ticket || !copy->ordered || copy->state == COPY_HELD)
         return;
     if (report->kind == REPORT_ARRIVED) {
-        /* An input may be held up at HOME even if it comes by way of a peer. */
+        /* An input may be held up at the coordinator even if it comes by way of a peer. */
         if (copy->state == COPY_ARRIVING && block_plan(job, index)->chain != PLAN_NONE &&
-            copy->worker != HOME)
+            copy->worker != NODE_COORDINATOR)
             health_measure_fetch(job->scheduler, worker, shape_bytes(block_plan(job, index)->shape),
                                  copy->ordered_at);
         copy_set_state(job, index, copy, COPY_HELD);

@@ -50,7 +50,7 @@ static bool is_too_small(const struct sched_job *job, uint32_t number)
     return worker->ready && worker->memory < job->plan->task_bytes;
 }
 
-void fitness_survey(struct sched_job *job)
+void fitness_measure(struct sched_job *job)
 {
     const struct scheduler *scheduler = job->scheduler;
     int64_t largest = 0;
@@ -65,7 +65,7 @@ void fitness_survey(struct sched_job *job)
                  text_bytes(job->plan->task_bytes).text, text_bytes(largest).text);
 }
 
-static double patience(const struct sched_job *job, double pulses)
+static double timeout(const struct sched_job *job, double pulses)
 {
     const struct scheduler *scheduler = job->scheduler;
     double lost = job->accepted_cost / scheduler->usual_speed;
@@ -93,12 +93,12 @@ void fitness_review(struct sched_job *job)
     job->reviewed_at = scheduler->now;
     if (job->over || job->paused_until > 0)
         return;
-    if (job->best_tier == TIER_ABSENT && job->spared == HOME) {
+    if (job->best_tier == TIER_ABSENT && job->spared == NODE_COORDINATOR) {
         bool hope = wait_for_a_worker(job);
         job->stranded_seconds += hope || job->refused ? seconds : 0;
-        if (hope && job->stranded_seconds > patience(job, UNFIT_PULSES))
+        if (hope && job->stranded_seconds > timeout(job, UNFIT_PULSES))
             sched_job_stop(job, ACTION_JOB_UNFIT, "%s", job->refusal);
-        else if (!hope && job->refused && job->stranded_seconds > patience(job, REFUSED_PULSES))
+        else if (!hope && job->refused && job->stranded_seconds > timeout(job, REFUSED_PULSES))
             sched_job_fail(job, "%s", job->refusal);
     }
     for (uint32_t number = 1; number <= scheduler->highest_worker; number++) {

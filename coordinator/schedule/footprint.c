@@ -73,7 +73,8 @@ static int64_t bytes_of(const struct plan *plan, uint32_t block)
 
 static uint32_t owner_of(const struct walk *walk, uint32_t chain)
 {
-    return chain == PLAN_NONE ? HOME : walk->owners[walk->plan->chains.items[chain].lane];
+    return chain == PLAN_NONE ? NODE_COORDINATOR
+                              : walk->owners[walk->plan->chains.items[chain].lane];
 }
 
 static void deal_lanes(struct walk *walk)
@@ -145,10 +146,10 @@ static void note_reads(struct walk *walk, uint32_t step)
         uint32_t block = plan->steps.items[step].operands[i];
         uint32_t maker = owner_of(walk, plan->blocks.items[block].chain);
         struct reads *reads = &walk->reads[block];
-        walk->waits |= maker != HOME;
+        walk->waits |= maker != NODE_COORDINATOR;
         if (maker == walk->worker)
             continue;
-        walk->waits_for_peers |= maker != HOME;
+        walk->waits_for_peers |= maker != NODE_COORDINATOR;
         if (reads->reader != walk->worker) {
             *reads = (struct reads){walk->worker, time, time, reads->last_of_all, reads->nearest};
             *ARRAY_PUSH(&walk->operands) = block;

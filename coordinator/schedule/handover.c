@@ -76,7 +76,7 @@ static void deal_inputs(struct sched_job *job, uint32_t index, uint32_t owner)
     for (uint32_t i = 0; i < step->operand_count; i++) {
         const struct plan_block *block = block_plan(job, step->operands[i]);
         struct copy *copy = copy_find(job, step->operands[i], owner);
-        if (block->chain != PLAN_NONE || block->placement.file == PLAN_SURVEY_FILE || copy->dealt)
+        if (block->chain != PLAN_NONE || block->placement.file == PLAN_PRESCAN_FILE || copy->dealt)
             continue;
         seat->dealt_bytes += larger(shape_bytes(block->shape), room / MOST_DEALT_BLOCKS);
         copy->dealt = seat->dealt_bytes <= room;
@@ -90,7 +90,7 @@ static void start_afresh(struct sched_job *job, uint32_t index, uint32_t owner)
     struct chain *chain = &job->chains[index];
     chain->run = run_create(job, index, owner, 0);
     chain->run->speculative = chain->former != NULL;
-    if (!job->surveyed && !job->lent)
+    if (!job->prescanned && !job->lent)
         deal_inputs(job, index, owner);
     lease_offer(job, index);
 }

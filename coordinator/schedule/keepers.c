@@ -26,7 +26,7 @@ static int merit(const struct copy *copy)
 /* Among equals, the first in turn after the block's maker, which spreads the copies evenly. */
 static uint32_t best_new_keeper(const struct sched_job *job, uint32_t index)
 {
-    uint32_t count = job->scheduler->highest_worker, best = HOME;
+    uint32_t count = job->scheduler->highest_worker, best = NODE_COORDINATOR;
     uint32_t maker = job->lanes[chain_plan(job, block_plan(job, index)->chain)->lane].owner;
     int best_merit = -1;
     for (uint32_t turn = 0; turn < count; turn++) {
@@ -58,7 +58,7 @@ void keepers_choose(struct sched_job *job, uint32_t index)
     }
     for (; chosen < needed; chosen++) {
         uint32_t worker = best_new_keeper(job, index);
-        if (worker == HOME)
+        if (worker == NODE_COORDINATOR)
             break;
         struct copy *copy = copy_add(job, index, worker);
         copy->keeper = true;
@@ -69,7 +69,7 @@ void keepers_choose(struct sched_job *job, uint32_t index)
      * any other, if no keeper has it yet. */
     for (size_t i = 0; i < block->copies.count; i++) {
         struct copy *copy = &block->copies.items[i];
-        if (copy->worker == HOME)
+        if (copy->worker == NODE_COORDINATOR)
             continue;
         if (!seat_eligible(job, copy->worker)) {
             copy->keeper = copy->state == COPY_HELD && held < needed;
@@ -94,8 +94,8 @@ void keepers_shelve(struct sched_job *job, uint32_t index)
         /* By the time a late block is spent, the job's memory has stopped growing. */
         bool cold = flags & BLOCK_LATE ? (copy->spare || flags & BLOCK_PARKED) && !in_use
                                        : block->uses == 0;
-        if (cold && copy->worker != HOME && copy->state == COPY_HELD && copy->readers == 0 &&
-            !copy->shelved) {
+        if (cold && copy->worker != NODE_COORDINATOR && copy->state == COPY_HELD &&
+            copy->readers == 0 && !copy->shelved) {
             copy->shelved = true;
             action_order(job, copy->worker, ORDER_SHELVE)->name = copies_name(job, index);
         }

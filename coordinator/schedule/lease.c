@@ -21,7 +21,7 @@ static bool wait_for_operands(struct sched_job *job, const struct run *run)
 {
     const struct plan_step *step = step_plan(job, run->chain, run->leased);
     for (uint32_t i = 0; i < step->operand_count; i++) {
-        if (!job->surveyed || !copies_available(job, step->operands[i])) {
+        if (!job->prescanned || !copies_available(job, step->operands[i])) {
             *ARRAY_PUSH(&job->blocks[step->operands[i]].waiters) = run->chain;
             return true;
         }
@@ -147,7 +147,7 @@ static void grant(struct sched_job *job, struct run *run, int64_t fetch_bytes)
 void lease_fill(struct sched_job *job, uint32_t worker)
 {
     struct heap *ready = &job->seats[worker].ready;
-    while (job->surveyed && ready->count > 0) {
+    while (job->prescanned && ready->count > 0) {
         struct heap_entry next = ready->items[0];
         struct run *run = job->chains[next.value].run;
         if (!has_step_to_lease(job, run) || run->worker != worker ||

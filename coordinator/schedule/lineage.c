@@ -38,8 +38,8 @@ static void set_version(struct sched_job *job, uint32_t index, uint64_t version,
         job->chains[index].cost * ((version != 0) - (job->chains[index].version != 0));
     job->chains[index].version = version;
     job->outcomes[index] = *outcome;
-    action_add(job->scheduler, ACTION_ACCEPT, job->id, HOME)->acceptance =
-        (struct acceptance){index, version, *outcome};
+    action_add(job->scheduler, ACTION_ACCEPT, job->id, NODE_COORDINATOR)->commit =
+        (struct chain_commit){index, version, *outcome};
 }
 
 void lineage_accept(struct sched_job *job, uint32_t index, uint64_t version,

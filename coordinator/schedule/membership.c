@@ -17,7 +17,7 @@ struct head_count membership_count(const struct scheduler *scheduler)
 
 void membership_join(struct scheduler *scheduler, uint32_t number, const struct worker_offer *offer)
 {
-    if (number == HOME || scheduler->workers[number].name != NULL)
+    if (number == NODE_COORDINATOR || scheduler->workers[number].name != NULL)
         return;
     scheduler->workers[number] =
         (struct sched_worker){.name = memory_copy_text(offer->name),
@@ -37,7 +37,7 @@ void membership_join(struct scheduler *scheduler, uint32_t number, const struct 
 void membership_refuse_stray_writes(struct sched_job *job, uint32_t number)
 {
     for (uint32_t block = 0; job->lent && block < job->plan->blocks.count; block++) {
-        const struct copy *home = copy_find(job, block, HOME);
+        const struct copy *home = copy_find(job, block, NODE_COORDINATOR);
         if (home != NULL && home->state == COPY_ARRIVING && home->source == number)
             sched_job_fail(job, "worker %s stopped while it was writing the result",
                            job->scheduler->workers[number].name);
@@ -60,7 +60,7 @@ void membership_leave(struct scheduler *scheduler, uint32_t number, bool evicted
         job->seats[number].barred_until = 0;
         job->seats[number].refusals = 0;
         if (job->spared == number)
-            job->spared = HOME;
+            job->spared = NODE_COORDINATOR;
         if (lost > 0 && !job->over)
             action_note(scheduler, job->id, "worker %s lost, %" PRId64 " block%s to recompute",
                         worker->name, lost, lost == 1 ? "" : "s");
@@ -75,7 +75,8 @@ void membership_leave(struct scheduler *scheduler, uint32_t number, bool evicted
 
 static bool job_still_needs(const struct sched_job *job, uint32_t number)
 {
-    /* With nobody to hand over to, staying would help no one: the input is safe at HOME. */
+    /* With nobody to hand over to, staying would help no one: the input is safe at the coordinator.
+     */
     if (job->over || job->best_tier >= TIER_DRAINING)
         return false;
     if (job->paused_until > 0 || job->reshaped)

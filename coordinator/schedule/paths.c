@@ -77,7 +77,8 @@ static void end_probe(struct scheduler *scheduler, struct probe *probe)
 void paths_isolate(struct scheduler *scheduler, uint32_t number, uint32_t source)
 {
     bool blame_reader =
-        source == HOME || (number != HOME && scheduler->workers[number].broken_paths.count > 1);
+        source == NODE_COORDINATOR ||
+        (number != NODE_COORDINATOR && scheduler->workers[number].broken_paths.count > 1);
     uint32_t culprit = blame_reader ? number : source, other = blame_reader ? source : number;
     struct sched_worker *worker = &scheduler->workers[culprit];
     if (worker->tier == TIER_ISOLATED && scheduler->workers[other].tier != TIER_ISOLATED)
@@ -88,11 +89,11 @@ void paths_isolate(struct scheduler *scheduler, uint32_t number, uint32_t source
     double doubt = worker->probe.passed && worker->isolations.count > 1 ? seconds / 4 : 0;
     end_probe(scheduler, &worker->probe);
     /* A worker's one link to the coordinator carries blocks both ways. */
-    worker->probe = (struct probe){.reader = number == HOME ? source : number,
-                                   .source = number == HOME ? HOME : source,
+    worker->probe = (struct probe){.reader = number == NODE_COORDINATOR ? source : number,
+                                   .source = number == NODE_COORDINATOR ? NODE_COORDINATOR : source,
                                    .due_at = scheduler->now + doubt};
     health_update_tier(scheduler, culprit);
-    if (other != HOME) {
+    if (other != NODE_COORDINATOR) {
         scheduler->workers[other].isolated_until = 0;
         health_update_tier(scheduler, other);
     }
@@ -138,7 +139,7 @@ void paths_report(struct scheduler *scheduler, const struct report *report)
 
 void paths_review(struct scheduler *scheduler)
 {
-    for (uint32_t number = HOME; number <= scheduler->highest_worker; number++) {
+    for (uint32_t number = NODE_COORDINATOR; number <= scheduler->highest_worker; number++) {
         forget_old_paths(scheduler, &scheduler->workers[number]);
         review_probe(scheduler, &scheduler->workers[number]);
     }
@@ -146,7 +147,7 @@ void paths_review(struct scheduler *scheduler)
 
 void paths_forget(struct scheduler *scheduler, uint32_t source)
 {
-    for (uint32_t number = HOME; number <= scheduler->highest_worker; number++) {
+    for (uint32_t number = NODE_COORDINATOR; number <= scheduler->highest_worker; number++) {
         struct sched_worker *worker = &scheduler->workers[number];
         if (worker->isolated_until > 0 &&
             (worker->probe.reader == source || worker->probe.source == source)) {

@@ -7,7 +7,7 @@
 
 static const char *want_of_a_worker(struct sched_job *job)
 {
-    if (job->spared != HOME)
+    if (job->spared != NODE_COORDINATOR)
         return "another worker: some have died under this job, so it is kept off the last one";
     if (membership_count(job->scheduler).ready == 0)
         return "a worker: none is connected";
@@ -26,7 +26,7 @@ static const char *waiting_for(struct sched_job *job)
         return want_of_a_worker(job);
     if (job->best_tier == TIER_SILENT)
         return "a worker: none answers";
-    return job->surveyed ? NULL : "its input";
+    return job->prescanned ? NULL : "its input";
 }
 
 void progress_update(struct sched_job *job, uint32_t index)

@@ -39,12 +39,12 @@ void mark_seat(struct sched_job *job, uint32_t worker)
     job->seats[worker].marked = true;
 }
 
-/* An acceptance whose ancestor's record was lost cannot stand: the ancestor may come out with other
+/* A commit whose ancestor's record was lost cannot stand: the ancestor may come out with other
  * bits. */
-static void restore_acceptances(struct sched_job *job, const struct job_offer *offer)
+static void restore_chain_commits(struct sched_job *job, const struct job_offer *offer)
 {
     for (size_t i = 0; i < offer->accepted_count; i++) {
-        const struct acceptance *accepted = &offer->accepted[i];
+        const struct chain_commit *accepted = &offer->accepted[i];
         if (accepted->chain < job->plan->chains.count && accepted->version != 0) {
             job->chains[accepted->chain].version = accepted->version;
             job->outcomes[accepted->chain] = accepted->outcome;
@@ -72,12 +72,12 @@ void sched_job_pause(struct sched_job *job, uint32_t expected_workers)
 
 static void restore(struct sched_job *job, const struct job_offer *offer)
 {
-    restore_acceptances(job, offer);
+    restore_chain_commits(job, offer);
     for (size_t i = 0; i < offer->stored_count; i++) {
         uint32_t block = offer->stored[i];
         if (block < job->plan->blocks.count && block_plan(job, block)->flags & BLOCK_RESULT &&
             block_version(job, block) != 0)
-            copy_set_state(job, block, copy_find(job, block, HOME), COPY_HELD);
+            copy_set_state(job, block, copy_find(job, block, NODE_COORDINATOR), COPY_HELD);
     }
     deaths_restore(job, &offer->deaths);
     if (offer->expected_workers > 0)
@@ -113,7 +113,7 @@ struct sched_job *sched_job_create(struct scheduler *scheduler, uint64_t id,
         bool source = block_plan(job, block)->chain == PLAN_NONE;
         if (!source && !(block_plan(job, block)->flags & BLOCK_RESULT))
             continue;
-        struct copy *home = copy_add(job, block, HOME);
+        struct copy *home = copy_add(job, block, NODE_COORDINATOR);
         home->keeper = true;
         home->state = source ? COPY_HELD : COPY_ABSENT;
         job->unstored += !source;
@@ -167,7 +167,7 @@ void sched_job_stop(struct sched_job *job, enum action_kind kind, const char *fo
     if (job->over)
         return;
     job->over = true;
-    struct action *action = action_add(job->scheduler, kind, job->id, HOME);
+    struct action *action = action_add(job->scheduler, kind, job->id, NODE_COORDINATOR);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(action->text, sizeof action->text, format, arguments);
@@ -222,7 +222,7 @@ static void end_pause_if_due(struct sched_job *job)
 
 static void count_workers(struct sched_job *job)
 {
-    fitness_survey(job);
+    fitness_measure(job);
     end_pause_if_due(job);
     if (job->paused_until == 0 && !job->over)
         deaths_judge(job);
@@ -288,9 +288,9 @@ void sched_job_settle(struct sched_job *job)
         count_workers(job);
     if (job->reshaped && job->paused_until == 0 && !job->over)
         reshape(job);
-    if (!job->over && job->surveyed && (job->halted || job->unstored == 0)) {
+    if (!job->over && job->prescanned && (job->halted || job->unstored == 0)) {
         job->over = true;
-        action_add(job->scheduler, ACTION_JOB_ENDED, job->id, HOME);
+        action_add(job->scheduler, ACTION_JOB_ENDED, job->id, NODE_COORDINATOR);
     }
     while (!job->over && job->paused_until == 0 && reconcile_one(job))
         continue;

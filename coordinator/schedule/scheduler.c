@@ -55,20 +55,20 @@ static void take_job_report(struct scheduler *scheduler, uint32_t number,
                          report->kind == REPORT_LOST;
     if (report->kind == REPORT_LOST)
         inventory_strike(job, number, report->name);
-    if (report->kind == REPORT_FAILED && number == HOME)
+    if (report->kind == REPORT_FAILED && number == NODE_COORDINATOR)
         sched_job_fail(job, "%s", report->message);
     else if (report->kind == REPORT_FAILED)
         fitness_bar(job, number, report);
     else if (about_a_block && report->name.position == 0)
         fetch_report(job, number, report);
-    else if (number != HOME)
+    else if (number != NODE_COORDINATOR)
         run_report(job, number, report);
 }
 
 static void take_report(struct scheduler *scheduler, uint32_t number, const struct report *report)
 {
     struct sched_worker *worker = &scheduler->workers[number];
-    if (number == HOME) {
+    if (number == NODE_COORDINATOR) {
         take_job_report(scheduler, number, report);
         return;
     }
@@ -114,8 +114,8 @@ static void take_job_event(struct scheduler *scheduler, const struct event *even
     if (job == NULL) {
         if (event->kind == EVENT_JOB_ADDED)
             sched_job_create(scheduler, event->job, &event->job_offer);
-    } else if (event->kind == EVENT_JOB_SURVEYED) {
-        job->surveyed = job->reshaped = true;
+    } else if (event->kind == EVENT_JOB_PRESCANNED) {
+        job->prescanned = job->reshaped = true;
     } else if (event->kind == EVENT_JOB_REMOVED) {
         remove_job(job);
     }

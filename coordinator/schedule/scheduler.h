@@ -19,7 +19,7 @@ enum {
 };
 
 /* A chain's accepted result. */
-struct acceptance {
+struct chain_commit {
     uint32_t chain;
     uint64_t version; /* 0 withdraws it, along with any result blocks stored from it */
     struct outcome outcome;
@@ -52,13 +52,14 @@ enum event_kind {
      * REPORT_READY. */
     EVENT_WORKER_JOINED,
     EVENT_WORKER_LEFT, /* its connection closed */
-    /* From `worker`. As HOME, the driver answers ORDER_FETCH of a result block like any worker, and
-     * sends REPORT_LOST if it finds a stored one damaged before the job has finished. */
+    /* From `worker`. As NODE_COORDINATOR, the driver answers ORDER_FETCH of a result block like any
+     * worker, and sends REPORT_LOST if it finds a stored one damaged before the job has finished.
+     */
     EVENT_REPORT,
     EVENT_JOB_ADDED,
-    /* The inputs are whole and the survey file is written. Until then, input blocks are dealt
-     * (HOME sends each as far as it has been uploaded), but no step is leased. */
-    EVENT_JOB_SURVEYED,
+    /* The inputs are whole and the prescan file is written. Until then, input blocks are dealt
+     * (NODE_COORDINATOR sends each as far as it has been uploaded), but no step is leased. */
+    EVENT_JOB_PRESCANNED,
     EVENT_JOB_REMOVED, /* every job needs this in the end, a finished or failed one too */
 };
 
@@ -73,7 +74,7 @@ struct job_offer {
     bool lent;               /* workers read the inputs and write the results themselves */
     /* After a restart, before any worker has joined: what was accepted, the result blocks that
      * are stored intact, and how many workers to wait a moment for. All copied. */
-    const struct acceptance *accepted;
+    const struct chain_commit *accepted;
     size_t accepted_count;
     const uint32_t *stored;
     size_t stored_count;
@@ -92,14 +93,15 @@ struct event {
 };
 
 enum action_kind {
-    /* Send `order` to `worker`. HOME gets only ORDER_FETCH and ORDER_DROP, of result blocks. */
+    /* Send `order` to `worker`. NODE_COORDINATOR gets only ORDER_FETCH and ORDER_DROP, of result
+     * blocks. */
     ACTION_ORDER,
     /* The lease of `worker` ran out: close its connections. It has already left. */
     ACTION_EVICT,
-    ACTION_ACCEPT,     /* store `acceptance` with the job */
-    ACTION_TRACE,      /* a step ended on `worker` */
-    ACTION_NOTE,       /* `text` is news for users; `job` may be 0 */
-    ACTION_JOB_ENDED,  /* every result is at HOME or a chain halted: judge the outcomes */
+    ACTION_ACCEPT,    /* store `commit` with the job */
+    ACTION_TRACE,     /* a step ended on `worker` */
+    ACTION_NOTE,      /* `text` is news for users; `job` may be 0 */
+    ACTION_JOB_ENDED, /* every result is at the coordinator or a chain halted: check the outcomes */
     ACTION_JOB_FAILED, /* for a cause that cannot pass, which `text` names */
     /* The workers that are there cannot run this plan, as `text` says: remove it, and queue the job
      * to be sized afresh. Never for a lent job. */
@@ -126,7 +128,7 @@ struct action {
     uint64_t job;
     union {
         struct order order;
-        struct acceptance acceptance;
+        struct chain_commit commit;
         struct trace trace;
         struct death_record deaths;
         char text[ERROR_MESSAGE_SIZE];

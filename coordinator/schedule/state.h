@@ -131,7 +131,7 @@ struct block {
 };
 
 struct lane {
-    uint32_t owner; /* HOME: none */
+    uint32_t owner; /* NODE_COORDINATOR: none */
     double cost, settled_until;
     bool moving; /* only while a move is weighed */
 };
@@ -149,7 +149,7 @@ struct seat {
     ARRAY(struct lease) leases;
     int64_t sent_bytes, dealt_bytes;
     int64_t state_bytes;  /* of the chains that have begun there */
-    int64_t result_bytes; /* on their way from there to HOME */
+    int64_t result_bytes; /* on their way from there to the coordinator */
     double load;
     double barred_until; /* 0 unless it has given the job up */
     int refusals;
@@ -167,11 +167,11 @@ struct sched_job {
     struct seat *seats; /* by worker number */
     enum tier best_tier;
     uint32_t eligible_workers, expected_workers;
-    int64_t unstored; /* result blocks not yet at HOME */
+    int64_t unstored; /* result blocks not yet at the coordinator */
     double flops_done;
     int64_t steps_done;
     int damaged_inputs;
-    bool lent, surveyed, halted, over, announce, unbalanced, reshaped;
+    bool lent, prescanned, halted, over, announce, unbalanced, reshaped;
     double paused_until, balanced_at, accepted_cost;
     /* fitness.c */
     int64_t useful_memory;
@@ -181,7 +181,7 @@ struct sched_job {
     char waiting_for[ERROR_MESSAGE_SIZE + 32];
     /* deaths.c */
     struct death_record deaths;
-    uint32_t spared; /* the worker that it is kept off, or HOME */
+    uint32_t spared; /* the worker that it is kept off, or NODE_COORDINATOR */
     bool bereaved;   /* since this coordinator started */
     bool risks_last_worker;
     double wave_at, accompanied_at;
@@ -228,7 +228,7 @@ static inline uint64_t block_version(const struct sched_job *job, uint32_t block
 
 static inline enum tier seat_tier(const struct sched_job *job, uint32_t worker)
 {
-    if (worker == HOME)
+    if (worker == NODE_COORDINATOR)
         return TIER_GOOD;
     const struct sched_worker *own = &job->scheduler->workers[worker];
     if (job->seats[worker].barred_until > 0 || worker == job->spared ||
@@ -240,7 +240,7 @@ static inline enum tier seat_tier(const struct sched_job *job, uint32_t worker)
 /* Whether the worker may own lanes. */
 static inline bool seat_eligible(const struct sched_job *job, uint32_t worker)
 {
-    return worker != HOME && seat_tier(job, worker) == job->best_tier &&
+    return worker != NODE_COORDINATOR && seat_tier(job, worker) == job->best_tier &&
            job->best_tier != TIER_ABSENT;
 }
 
@@ -302,7 +302,7 @@ void paths_forget(struct scheduler *scheduler, uint32_t source);
 /* fitness.c */
 void fitness_exclude(struct sched_job *job, uint32_t number); /* frees its part of the job */
 void fitness_bar(struct sched_job *job, uint32_t number, const struct report *report);
-void fitness_survey(struct sched_job *job); /* when the workers have changed */
+void fitness_measure(struct sched_job *job); /* when the workers have changed */
 void fitness_review(struct sched_job *job);
 
 /* deaths.c */

@@ -29,7 +29,7 @@ static void count_death(struct simulation *world, const struct machine *machine)
 static void kill_machine(struct simulation *world, uint32_t number)
 {
     struct machine *machine = world_machine(world, number);
-    if (number != HOME)
+    if (number != NODE_COORDINATOR)
         count_death(world, machine);
     virtual_worker_disconnect(world, number);
     while (machine->blocks.count > 0)
@@ -37,7 +37,7 @@ static void kill_machine(struct simulation *world, uint32_t number)
     machine->broke_with = 0;
     machine->running.count = machine->backlog.count = 0;
     machine->usage.running = machine->stopped = machine->draining = false;
-    if (number != HOME)
+    if (number != NODE_COORDINATOR)
         return;
     scheduler_destroy(world->scheduler);
     world->scheduler = NULL;
@@ -55,7 +55,7 @@ static void start_machine(struct simulation *world, uint32_t number)
     machine->life++;
     machine->pace = 1;
     world_schedule(world, world->now, HAPPEN_PULSE, number, 0);
-    if (number == HOME)
+    if (number == NODE_COORDINATOR)
         virtual_coordinator_start(world);
 }
 
@@ -91,7 +91,7 @@ static void break_connection(struct simulation *world, uint32_t number)
     if (machine->connection == 0)
         return;
     world->doubts++;
-    machine->broke_with = world_machine(world, HOME)->life;
+    machine->broke_with = world_machine(world, NODE_COORDINATOR)->life;
     virtual_worker_disconnect(world, number);
 }
 
@@ -116,7 +116,7 @@ static void afflict(struct simulation *world, struct fault fault)
         corrupt_block(world, fault.machine);
     else if (fault.kind == FAULT_SPEED)
         machine->pace = fault.amount;
-    else if (machine->stopped || fault.machine == HOME)
+    else if (machine->stopped || fault.machine == NODE_COORDINATOR)
         return;
     else if (fault.kind == FAULT_DISCONNECT)
         break_connection(world, fault.machine);
@@ -124,7 +124,7 @@ static void afflict(struct simulation *world, struct fault fault)
         give_up_a_job(world, fault.machine, fault.kind == FAULT_NO_ROOM);
     else if (fault.kind == FAULT_DRAIN && (machine->draining = true))
         world_report(world, fault.machine, &(struct report){.kind = REPORT_LEAVING});
-    if (fault.machine != HOME && machine->usage.running && !machine->stopped)
+    if (fault.machine != NODE_COORDINATOR && machine->usage.running && !machine->stopped)
         virtual_compute_update(world, fault.machine);
 }
 
@@ -135,9 +135,10 @@ void simulation_inject(struct simulation *simulation, struct fault fault)
         machine->full_until = simulation->now + fault.amount;
     if (fault.kind == FAULT_UNREADABLE)
         machine->unreadable_until = simulation->now + fault.amount;
-    else if (fault.kind == FAULT_ROLL_BACK && fault.machine == HOME && !machine->usage.running)
+    else if (fault.kind == FAULT_ROLL_BACK && fault.machine == NODE_COORDINATOR &&
+             !machine->usage.running)
         virtual_records_roll_back(simulation, fault.amount);
-    else if (fault.kind == FAULT_CORRUPT && fault.machine == HOME && !machine->stopped)
+    else if (fault.kind == FAULT_CORRUPT && fault.machine == NODE_COORDINATOR && !machine->stopped)
         virtual_records_damage(simulation);
     else if (fault.kind == FAULT_PARTITION)
         *ARRAY_PUSH(&machine->unreachable) = fault.peer;

@@ -7,7 +7,7 @@
 
 /* What the model assumes of every machine. */
 #define LATENCY_SECONDS 1e-4
-#define SURVEY_BYTES_PER_SECOND 5e9
+#define PRESCAN_BYTES_PER_SECOND 5e9
 #define FILE_BYTES_PER_SECOND 2e9
 #define SCRATCH_BYTES_PER_SECOND 2e9
 
@@ -59,7 +59,7 @@ static void gather_usage(const struct simulation *world, const struct forecast_c
         forecast->efficiency += busy / (double)cluster->workers;
     }
     most->peak_disk = larger(most->peak_disk, forecast->disk_needed);
-    forecast->coordinator = simulation_usage(world, HOME);
+    forecast->coordinator = simulation_usage(world, NODE_COORDINATOR);
 }
 
 static enum bottleneck find_bottleneck(const struct forecast *forecast, double bandwidth)
@@ -107,7 +107,7 @@ static bool simulate(const struct job_request *request, const struct forecast_cl
     struct simulated_job job = {.plan = plan,
                                 .input_seconds =
                                     bytes / fmin(cluster->bandwidth, FILE_BYTES_PER_SECOND) +
-                                    bytes / SURVEY_BYTES_PER_SECOND};
+                                    bytes / PRESCAN_BYTES_PER_SECOND};
     double rough_seconds = plan->cost / speed + 2 * job.input_seconds +
                            (double)plan->result_bytes / cluster->bandwidth;
     if (rough_seconds > LONGEST_SECONDS)
@@ -150,11 +150,11 @@ bool forecast_job(const struct job_request *request, const struct forecast_clust
     }
     *forecast = (struct forecast){
         .workers = cluster->workers,
-        .recipe = sizing.recipe,
+        .params = sizing.params,
         .reservation = sizing.reservation,
-        .disk_needed = admission_disk(&sizing.reservation, sizing.recipe.cluster.memory)};
+        .disk_needed = admission_disk(&sizing.reservation, sizing.params.cluster.memory)};
     struct plan plan = {0};
-    planner_build(request, &forecast->recipe, &plan);
+    planner_build(request, &forecast->params, &plan);
     bool done = simulate(request, cluster, &plan, speed, forecast, error);
     plan_free(&plan);
     forecast->coordinator.peak_disk = admission_stored_bytes(request, &sizing);

@@ -21,8 +21,8 @@ enum bottleneck {
 };
 
 struct forecast {
-    int64_t workers; /* the recipe is for those of them that are worth using */
-    struct recipe recipe;
+    int64_t workers; /* the parameters are for those of them that are worth using */
+    struct plan_params params;
     struct reservation reservation;
     int64_t disk_needed; /* on each worker, for the job to be admitted */
     int64_t tasks, events;

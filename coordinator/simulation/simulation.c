@@ -114,7 +114,7 @@ struct happening *world_send(struct simulation *world, uint32_t machine, enum ha
     double *last = inbound ? &worker->inbound_at : &worker->outbound_at;
     *last = fmax(*last, world->now + world_stretch(world, world->settings.latency));
     struct happening *happening =
-        world_schedule(world, *last, kind, inbound ? machine : HOME,
+        world_schedule(world, *last, kind, inbound ? machine : NODE_COORDINATOR,
                        inbound ? worker->known_connection : worker->connection);
     happening->sender = machine;
     return happening;
@@ -122,8 +122,8 @@ struct happening *world_send(struct simulation *world, uint32_t machine, enum ha
 
 void world_report(struct simulation *world, uint32_t machine, const struct report *report)
 {
-    if (machine == HOME)
-        world_schedule(world, world->now, HAPPEN_REPORT, HOME, 0)->report = *report;
+    if (machine == NODE_COORDINATOR)
+        world_schedule(world, world->now, HAPPEN_REPORT, NODE_COORDINATOR, 0)->report = *report;
     else if (world_machine(world, machine)->connection != 0)
         world_send(world, machine, HAPPEN_REPORT)->report = *report;
 }
@@ -137,7 +137,7 @@ void world_dispatch(struct simulation *world, const struct happening *happening)
         *ARRAY_PUSH(&machine->backlog) = *happening;
     else if (happening->kind == HAPPEN_CHUNK || happening->kind == HAPPEN_SEND_MORE)
         virtual_network_handle(world, happening);
-    else if (happening->machine == HOME)
+    else if (happening->machine == NODE_COORDINATOR)
         virtual_coordinator_handle(world, happening);
     else
         virtual_worker_handle(world, happening);

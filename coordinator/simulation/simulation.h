@@ -25,7 +25,7 @@ struct hardware {
 };
 
 enum fault_kind {
-    /* On a worker, or on the coordinator as machine HOME: */
+    /* On a worker, or on the coordinator as machine NODE_COORDINATOR: */
     FAULT_KILL,
     FAULT_START, /* after a kill: a worker is empty, the coordinator has its state directory */
     FAULT_STOP,
@@ -55,7 +55,7 @@ struct fault {
 struct simulated_job {
     const struct plan *plan; /* borrowed */
     bool lent;
-    double input_seconds; /* for upload and survey */
+    double input_seconds; /* for upload and prescan */
     uint32_t fatal_step;  /* 1 + the index of a step that kills its worker; 0 for none */
     /* Filled in as it runs: */
     bool ended, failed;

@@ -82,7 +82,7 @@ static void offer_attempt(struct simulation *world, const struct world_job *job)
                                                      .job_offer = offer});
     free(stored.items);
     world_schedule(world, fmax(world->now, job->public->submitted_at + job->public->input_seconds),
-                   HAPPEN_SURVEYED, HOME, job->id);
+                   HAPPEN_PRESCANNED, NODE_COORDINATOR, job->id);
 }
 
 /* The daemon would size it afresh; here it gets the same plan again. */
@@ -107,7 +107,7 @@ static void record_trace(const struct simulation *world, struct simulated_job *j
 
 static void forget_worker(struct simulation *world, struct machine *machine)
 {
-    world->machine_of[machine->number] = HOME;
+    world->machine_of[machine->number] = NODE_COORDINATOR;
     machine->number = 0;
     machine->known_connection = 0;
 }
@@ -116,9 +116,9 @@ static void send_order(struct simulation *world, uint32_t worker, struct order o
 {
     uint32_t machine = world->machine_of[worker];
     order.source = world->machine_of[order.source];
-    if (worker == HOME)
-        virtual_worker_obey(world, HOME, &order);
-    else if (machine != HOME)
+    if (worker == NODE_COORDINATOR)
+        virtual_worker_obey(world, NODE_COORDINATOR, &order);
+    else if (machine != NODE_COORDINATOR)
         world_send(world, machine, HAPPEN_ORDER)->order = order;
 }
 
@@ -133,7 +133,7 @@ static void act(struct simulation *world, const struct action *action)
         forget_worker(world, world_machine(world, world->machine_of[action->worker]));
         break;
     case ACTION_ACCEPT:
-        virtual_records_accept(world, world_job(world, action->job), &action->acceptance);
+        virtual_records_accept(world, world_job(world, action->job), &action->commit);
         break;
     case ACTION_TRACE:
         record_trace(world, world_job(world, action->job)->public, &action->trace);
@@ -181,7 +181,7 @@ void virtual_coordinator_add(struct simulation *world, struct world_job *job)
 
 void virtual_coordinator_report(struct simulation *world, const struct report *report)
 {
-    step(world, (struct event){.kind = EVENT_REPORT, .worker = HOME, .report = report});
+    step(world, (struct event){.kind = EVENT_REPORT, .worker = NODE_COORDINATOR, .report = report});
 }
 
 void virtual_coordinator_start(struct simulation *world)
@@ -212,7 +212,7 @@ static void welcome(struct simulation *world, const struct happening *hello)
     struct machine *machine = world_machine(world, hello->sender);
     see_off(world, machine);
     machine->known_connection = hello->token;
-    for (machine->number = 1; world->machine_of[machine->number] != HOME;)
+    for (machine->number = 1; world->machine_of[machine->number] != NODE_COORDINATOR;)
         machine->number++;
     world->machine_of[machine->number] = hello->sender;
     char name[16];
@@ -230,11 +230,11 @@ void virtual_coordinator_handle(struct simulation *world, const struct happening
     if (happening->kind == HAPPEN_PULSE) {
         world_schedule(world,
                        world->now + world->settings.pulse * SCHEDULER_TICK_MILLISECONDS / 1000,
-                       HAPPEN_PULSE, HOME, 0);
-        virtual_network_review(world, HOME);
+                       HAPPEN_PULSE, NODE_COORDINATOR, 0);
+        virtual_network_review(world, NODE_COORDINATOR);
         step(world, (struct event){.kind = EVENT_TICK});
-    } else if (happening->kind == HAPPEN_SURVEYED) {
-        step(world, (struct event){.kind = EVENT_JOB_SURVEYED, .job = happening->token});
+    } else if (happening->kind == HAPPEN_PRESCANNED) {
+        step(world, (struct event){.kind = EVENT_JOB_PRESCANNED, .job = happening->token});
     } else if (happening->kind == HAPPEN_HELLO) {
         welcome(world, happening);
     } else if (happening->token != sender->known_connection) {
@@ -243,7 +243,7 @@ void virtual_coordinator_handle(struct simulation *world, const struct happening
         see_off(world, sender);
     } else {
         if (happening->report.kind == REPORT_HOLDING &&
-            sender->broke_with == world_machine(world, HOME)->life) {
+            sender->broke_with == world_machine(world, NODE_COORDINATOR)->life) {
             sender->broke_with = 0;
             world->doubts--;
         }

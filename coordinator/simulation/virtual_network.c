@@ -99,13 +99,13 @@ static void pump(struct simulation *world, uint32_t number, struct virtual_block
     }
     block->moved_at = world->now;
     block->deferred = false;
-    const struct machine *home = world_machine(world, HOME);
+    const struct machine *home = world_machine(world, NODE_COORDINATOR);
     if (block->sending || block->sent == block->bytes ||
-        (block->source == HOME && world->now < home->unreadable_until) ||
-        (number == HOME && world->now < home->full_until))
+        (block->source == NODE_COORDINATOR && world->now < home->unreadable_until) ||
+        (number == NODE_COORDINATOR && world->now < home->full_until))
         return;
     int64_t available = 0;
-    if (block->source == HOME || block->source == LENT_FILE) {
+    if (block->source == NODE_COORDINATOR || block->source == LENT_FILE) {
         available = uploaded_bytes(world, block);
         block->content = content_of_source(block->name.index);
     } else {
@@ -150,10 +150,10 @@ static void arrive(struct simulation *world, uint32_t number, struct virtual_blo
     world_report(
         world, number,
         &(struct report){.kind = REPORT_ARRIVED, .ticket = block->ticket, .name = block->name});
-    if (number == HOME) {
+    if (number == NODE_COORDINATOR) {
         virtual_records_store(world, world_job(world, block->name.job), block->name.index,
                               block->content);
-        virtual_store_drop(world, HOME, block);
+        virtual_store_drop(world, NODE_COORDINATOR, block);
     } else {
         virtual_compute_update(world, number);
     }
@@ -185,7 +185,7 @@ void virtual_network_fetch(struct simulation *world, uint32_t number, const stru
 
 void virtual_network_offer(struct simulation *world, uint32_t source, struct block_name name)
 {
-    for (uint32_t number = HOME; number < world->machines.count; number++) {
+    for (uint32_t number = NODE_COORDINATOR; number < world->machines.count; number++) {
         if (world_machine(world, number)->fetches.count == 0 ||
             world_machine(world, number)->stopped)
             continue;
@@ -208,7 +208,8 @@ void virtual_network_handle(struct simulation *world, const struct happening *ha
         pump_deferred(world, number, source);
         return;
     }
-    if (number == HOME && world->now < world_machine(world, HOME)->full_until) {
+    if (number == NODE_COORDINATOR &&
+        world->now < world_machine(world, NODE_COORDINATOR)->full_until) {
         /* The write fails. The fetch starts again, without a word, when there is room. */
         block->fetch = ++world->last_token;
         block->sent = block->received = 0;
@@ -218,7 +219,7 @@ void virtual_network_handle(struct simulation *world, const struct happening *ha
     block->received = happening->order.shape.length;
     if (block->received == block->bytes)
         arrive(world, number, block);
-    if (number != HOME)
+    if (number != NODE_COORDINATOR)
         virtual_network_offer(world, number, happening->order.name);
 }
 

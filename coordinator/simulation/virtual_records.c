@@ -18,16 +18,15 @@ void virtual_records_store(struct simulation *world, struct world_job *job, uint
 }
 
 void virtual_records_accept(struct simulation *world, struct world_job *job,
-                            const struct acceptance *acceptance)
+                            const struct chain_commit *commit)
 {
-    const struct plan_chain *chain = &job->public->plan->chains.items[acceptance->chain];
+    const struct plan_chain *chain = &job->public->plan->chains.items[commit->chain];
     for (uint32_t block = chain->first_output; block < chain->first_output + chain->output_count;
          block++)
         if (job->stored[block] != 0)
             virtual_records_store(world, job, block, 0);
-    journal(world, job, RECORD_ACCEPTANCE, acceptance->chain)->acceptance =
-        job->accepted[acceptance->chain];
-    job->accepted[acceptance->chain] = *acceptance;
+    journal(world, job, RECORD_CHAIN_COMMIT, commit->chain)->commit = job->accepted[commit->chain];
+    job->accepted[commit->chain] = *commit;
 }
 
 void virtual_records_roll_back(struct simulation *world, double share)
@@ -41,11 +40,11 @@ void virtual_records_roll_back(struct simulation *world, double share)
         if (change->kind == RECORD_RESULT)
             job->stored[change->index] = change->content;
         else
-            job->accepted[change->index] = change->acceptance;
+            job->accepted[change->index] = change->commit;
     }
 }
 
-/* A running coordinator reads no acceptance again, so only a result block can be found damaged. */
+/* A running coordinator reads no commit again, so only a result block can be found damaged. */
 void virtual_records_damage(struct simulation *world)
 {
     if (world->journal.count == 0)
@@ -55,7 +54,7 @@ void virtual_records_damage(struct simulation *world)
     struct world_job *job = world_job(world, change.job);
     if (job->public->lent || job->over)
         return;
-    if (change.kind == RECORD_ACCEPTANCE) {
+    if (change.kind == RECORD_CHAIN_COMMIT) {
         if (world->scheduler == NULL)
             job->accepted[change.index].version = 0;
     } else if (job->stored[change.index] != 0) {

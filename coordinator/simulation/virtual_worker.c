@@ -135,7 +135,7 @@ void virtual_worker_disconnect(struct simulation *world, uint32_t number)
 static void connect_again(struct simulation *world, uint32_t number)
 {
     struct machine *machine = world_machine(world, number);
-    if (!world_machine(world, HOME)->usage.running)
+    if (!world_machine(world, NODE_COORDINATOR)->usage.running)
         return;
     machine->connection = ++world->last_token;
     world_send(world, number, HAPPEN_HELLO);

@@ -14,7 +14,7 @@ enum happening_kind {
     HAPPEN_HELLO,
     HAPPEN_REPORT,
     HAPPEN_GOODBYE,
-    HAPPEN_SURVEYED,
+    HAPPEN_PRESCANNED,
     /* On a worker: */
     HAPPEN_ORDER,
     HAPPEN_HANG_UP,
@@ -63,13 +63,13 @@ struct world_job {
     bool over;
     ARRAY(uint32_t) fatal_steps; /* that were running when a worker was killed */
     /* The state directory: */
-    struct acceptance *accepted; /* by chain */
-    uint64_t *stored;            /* the content of each result block at HOME, or 0 */
+    struct chain_commit *accepted; /* by chain */
+    uint64_t *stored;              /* the content of each result block at the coordinator, or 0 */
     struct death_record deaths;
 };
 
 enum record_kind {
-    RECORD_ACCEPTANCE,
+    RECORD_CHAIN_COMMIT,
     RECORD_RESULT
 };
 
@@ -79,7 +79,7 @@ struct record_change {
     enum record_kind kind;
     uint32_t index;
     union {
-        struct acceptance acceptance;
+        struct chain_commit commit;
         uint64_t content;
     };
 };
@@ -171,13 +171,14 @@ struct world_job *world_add_attempt(struct simulation *world, struct simulated_j
 void virtual_coordinator_start(struct simulation *world);
 void virtual_coordinator_add(struct simulation *world, struct world_job *job);
 void virtual_coordinator_handle(struct simulation *world, const struct happening *happening);
-void virtual_coordinator_report(struct simulation *world, const struct report *report); /* HOME's */
+void virtual_coordinator_report(struct simulation *world,
+                                const struct report *report); /* the coordinator's */
 
 /* virtual_records.c */
 void virtual_records_store(struct simulation *world, struct world_job *job, uint32_t block,
                            uint64_t content);
 void virtual_records_accept(struct simulation *world, struct world_job *job,
-                            const struct acceptance *acceptance);
+                            const struct chain_commit *commit);
 void virtual_records_roll_back(struct simulation *world, double share);
 void virtual_records_damage(struct simulation *world);
 

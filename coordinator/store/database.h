@@ -20,7 +20,7 @@ enum {
 enum entry_kind {
     ENTRY_COUNTER, /* of ids, under job 0 */
     ENTRY_RECORD,
-    ENTRY_ACCEPTANCE,
+    ENTRY_CHAIN_COMMIT,
     ENTRY_BLOCK,
 };
 

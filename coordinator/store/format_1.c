@@ -36,9 +36,9 @@ enum old_result {
 };
 
 struct old_round {
-    uint64_t id, fingerprint, survey_checksum;
+    uint64_t id, fingerprint, prescan_checksum;
     int64_t number;
-    struct recipe recipe;
+    struct plan_params params;
     double survey[12];
     uint32_t workers;
 };
@@ -53,9 +53,9 @@ struct old_record {
 
 static const struct schema round_schema = SCHEMA(
     struct old_round, FIELD_UNSIGNED(struct old_round, id), FIELD_SIGNED(struct old_round, number),
-    FIELD_STRUCT(struct old_round, recipe, &recipe_schema),
+    FIELD_STRUCT(struct old_round, params, &plan_params_schema),
     FIELD_UNSIGNED(struct old_round, fingerprint), FIELD_DOUBLE_ARRAY(struct old_round, survey),
-    FIELD_UNSIGNED(struct old_round, survey_checksum), FIELD_UNSIGNED(struct old_round, workers));
+    FIELD_UNSIGNED(struct old_round, prescan_checksum), FIELD_UNSIGNED(struct old_round, workers));
 
 static const struct schema record_schema = SCHEMA(
     struct old_record, FIELD_STRUCT(struct old_record, kept.submission, &submission_schema),
@@ -67,14 +67,14 @@ static const struct schema record_schema = SCHEMA(
     FIELD_DOUBLE(struct old_record, kept.fetched_at), FIELD_BOOL(struct old_record, uploaded),
     FIELD_UNSIGNED_ARRAY(struct old_record, kept.upload_checksums),
     FIELD_STRUCT(struct old_record, round, &round_schema),
-    FIELD_UNSIGNED(struct old_record, kept.edition),
+    FIELD_UNSIGNED(struct old_record, kept.generation),
     FIELD_SIGNED(struct old_record, kept.result_bytes),
     FIELD_DOUBLE(struct old_record, kept.verdict.residual),
     FIELD_DOUBLE(struct old_record, kept.verdict.rcond),
     FIELD_DOUBLE(struct old_record, kept.verdict.log_abs_det),
     FIELD_DOUBLE(struct old_record, kept.verdict.det_sign),
     FIELD_DOUBLE(struct old_record, kept.verdict.digits),
-    FIELD_STRUCT(struct old_record, kept.ledger, &ledger_schema));
+    FIELD_STRUCT(struct old_record, kept.stats, &job_stats_schema));
 
 static const char *const part_kinds[UPLOAD_PARTS] = {"input-a", "input-b", "looks"};
 
@@ -222,14 +222,14 @@ static void sum_tasks(const struct old_job *job, struct job_record *record)
 {
     struct timeline_task tasks[1024];
     int64_t done = 0;
-    for (int64_t count; (count = smaller(COUNT_OF(tasks), record->ledger.tasks_stored - done)) > 0;
+    for (int64_t count; (count = smaller(COUNT_OF(tasks), record->stats.tasks_stored - done)) > 0;
          done += count) {
         if (!job_files_read(job->files, FILE_TASKS, done * (int64_t)sizeof *tasks, tasks,
                             count * (int64_t)sizeof *tasks, &(struct error){0}))
             break;
         record->tasks_checksum += job_record_sum_tasks(record, done, tasks, count);
     }
-    record->ledger.tasks_stored = done;
+    record->stats.tasks_stored = done;
 }
 
 static enum job_phase phase_of(const struct old_record *old)
@@ -260,13 +260,13 @@ static bool convert_job(struct old_job *job, struct error *error)
     record.id = job->id;
     record.phase = phase_of(&job->old);
     record.attempt.number = job->old.round.number;
-    record.attempt.recipe = job->old.round.recipe;
-    record.edition = random_mix(record.edition, STORE_FORMAT) | 1;
+    record.attempt.params = job->old.round.params;
+    record.generation = random_mix(record.generation, STORE_FORMAT) | 1;
     record.result_bytes = 0;
-    record.judged = job->readable;
+    record.has_verdict = job->readable;
     bool has_result = job_phase_has_result(record.phase), sound = job->readable;
     file_set wanted = record.phase == JOB_ACCEPTED ? FILES_OF_UPLOAD
-                      : has_result                 ? FILE_BIT(FILE_LOOKS)
+                      : has_result                 ? FILE_BIT(FILE_METADATA)
                                                    : 0;
     job->migration->needed += wanted != 0;
     job->migration->found += has_old_matrix(job) || old_size(job, "tasks", 0) >= 0;
@@ -367,7 +367,7 @@ static bool is_superseded(const struct old_job *job, const struct job_record *re
     if (job_phase_has_result(record->phase))
         return is_verified(job, record,
                            job_record_outputs(record) | FILE_BIT(FILE_RESULT_MANIFEST) |
-                               (job_record_inputs(record) & FILE_BIT(FILE_LOOKS)));
+                               (job_record_inputs(record) & FILE_BIT(FILE_METADATA)));
     if (record->phase == JOB_ACCEPTED)
         return is_verified(job, record, job_record_inputs(record) | FILE_BIT(FILE_INPUT_MANIFEST));
     bool is_partial = false;

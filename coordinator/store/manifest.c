@@ -120,9 +120,9 @@ static bool verify_file(struct verification *work, enum job_file file, bool *sou
     if (FILE_BIT(file) & FILES_OF_UPLOAD)
         return verify_bytes(work, file, submission_part_size(&record->submission, (int)file),
                             record->upload_checksums[file], sound);
-    if (file == FILE_SURVEY)
-        return attempt->survey_checksum == 0 ||
-               verify_bytes(work, file, attempt->survey_bytes, attempt->survey_checksum, sound);
+    if (file == FILE_PRESCAN)
+        return attempt->prescan_checksum == 0 ||
+               verify_bytes(work, file, attempt->prescan_bytes, attempt->prescan_checksum, sound);
     if (FILE_BIT(file) & FILES_MANIFESTS) {
         struct job_record copy;
         bool read = manifest_read(work->files, file, &copy, sound, &work->errors[file]);
@@ -159,7 +159,7 @@ bool manifest_verify(struct job_files *files, const struct job_record *record, f
                      const _Atomic bool *stop, file_set *damaged, struct error *error)
 {
     struct verification work = {.files = files, .record = record, .set = set, .stop = stop};
-    file_set matrices = set & ((FILES_OF_UPLOAD & ~FILE_BIT(FILE_LOOKS)) | FILES_OF_RESULT);
+    file_set matrices = set & ((FILES_OF_UPLOAD & ~FILE_BIT(FILE_METADATA)) | FILES_OF_RESULT);
     threads_run(record->disk_need > PARALLEL_BYTES ? __builtin_popcount(matrices) : 1, verify_files,
                 &work);
     *damaged = work.damaged;

@@ -11,11 +11,11 @@
 static const struct schema attempt_schema =
     SCHEMA(struct attempt_record, FIELD_UNSIGNED(struct attempt_record, id),
            FIELD_SIGNED(struct attempt_record, number),
-           FIELD_STRUCT(struct attempt_record, recipe, &recipe_schema),
+           FIELD_STRUCT(struct attempt_record, params, &plan_params_schema),
            FIELD_UNSIGNED(struct attempt_record, fingerprint),
-           FIELD_STRUCT(struct attempt_record, survey, &survey_schema),
-           FIELD_UNSIGNED(struct attempt_record, survey_checksum),
-           FIELD_SIGNED(struct attempt_record, survey_bytes),
+           FIELD_STRUCT(struct attempt_record, prescan, &prescan_schema),
+           FIELD_UNSIGNED(struct attempt_record, prescan_checksum),
+           FIELD_SIGNED(struct attempt_record, prescan_bytes),
            FIELD_UNSIGNED(struct attempt_record, workers),
            FIELD_STRUCT(struct attempt_record, deaths, &death_record_schema));
 
@@ -28,11 +28,11 @@ const struct schema job_record_schema = SCHEMA(
     FIELD_DOUBLE(struct job_record, fetched_at), FIELD_SIGNED(struct job_record, disk_need),
     FIELD_UNSIGNED_ARRAY(struct job_record, upload_checksums),
     FIELD_STRUCT(struct job_record, attempt, &attempt_schema),
-    FIELD_UNSIGNED(struct job_record, edition), FIELD_SIGNED(struct job_record, result_bytes),
+    FIELD_UNSIGNED(struct job_record, generation), FIELD_SIGNED(struct job_record, result_bytes),
     FIELD_UNSIGNED_ARRAY(struct job_record, result_checksums),
-    FIELD_UNSIGNED(struct job_record, tasks_checksum), FIELD_BOOL(struct job_record, judged),
+    FIELD_UNSIGNED(struct job_record, tasks_checksum), FIELD_BOOL(struct job_record, has_verdict),
     FIELD_STRUCT(struct job_record, verdict, &verdict_schema),
-    FIELD_STRUCT(struct job_record, ledger, &ledger_schema));
+    FIELD_STRUCT(struct job_record, stats, &job_stats_schema));
 
 void job_record_copy(struct job_record *copy, const struct job_record *record)
 {

@@ -1,7 +1,7 @@
 /* All that is stored of a job, apart from its files and the progress of its attempt. */
 #pragma once
 
-#include "coordinator/store/ledger.h"
+#include "coordinator/store/job_stats.h"
 #include "linalg/planner.h"
 
 /* The values are stored. */
@@ -21,9 +21,9 @@ enum job_phase {
 /* The first ones are the parts of the upload. A manifest is a copy of the record, from which the
  * job can be restored; it is written once the files that it describes are complete. */
 enum job_file {
-    FILE_LOOKS = UPLOAD_LOOKS,
+    FILE_METADATA = UPLOAD_METADATA,
     FILE_INPUT_MANIFEST,
-    FILE_SURVEY,
+    FILE_PRESCAN,
     FILE_RESULT, /* the first of JOB_OUTPUTS */
     FILE_RESULT_MANIFEST = FILE_RESULT + JOB_OUTPUTS,
     FILE_TASKS,
@@ -37,7 +37,7 @@ typedef unsigned file_set;
 enum {
     FILES_OF_UPLOAD = FILE_BIT(UPLOAD_PARTS) - 1,
     FILES_OF_RESULT = (FILE_BIT(JOB_OUTPUTS) - 1) << FILE_RESULT,
-    FILES_OF_ATTEMPT = FILE_BIT(FILE_SURVEY) | FILES_OF_RESULT | FILE_BIT(FILE_RESULT_MANIFEST),
+    FILES_OF_ATTEMPT = FILE_BIT(FILE_PRESCAN) | FILES_OF_RESULT | FILE_BIT(FILE_RESULT_MANIFEST),
     FILES_MANIFESTS = FILE_BIT(FILE_INPUT_MANIFEST) | FILE_BIT(FILE_RESULT_MANIFEST),
     FILES_ALL = FILE_BIT(FILE_COUNT) - 1
 };
@@ -45,11 +45,11 @@ enum {
 struct attempt_record {
     uint64_t id;    /* the scheduler's name for it; 0 if there is none to go on with */
     int64_t number; /* from 1; users call it the round */
-    struct recipe recipe;
+    struct plan_params params;
     uint64_t fingerprint; /* of the plan, once it is built */
-    struct survey survey;
-    uint64_t survey_checksum; /* of the survey file; 0 until that is written */
-    int64_t survey_bytes;
+    struct prescan prescan;
+    uint64_t prescan_checksum; /* of the prescan file; 0 until that is written */
+    int64_t prescan_bytes;
     uint32_t workers; /* how many to expect back after a restart */
     struct death_record deaths;
 };
@@ -63,12 +63,12 @@ struct job_record {
     int64_t disk_need;                         /* the bytes that were reserved for it */
     uint64_t upload_checksums[UPLOAD_PARTS];   /* of each part as one block */
     struct attempt_record attempt;
-    uint64_t edition; /* see struct result_position */
+    uint64_t generation; /* see struct result_position */
     int64_t result_bytes;
     uint64_t result_checksums[JOB_OUTPUTS], tasks_checksum; /* see common/matrix_checksum.h */
-    bool judged;
+    bool has_verdict;
     struct verdict verdict;
-    struct ledger ledger;
+    struct job_stats stats;
 };
 
 /* Release a record with codec_release. */

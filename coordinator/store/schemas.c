@@ -6,16 +6,17 @@ static const struct schema cluster_size_schema =
     SCHEMA(struct cluster_size, FIELD_SIGNED(struct cluster_size, workers),
            FIELD_SIGNED(struct cluster_size, threads), FIELD_SIGNED(struct cluster_size, memory));
 
-const struct schema recipe_schema =
-    SCHEMA(struct recipe, FIELD_AT_MOST(struct recipe, method, METHOD_BLOCK_RECURSIVE),
-           FIELD_AT_MOST(struct recipe, split, SPLIT_GRID), FIELD_SIGNED(struct recipe, block_size),
-           FIELD_SIGNED(struct recipe, scaling), FIELD_UNSIGNED(struct recipe, seed),
-           FIELD_STRUCT(struct recipe, cluster, &cluster_size_schema),
-           FIELD_SIGNED(struct recipe, ordering),
-           FIELD_AT_MOST(struct recipe, refinement, REFINEMENT_CORRECTED));
+const struct schema plan_params_schema =
+    SCHEMA(struct plan_params, FIELD_AT_MOST(struct plan_params, method, METHOD_BLOCK_RECURSIVE),
+           FIELD_AT_MOST(struct plan_params, split, SPLIT_GRID),
+           FIELD_SIGNED(struct plan_params, block_size), FIELD_SIGNED(struct plan_params, scaling),
+           FIELD_UNSIGNED(struct plan_params, seed),
+           FIELD_STRUCT(struct plan_params, cluster, &cluster_size_schema),
+           FIELD_SIGNED(struct plan_params, ordering),
+           FIELD_AT_MOST(struct plan_params, refinement, REFINEMENT_CORRECTED));
 
-const struct schema survey_schema =
-    SCHEMA(struct survey, FIELD_DOUBLE_ARRAY(struct survey, numbers));
+const struct schema prescan_schema =
+    SCHEMA(struct prescan, FIELD_DOUBLE_ARRAY(struct prescan, numbers));
 
 const struct schema verdict_schema = SCHEMA(
     struct verdict, FIELD_DOUBLE(struct verdict, residual), FIELD_DOUBLE(struct verdict, rcond),

@@ -5,4 +5,4 @@
 #include "proto/codec.h"
 
 /* Of a verdict, only what reports show of the answer is stored. */
-extern const struct schema recipe_schema, survey_schema, verdict_schema;
+extern const struct schema plan_params_schema, prescan_schema, verdict_schema;

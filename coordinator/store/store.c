@@ -21,10 +21,10 @@ enum {
     TIGHT_DISK_BYTES = 1 << 30
 };
 
-static const struct schema acceptance_schema =
-    SCHEMA(struct acceptance, FIELD_UNSIGNED(struct acceptance, chain),
-           FIELD_UNSIGNED(struct acceptance, version),
-           FIELD_STRUCT(struct acceptance, outcome, &outcome_schema));
+static const struct schema chain_commit_schema =
+    SCHEMA(struct chain_commit, FIELD_UNSIGNED(struct chain_commit, chain),
+           FIELD_UNSIGNED(struct chain_commit, version),
+           FIELD_STRUCT(struct chain_commit, outcome, &outcome_schema));
 
 struct store {
     char *path, *jobs_path, *database_path; /* NULL if all is in memory */
@@ -93,7 +93,7 @@ void store_erase(struct store *store, uint64_t id)
         memmove(index->items + place, index->items + place + 1,
                 (--index->count - place) * sizeof *index->items);
     database_erase(store->database, (struct entry_key){id, ENTRY_RECORD, 0}, 0);
-    store_clear_acceptances(store, id);
+    store_clear_chain_commits(store, id);
     store_clear_blocks(store, id);
 }
 
@@ -109,11 +109,11 @@ bool store_load(struct store *store, uint64_t id, struct job_record *record, str
                      id, error->message);
 }
 
-void store_put_acceptance(struct store *store, uint64_t id, const struct acceptance *acceptance)
+void store_put_chain_commit(struct store *store, uint64_t id, const struct chain_commit *commit)
 {
-    struct entry_key key = {id, ENTRY_ACCEPTANCE, acceptance->chain};
-    if (acceptance->version != 0)
-        database_put(store->database, key, &acceptance_schema, acceptance);
+    struct entry_key key = {id, ENTRY_CHAIN_COMMIT, commit->chain};
+    if (commit->version != 0)
+        database_put(store->database, key, &chain_commit_schema, commit);
     else
         database_erase(store->database, key, key.item);
 }
@@ -125,9 +125,9 @@ void store_put_block(struct store *store, uint64_t id, size_t place,
                  &result_block_schema, block);
 }
 
-void store_clear_acceptances(struct store *store, uint64_t id)
+void store_clear_chain_commits(struct store *store, uint64_t id)
 {
-    database_erase(store->database, (struct entry_key){id, ENTRY_ACCEPTANCE, 0}, INT64_MAX);
+    database_erase(store->database, (struct entry_key){id, ENTRY_CHAIN_COMMIT, 0}, INT64_MAX);
 }
 
 void store_clear_blocks(struct store *store, uint64_t id)
@@ -136,19 +136,19 @@ void store_clear_blocks(struct store *store, uint64_t id)
 }
 
 struct progress {
-    acceptances *accepted;
+    chain_commits *accepted;
     result_blocks *blocks;
 };
 
 static void take_progress(void *context, struct entry_key key, struct bytes value)
 {
     struct progress *progress = context;
-    struct acceptance acceptance;
+    struct chain_commit commit;
     struct result_block block;
     struct error ignored;
-    if (key.kind == ENTRY_ACCEPTANCE &&
-        codec_decode(value, &acceptance_schema, &acceptance, &ignored))
-        *ARRAY_PUSH(progress->accepted) = acceptance;
+    if (key.kind == ENTRY_CHAIN_COMMIT &&
+        codec_decode(value, &chain_commit_schema, &commit, &ignored))
+        *ARRAY_PUSH(progress->accepted) = commit;
     if (key.kind != ENTRY_BLOCK || !codec_decode(value, &result_block_schema, &block, &ignored))
         return;
     while ((int64_t)progress->blocks->count < key.item)
@@ -156,7 +156,7 @@ static void take_progress(void *context, struct entry_key key, struct bytes valu
     *ARRAY_PUSH(progress->blocks) = block;
 }
 
-bool store_load_progress(struct store *store, uint64_t id, acceptances *accepted,
+bool store_load_progress(struct store *store, uint64_t id, chain_commits *accepted,
                          result_blocks *blocks, struct error *error)
 {
     return database_scan(store->database, id, id, take_progress,

@@ -27,7 +27,7 @@ struct found_job {
 };
 
 typedef ARRAY(struct found_job) found_jobs;
-typedef ARRAY(struct acceptance) acceptances;
+typedef ARRAY(struct chain_commit) chain_commits;
 
 struct store;
 
@@ -65,16 +65,16 @@ const struct job_summary *store_find(const struct store *store, uint64_t id); /*
 bool store_load(struct store *store, uint64_t id, struct job_record *record, struct error *error);
 
 /* Appends what is committed. Each block has the place that it was stored with. */
-bool store_load_progress(struct store *store, uint64_t id, acceptances *accepted,
+bool store_load_progress(struct store *store, uint64_t id, chain_commits *accepted,
                          result_blocks *blocks, struct error *error);
 
 /* Changes take effect with the next commit that succeeds. */
 void store_save(struct store *store, const struct job_record *record);
 void store_erase(struct store *store, uint64_t id);
-void store_put_acceptance(struct store *store, uint64_t id, const struct acceptance *acceptance);
+void store_put_chain_commit(struct store *store, uint64_t id, const struct chain_commit *commit);
 void store_put_block(struct store *store, uint64_t id, size_t place,
                      const struct result_block *block);
-void store_clear_acceptances(struct store *store, uint64_t id);
+void store_clear_chain_commits(struct store *store, uint64_t id);
 void store_clear_blocks(struct store *store, uint64_t id);
 
 /* The next commit waits for the disk, so that it outlasts a loss of power. */

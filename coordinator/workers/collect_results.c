@@ -66,7 +66,7 @@ static void report(struct services *services, const struct order *order, struct 
 {
     report.ticket = order->ticket;
     report.name = order->name;
-    services_report(services, HOME, &report);
+    services_report(services, NODE_COORDINATOR, &report);
 }
 
 static void fail_fetch(struct result_fetch *fetch, enum fetch_failure failure, const char *cause)
@@ -203,8 +203,7 @@ void result_failed(void *owner, struct fetching *fetching, enum fetch_failure fa
 
 void collector_review(struct collector *collector)
 {
-    double overdue =
-        services_time(collector->jobs->services) - TRANSFER_PATIENCE_MILLISECONDS / 1e3;
+    double overdue = services_time(collector->jobs->services) - TRANSFER_TIMEOUT_MILLISECONDS / 1e3;
     for (struct result_fetch *fetch = LIST_FIRST(&collector->unlinked), *next; fetch != NULL;
          fetch = next) {
         next = LIST_NEXT(fetch, unlinked);
@@ -214,12 +213,12 @@ void collector_review(struct collector *collector)
     }
 }
 
-void collector_accept(struct attempt *attempt, const struct acceptance *acceptance)
+void collector_accept(struct attempt *attempt, const struct chain_commit *commit)
 {
-    const struct plan_chain *chain = &attempt->plan.chains.items[acceptance->chain];
+    const struct plan_chain *chain = &attempt->plan.chains.items[commit->chain];
     for (uint32_t i = chain->first_output; i < chain->first_output + chain->output_count; i++) {
         struct result_fetch *fetch = attempt->slots[i].fetch;
-        if (fetch != NULL && fetch->order.name.version != acceptance->version)
+        if (fetch != NULL && fetch->order.name.version != commit->version)
             end_fetch(fetch);
     }
 }

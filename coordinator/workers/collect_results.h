@@ -24,7 +24,7 @@ void result_failed(void *owner, struct fetching *fetching, enum fetch_failure fa
 void collector_obey(struct collector *collector, const struct order *order);
 
 /* Ends the fetches of any other version of the chain's outputs. */
-void collector_accept(struct attempt *attempt, const struct acceptance *acceptance);
+void collector_accept(struct attempt *attempt, const struct chain_commit *commit);
 
 /* Starts the fetches whose link has come, and gives up on those that have waited too long. */
 void collector_review(struct collector *collector);

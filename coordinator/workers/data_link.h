@@ -12,7 +12,7 @@ struct data_link {
     struct job_table *jobs;
     struct transfer *transfer; /* NULL once it has closed */
     uint64_t instance;
-    /* Source blocks that hold read-ahead, and those that wait for an upload, a survey or a retry.
+    /* Source blocks that hold read-ahead, and those that wait for an upload, a prescan or a retry.
      */
     struct input_sends reading, waiting;
     int64_t read_bytes;  /* held for the former */

@@ -176,7 +176,7 @@ static bool take_traffic(struct worker *worker, struct bytes message, struct err
     struct attempt *attempt = job_table_find_attempt(worker->registry->jobs, traffic.job);
     const struct worker *source = registry_by_number(worker->registry, traffic.source);
     if (attempt != NULL && traffic.bytes > 0 && traffic.bytes < ROOM_LIMIT &&
-        (source != NULL || traffic.source == HOME))
+        (source != NULL || traffic.source == NODE_COORDINATOR))
         attempt_count_traffic(attempt, source != NULL ? &source->identity : NULL, &worker->identity,
                               traffic.bytes);
     return true;

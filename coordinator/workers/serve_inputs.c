@@ -65,10 +65,10 @@ static bool find_origin(const struct attempt *attempt, const struct serving *ser
         return false;
     origin->files = job->files;
     origin->area = block->placement.area;
-    if (block->placement.file == PLAN_SURVEY_FILE) {
-        origin->file = FILE_SURVEY;
-        origin->layout = attempt->plan.survey_layout;
-        origin->available = attempt->surveyed ? serving->size : 0;
+    if (block->placement.file == PLAN_PRESCAN_FILE) {
+        origin->file = FILE_PRESCAN;
+        origin->layout = attempt->plan.prescan_layout;
+        origin->available = attempt->prescanned ? serving->size : 0;
         return true;
     }
     origin->file = prepare_input_part(request, block->placement.file);

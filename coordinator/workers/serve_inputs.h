@@ -9,7 +9,7 @@ enum supply input_supply(void *owner, struct serving *serving, int64_t size, con
 void input_served(void *owner, struct serving *serving);
 
 enum input_news {
-    INPUT_MORE,  /* of the upload, or the survey */
+    INPUT_MORE,  /* of the upload, or the prescan */
     INPUT_RETRY, /* reads that failed are to be tried again */
     INPUT_ENDING /* the attempt is about to go, so its blocks fail */
 };

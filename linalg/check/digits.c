@@ -128,7 +128,7 @@ static struct budget solution_budget(const struct evidence *evidence, enum digit
     long double errors[CAUSES], reach = hypotl(evidence->peak, evidence->reach);
     for (int cause = 0; cause < CAUSES; cause++) {
         errors[cause] = evidence->pushes[cause] == 0 ? 0 : reach * evidence->pushes[cause];
-        if (evidence->recipe->refinement != REFINEMENT_NONE)
+        if (evidence->params->refinement != REFINEMENT_NONE)
             errors[cause] = fminl(errors[cause], evidence->errors[cause]);
     }
     return budget_of(errors, evidence->nonzero ? fmax(evidence->largest, DBL_TRUE_MIN) : 0,
@@ -170,7 +170,7 @@ void digits_none(struct verdict *verdict)
 static bool scaling_is_doubtful(const struct evidence *evidence)
 {
     return evidence->found[FOUND_ROW_SPREAD] > SCALED_ROWS &&
-           (evidence->recipe->scaling != SCALING_FIRST ||
+           (evidence->params->scaling != SCALING_FIRST ||
             evidence->found[FOUND_DISAGREEMENT] > DOUBTFUL_SCALING);
 }
 
@@ -186,7 +186,7 @@ static bool may_warn_falsely(const struct evidence *evidence)
 /* Correcting an inverse is dear, so it is first measured. */
 enum refinement digits_wanted_refinement(const struct evidence *evidence)
 {
-    const struct recipe *recipe = evidence->recipe;
+    const struct plan_params *params = evidence->params;
     long double error = arithmetic_error(evidence);
     bool doubtful = scaling_is_doubtful(evidence);
     if (evidence->request->operation == OPERATION_SOLVE)
@@ -194,9 +194,9 @@ enum refinement digits_wanted_refinement(const struct evidence *evidence)
                        may_warn_falsely(evidence)
                    ? REFINEMENT_CORRECTED
                    : REFINEMENT_NONE;
-    if (recipe->method != METHOD_LU)
+    if (params->method != METHOD_LU)
         return REFINEMENT_NONE;
-    if (recipe->refinement != REFINEMENT_NONE)
+    if (params->refinement != REFINEMENT_NONE)
         return error * evidence->largest > WORTH_CORRECTING * evidence->refined_error &&
                        error > fmaxl(10 * FULL_ACCURACY, input_error(evidence))
                    ? REFINEMENT_CORRECTED
@@ -221,7 +221,7 @@ void digits_set_determinant(const struct evidence *evidence, struct verdict *ver
     if (!(evidence->drift < 1))
         return;
     double n = (double)evidence->n, log_factors = evidence->found[FOUND_LOG_FACTORS];
-    bool negative = evidence->negative != ordering_is_odd(evidence->recipe, evidence->n);
+    bool negative = evidence->negative != ordering_is_odd(evidence->params, evidence->n);
     double error = (evidence->drift + evidence->input_drift) * fmax(1, sqrt(n) / 4) +
                    ROUNDOFF * (sqrt(n) * fabs(evidence->log_det) + fabs(log_factors));
     verdict->log_abs_det = evidence->log_det - log_factors;

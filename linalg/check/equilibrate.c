@@ -1,6 +1,6 @@
 /* Scale factors are powers of two, so that scaling and unscaling round nothing. */
 #include "linalg/check/balance.h"
-#include "linalg/check/survey.h"
+#include "linalg/check/prescan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -80,7 +80,7 @@ static bool rescan(struct equilibration *matrix, struct error *error)
  *
  * Scaling columns changes no pivot and no digit. Scaling rows does, and can fill in the exact zeros
  * of an inverse whose pivots were all on the diagonal. So even rows are left alone. */
-static bool scale_in_turn(struct equilibration *matrix, bool reversed, struct survey *survey,
+static bool scale_in_turn(struct equilibration *matrix, bool reversed, struct prescan *prescan,
                           struct error *error)
 {
     int64_t n = matrix->n;
@@ -93,7 +93,7 @@ static bool scale_in_turn(struct equilibration *matrix, bool reversed, struct su
     bool even = is_well_scaled(late_rows, n);
     set_factors(late_rows, late_rows, n);
     set_factors(late_columns, late_columns, n);
-    survey->numbers[FOUND_DISAGREEMENT] = spread_of(late_rows, matrix->row_factors, n);
+    prescan->numbers[FOUND_DISAGREEMENT] = spread_of(late_rows, matrix->row_factors, n);
     int left_in_rows = spread_of(late_rows, NULL, n);
     bool columns_first = left_in_rows == 0 || left_in_rows < spread_of(late_columns, NULL, n);
     if (columns_first == reversed)
@@ -193,19 +193,19 @@ static bool has_weak_diagonal(const struct equilibration *matrix)
 }
 
 static enum scaling next_scaling(const struct equilibration *matrix, int64_t scaling,
-                                 const struct survey *survey)
+                                 const struct prescan *prescan)
 {
     if (scaling == SCALING_RUIZ || scaling == SCALING_REVERSED)
         return scaling + 1;
     if (scaling != SCALING_FIRST)
         return 0;
     /* Ruiz's factors lie between those of the two orders. */
-    if (survey->numbers[FOUND_DISAGREEMENT] > EVEN_SPREAD)
+    if (prescan->numbers[FOUND_DISAGREEMENT] > EVEN_SPREAD)
         return SCALING_RUIZ;
     return has_weak_diagonal(matrix) ? SCALING_BALANCED : 0;
 }
 
-static bool scale(struct equilibration *matrix, int64_t scaling, struct survey *survey,
+static bool scale(struct equilibration *matrix, int64_t scaling, struct prescan *prescan,
                   struct error *error)
 {
     if (scaling == SCALING_BALANCED)
@@ -217,24 +217,24 @@ static bool scale(struct equilibration *matrix, int64_t scaling, struct survey *
         return scale_columns(matrix, error);
     if (scaling == SCALING_RUIZ)
         return scale_by_ruiz(matrix, error);
-    return scale_in_turn(matrix, scaling == SCALING_REVERSED, survey, error);
+    return scale_in_turn(matrix, scaling == SCALING_REVERSED, prescan, error);
 }
 
 bool equilibrate(struct equilibration *matrix, const struct job_request *request,
-                 const struct recipe *recipe, struct survey *survey, struct error *error)
+                 const struct plan_params *params, struct prescan *prescan, struct error *error)
 {
-    if (recipe->method == METHOD_CHOLESKY)
+    if (params->method == METHOD_CHOLESKY)
         return scale_symmetrically(matrix, error);
     /* The published method does not scale. */
-    if (recipe->method == METHOD_BLOCK_RECURSIVE)
+    if (params->method == METHOD_BLOCK_RECURSIVE)
         return true;
     bool factor = request->operation == OPERATION_FACTOR;
     /* No scaling saves a matrix with a line of zeros, but it has factors. */
-    if (survey->numbers[FOUND_ZERO_ROW] != 0 || survey->numbers[FOUND_ZERO_COLUMN] != 0)
-        return !factor || scale(matrix, SCALING_COLUMNS, survey, error);
-    if (!scale(matrix, recipe->scaling, survey, error) ||
+    if (prescan->numbers[FOUND_ZERO_ROW] != 0 || prescan->numbers[FOUND_ZERO_COLUMN] != 0)
+        return !factor || scale(matrix, SCALING_COLUMNS, prescan, error);
+    if (!scale(matrix, params->scaling, prescan, error) ||
         (factor && !limit_row_spread(matrix, error)))
         return false;
-    survey->numbers[FOUND_NEXT_SCALING] = next_scaling(matrix, recipe->scaling, survey);
+    prescan->numbers[FOUND_NEXT_SCALING] = next_scaling(matrix, params->scaling, prescan);
     return true;
 }

@@ -143,11 +143,11 @@ static void note_chain(struct evidence *evidence, struct kernel_call call, const
     }
 }
 
-struct evidence evidence_gather(const struct job_request *request, const struct recipe *recipe,
-                                const struct plan *plan, const struct survey *survey,
+struct evidence evidence_gather(const struct job_request *request, const struct plan_params *params,
+                                const struct plan *plan, const struct prescan *prescan,
                                 const struct outcome *outcomes)
 {
-    struct evidence evidence = {request, recipe, survey->numbers, .n = request->inputs[0].rows};
+    struct evidence evidence = {request, params, prescan->numbers, .n = request->inputs[0].rows};
     for (size_t i = 0; i < plan->chains.count; i++) {
         const struct plan_chain *chain = &plan->chains.items[i];
         note_chain(&evidence, plan->steps.items[chain->first_step + chain->step_count - 1].call,

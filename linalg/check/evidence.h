@@ -1,7 +1,7 @@
-/* All that a round found out: its survey, and the outcomes of its chains taken together. */
+/* All that a round found out: its prescan, and the outcomes of its chains taken together. */
 #pragma once
 
-#include "linalg/check/survey.h"
+#include "linalg/check/prescan.h"
 
 struct worst {
     double residual;
@@ -11,8 +11,8 @@ struct worst {
 /* linalg/kernel_call.h says what the reach, the pushes and the drifts are. */
 struct evidence {
     const struct job_request *request;
-    const struct recipe *recipe;
-    const double *found; /* the survey's numbers */
+    const struct plan_params *params;
+    const double *found; /* the prescan's numbers */
     int64_t n;
 
     double log_det;
@@ -42,8 +42,8 @@ struct evidence {
     double formed, drift, input_drift;
 };
 
-struct evidence evidence_gather(const struct job_request *request, const struct recipe *recipe,
-                                const struct plan *plan, const struct survey *survey,
+struct evidence evidence_gather(const struct job_request *request, const struct plan_params *params,
+                                const struct plan *plan, const struct prescan *prescan,
                                 const struct outcome *outcomes);
 
 /* Whether U grew so much that a zero pivot proves nothing. */

@@ -7,20 +7,20 @@
 /* A right-hand side within this factor of 1 is left as it is. */
 #define MODERATE 0x1p200
 
-void scaling_fill_probes(struct view survey, enum survey_column factors, int64_t first,
+void scaling_fill_probes(struct view prescan, enum prescan_column factors, int64_t first,
                          struct view u)
 {
     for (int probe = 0; probe < u.columns; probe++)
         for (int64_t i = 0; i < u.rows; i++)
-            *view_at(u, i, probe) =
-                survey_random(survey, probe, first + i) * survey_factor(survey, factors, first + i);
+            *view_at(u, i, probe) = prescan_random(prescan, probe, first + i) *
+                                    prescan_factor(prescan, factors, first + i);
 }
 
 /* The order of the operations is the scan's, so that both see the same bits. */
-void scaling_apply(struct view survey, struct view part, int64_t row, int64_t column)
+void scaling_apply(struct view prescan, struct view part, int64_t row, int64_t column)
 {
-    double scale = survey_constant(survey, CONSTANT_SCALE);
-    double shift = survey_constant(survey, CONSTANT_SHIFT);
+    double scale = prescan_constant(prescan, CONSTANT_SCALE);
+    double shift = prescan_constant(prescan, CONSTANT_SHIFT);
     for (int64_t j = 0; j < part.columns; j++) {
         double *entries = view_at(part, 0, j);
         int64_t diagonal = column + j - row;
@@ -28,10 +28,10 @@ void scaling_apply(struct view survey, struct view part, int64_t row, int64_t co
             view_scale(view_columns(part, j, 1), scale);
         if (shift != 0 && diagonal >= 0 && diagonal < part.rows)
             entries[diagonal] += shift;
-        if (!survey_scales(survey))
+        if (!prescan_scales(prescan))
             continue;
-        const double *rows = view_at(survey, row, SURVEY_ROW_FACTORS);
-        double factor = *view_at(survey, column + j, SURVEY_COLUMN_FACTORS);
+        const double *rows = view_at(prescan, row, PRESCAN_ROW_FACTORS);
+        double factor = *view_at(prescan, column + j, PRESCAN_COLUMN_FACTORS);
 #pragma omp simd
         for (int64_t i = 0; i < part.rows; i++)
             entries[i] = entries[i] * rows[i] * factor;
@@ -60,32 +60,32 @@ static int normalize(struct view column, const double *factors)
     return highest;
 }
 
-void scaling_apply_to_right_side(struct view survey, struct view column, double *header)
+void scaling_apply_to_right_side(struct view prescan, struct view column, double *header)
 {
-    struct view factors = view_part(survey, 0, SURVEY_ROW_FACTORS, column.rows, 1);
+    struct view factors = view_part(prescan, 0, PRESCAN_ROW_FACTORS, column.rows, 1);
     double sum = weigh_norms(column, factors.values).sum;
     int exponent = 0;
     if (!(sum > 1 / MODERATE && sum < MODERATE))
         exponent = normalize(column, factors.values);
-    else if (survey_scales(survey))
+    else if (prescan_scales(prescan))
         for (int64_t i = 0; i < column.rows; i++)
             column.values[i] *= factors.values[i];
     header[HEADER_EXPONENT] = exponent;
-    double relative = survey_constant(survey, CONSTANT_RELATIVE_B);
-    double absolute = survey_constant(survey, CONSTANT_ABSOLUTE_B);
+    double relative = prescan_constant(prescan, CONSTANT_RELATIVE_B);
+    double absolute = prescan_constant(prescan, CONSTANT_ABSOLUTE_B);
     if (relative != 0 || absolute != 0)
         header[HEADER_ROUNDING] =
             relative * weigh_norms(column, NULL).length +
             (double)ldexpl((long double)absolute * weigh_norms(factors, NULL).length, -exponent);
 }
 
-void scaling_undo(struct view survey, struct view column, int64_t row, int exponent)
+void scaling_undo(struct view prescan, struct view column, int64_t row, int exponent)
 {
-    const double *factors = view_at(survey, row, SURVEY_COLUMN_FACTORS);
+    const double *factors = view_at(prescan, row, PRESCAN_COLUMN_FACTORS);
     if (exponent != 0) {
         for (int64_t i = 0; i < column.rows; i++)
             column.values[i] = ldexp(column.values[i], exponent_of(factors[i]) + exponent);
-    } else if (survey_scales(survey)) {
+    } else if (prescan_scales(prescan)) {
 #pragma omp simd
         for (int64_t i = 0; i < column.rows; i++)
             column.values[i] *= factors[i];

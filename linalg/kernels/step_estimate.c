@@ -4,20 +4,20 @@
 
 static bool begin(const struct step *step, int64_t columns)
 {
-    if (step->state.columns != columns || !survey_covers(step->operands[0], step->state.rows))
+    if (step->state.columns != columns || !prescan_covers(step->operands[0], step->state.rows))
         return false;
     panel_clear(CREW_ALONE, step->outputs[0]);
     return true;
 }
 
 /* If the samples are M times random vectors, this is about the 2-norm of the longest row of C M. */
-static long double longest_row(struct view samples, struct view survey)
+static long double longest_row(struct view samples, struct view prescan)
 {
     if (!isfinite(view_largest(samples)))
         return INFINITY;
     long double longest = 0;
     for (int64_t i = 0; i < samples.rows; i++) {
-        long double squares = 0, factor = *view_at(survey, i, SURVEY_COLUMN_FACTORS);
+        long double squares = 0, factor = *view_at(prescan, i, PRESCAN_COLUMN_FACTORS);
         for (int64_t j = 0; j < samples.columns; j++)
             squares += (long double)*view_at(samples, i, j) * *view_at(samples, i, j);
         longest = fmaxl(longest, squares * factor * factor);
@@ -33,15 +33,15 @@ static int exponent_for(long double length)
 
 bool step_finish_estimate(const struct step *step)
 {
-    struct view state = step->state, survey = step->operands[0];
+    struct view state = step->state, prescan = step->operands[0];
     if (!begin(step, SAMPLES))
         return false;
     double *numbers = step->outcome->numbers;
     int64_t first = step_has(step, CALL_IDENTITY);
-    unsigned causes = weigh_causes(survey);
+    unsigned causes = weigh_causes(prescan);
     for (int64_t j = 0; j < SAMPLES; j++) {
         const double *header = panel_header(state, j);
-        struct sums sums = weigh_column(view_columns(state, j, 1), survey, causes);
+        struct sums sums = weigh_column(view_columns(state, j, 1), prescan, causes);
         double miss = sums_miss(&sums, header + HEADER_EXPECTED);
         raise_to(&numbers[OUTCOME_RESIDUAL], miss / sums.of[TALLY_NORM]);
         sums.of[TALLY_COLUMN] = header[HEADER_COLUMN];
@@ -50,7 +50,7 @@ bool step_finish_estimate(const struct step *step)
         else
             sums_note_drift(&sums, miss, 1 / (double)(SAMPLES - first), numbers);
     }
-    long double peak = longest_row(view_columns(state, first, SAMPLES - first), survey);
+    long double peak = longest_row(view_columns(state, first, SAMPLES - first), prescan);
     numbers[OUTCOME_EXPONENT] = exponent_for(peak);
     numbers[OUTCOME_PEAK] = (double)ldexpl(peak, -exponent_for(peak));
     return true;
@@ -59,16 +59,16 @@ bool step_finish_estimate(const struct step *step)
 /* Roundings that are all alike add up where Y has one sign, which the first sample shows. */
 bool step_finish_errors(const struct step *step)
 {
-    struct view state = step->state, survey = step->operands[0];
+    struct view state = step->state, prescan = step->operands[0];
     if (!begin(step, ERROR_SAMPLES))
         return false;
     double *numbers = step->outcome->numbers;
-    int exponent = exponent_for(longest_row(view_columns(state, 0, SAMPLES), survey));
+    int exponent = exponent_for(longest_row(view_columns(state, 0, SAMPLES), prescan));
     numbers[OUTCOME_EXPONENT] = header_exponent(panel_header(state, 0)) + exponent;
     for (int set = 0; set < ERROR_SETS; set++) {
         int64_t first = (int64_t)set * SAMPLES;
-        long double length = longest_row(view_columns(state, first + 1, SAMPLES - 1), survey);
-        long double sum = longest_row(view_columns(state, first, 1), survey);
+        long double length = longest_row(view_columns(state, first + 1, SAMPLES - 1), prescan);
+        long double sum = longest_row(view_columns(state, first, 1), prescan);
         numbers[set < CAUSES ? OUTCOME_PUSH + set : OUTCOME_REFINED_ERROR] =
             likely_sum((double)ldexpl(length, -exponent), (double)ldexpl(sum, -exponent));
     }

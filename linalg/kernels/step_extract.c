@@ -6,10 +6,11 @@
 
 bool step_row_order(const struct step *step)
 {
-    struct view survey = step->operands[0], numbers = step->operands[1], weights = step->outputs[0];
+    struct view prescan = step->operands[0], numbers = step->operands[1],
+                weights = step->outputs[0];
     int64_t n = step->state.rows;
-    if (step->state.columns != 1 || !survey_covers(survey, 0) || !view_has_size(numbers, n, 1) ||
-        !view_has_size(weights, n, SURVEY_SIZES + 1))
+    if (step->state.columns != 1 || !prescan_covers(prescan, 0) || !view_has_size(numbers, n, 1) ||
+        !view_has_size(weights, n, PRESCAN_SIZES + 1))
         return false;
     panel_number_columns(step->state, 0);
     view_copy(step->state, numbers);
@@ -17,12 +18,12 @@ bool step_row_order(const struct step *step)
     double highest = 0; /* factor so far, which is that of the smallest row */
     for (int64_t i = 0; i < n; i++) {
         int64_t row = stored_index(numbers.values[i], n);
-        double factor = survey_factor(survey, SURVEY_PROBE_FACTORS, row);
+        double factor = prescan_factor(prescan, PRESCAN_PROBE_FACTORS, row);
         highest = fmax(highest, factor);
         raise_to(&step->outcome->numbers[OUTCOME_LARGEST], highest / factor);
         for (int probe = 0; probe < PROBES; probe++)
-            *view_at(weights, i, probe) = survey_probe(survey, probe, row);
-        *view_at(weights, i, SURVEY_SIZES) = factor;
+            *view_at(weights, i, probe) = prescan_probe(prescan, probe, row);
+        *view_at(weights, i, PRESCAN_SIZES) = factor;
     }
     return true;
 }
@@ -69,10 +70,10 @@ bool step_extract_lower(const struct step *step)
 
 bool step_extract_upper(const struct step *step)
 {
-    struct view state = step->state, survey = step->operands[1];
+    struct view state = step->state, prescan = step->operands[1];
     int64_t row = state.rows - state.columns;
     if (row < 0 || !view_has_size(step->operands[0], state.rows, state.columns) ||
-        !survey_covers(survey, state.rows))
+        !prescan_covers(prescan, state.rows))
         return false;
     view_clear(view_headers(state));
     crew_copy(step->crew, state, step->operands[0]);
@@ -80,7 +81,7 @@ bool step_extract_upper(const struct step *step)
         view_clear(view_rows_from(view_columns(state, j, 1), row + j + 1));
         for (int probe = 0; probe < PROBES; probe++)
             panel_header(state, j)[HEADER_EXPECTED + probe] =
-                *view_at(survey, row + j, SURVEY_Z + probe);
+                *view_at(prescan, row + j, PRESCAN_Z + probe);
     }
     return true;
 }

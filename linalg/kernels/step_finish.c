@@ -19,7 +19,7 @@ struct column_findings {
 
 struct finish {
     const struct step *step;
-    struct view state, survey, weights;
+    struct view state, prescan, weights;
     struct view tally, image; /* without values if they are not wanted */
     int64_t row, column;
     int64_t mirrored_rows; /* those of the state that lie above the diagonal block */
@@ -65,16 +65,16 @@ static void measure_reach(struct column_findings *found, struct view column, int
 static void unscale_inverse(const struct finish *finish, struct view column,
                             struct column_findings *found)
 {
-    struct view survey = finish->survey;
-    int64_t index = stored_index(found->sums.of[TALLY_COLUMN], survey.rows);
+    struct view prescan = finish->prescan;
+    int64_t index = stored_index(found->sums.of[TALLY_COLUMN], prescan.rows);
     int64_t diagonal = index - finish->row;
     measure_reach(found, column, diagonal);
     found->largest = fmax(found->peak, found->reach);
-    if (survey_scales(survey)) {
-        scaling_undo(survey, column, finish->row, 0);
+    if (prescan_scales(prescan)) {
+        scaling_undo(prescan, column, finish->row, 0);
         if (finish->tally.values == NULL)
             measure_reach(found, column, diagonal);
-        view_scale(column, *view_at(survey, index, SURVEY_ROW_FACTORS));
+        view_scale(column, *view_at(prescan, index, PRESCAN_ROW_FACTORS));
         found->largest = weigh_largest(column);
     }
     if (diagonal >= 0 && diagonal < column.rows)
@@ -90,7 +90,7 @@ static void finish_columns(void *context, struct range range)
             unscale_inverse(finish, column, &finish->found[j]);
             continue;
         }
-        scaling_undo(finish->survey, column, finish->row,
+        scaling_undo(finish->prescan, column, finish->row,
                      header_exponent(panel_header(finish->state, j)));
         finish->found[j].largest = weigh_largest(column);
     }
@@ -120,8 +120,8 @@ static void report_whole_columns(const struct finish *finish, int exponent)
         sums_note_norms(sums, numbers);
         if (finish->tally.values != NULL || sums->of[TALLY_NORM] == 0)
             continue;
-        int64_t index = stored_index(header[HEADER_COLUMN], finish->survey.rows);
-        double factor = inverse ? *view_at(finish->survey, index, SURVEY_ROW_FACTORS)
+        int64_t index = stored_index(header[HEADER_COLUMN], finish->prescan.rows);
+        double factor = inverse ? *view_at(finish->prescan, index, PRESCAN_ROW_FACTORS)
                                 : ldexp(1, header_exponent(header) - exponent);
         for (int cause = 0; cause < CAUSES; cause++) {
             double own = cause == CAUSE_INPUT ? header[HEADER_ROUNDING] / 2 : 0;
@@ -156,16 +156,16 @@ static bool begin(const struct step *step, struct finish *finish)
            panel_has_headers(finish->image);
 }
 
-/* Whether the survey, the weights and the tally fit. If so, it makes ready to weigh. */
+/* Whether the prescan, the weights and the tally fit. If so, it makes ready to weigh. */
 static bool begin_weighing(struct finish *finish, int64_t extent)
 {
     const struct step *step = finish->step;
     bool tallied = step_has(step, CALL_TALLIED);
     if (tallied && step->output_count > 0)
         finish->tally = step->outputs[step->output_count - 1];
-    if (!survey_covers(finish->survey, extent) ||
+    if (!prescan_covers(finish->prescan, extent) ||
         finish->weights.rows < finish->row + finish->state.rows ||
-        finish->weights.columns <= SURVEY_SIZES || step_has(step, CALL_TRANSPOSE_A) ||
+        finish->weights.columns <= PRESCAN_SIZES || step_has(step, CALL_TRANSPOSE_A) ||
         (tallied && !view_has_size(finish->tally, finish->state.columns + finish->mirrored_rows,
                                    TALLY_COLUMNS)))
         return false;
@@ -213,7 +213,7 @@ bool step_finish(const struct step *step)
         !begin_weighing(
             &finish, larger(finish.row + state.rows, mirrored ? finish.column + state.columns : 0)))
         return false;
-    finish.causes = weigh_causes(finish.survey);
+    finish.causes = weigh_causes(finish.prescan);
     int exponent = step_has(step, CALL_IDENTITY) ? 0 : panel_exponent(state);
     fill_diagonal_block(&finish);
     crew_split_columns(step->crew, view_transpose(view_rows(state, 0, finish.mirrored_rows)),
@@ -241,12 +241,12 @@ static void finish_factor_columns(void *context, struct range range)
         if (inverse) {
             sums[TALLY_LENGTH] = sums[TALLY_SUM];
             if (upper)
-                scaling_undo(finish->survey, column, finish->row, 0);
+                scaling_undo(finish->prescan, column, finish->row, 0);
         } else if (upper) {
             int64_t index = finish->column + j;
-            sums[TALLY_LENGTH] += *view_at(finish->survey, index, SURVEY_SIZES);
-            if (survey_scales(finish->survey))
-                view_scale(column, 1 / *view_at(finish->survey, index, SURVEY_COLUMN_FACTORS));
+            sums[TALLY_LENGTH] += *view_at(finish->prescan, index, PRESCAN_SIZES);
+            if (prescan_scales(finish->prescan))
+                view_scale(column, 1 / *view_at(finish->prescan, index, PRESCAN_COLUMN_FACTORS));
             found->peak = fmin(weigh_norms(column, NULL).length, DBL_MAX / 2);
         }
         found->largest = weigh_largest(column);
@@ -284,7 +284,7 @@ static void weigh_product(void *context, struct range range)
     for (int64_t first = 0; first < state.rows; first += PROBE_CHUNK) {
         struct view u = {entries, smaller(PROBE_CHUNK, state.rows - first), PROBES, PROBE_CHUNK,
                          false};
-        scaling_fill_probes(finish->survey, SURVEY_ROW_FACTORS, finish->row + first, u);
+        scaling_fill_probes(finish->prescan, PRESCAN_ROW_FACTORS, finish->row + first, u);
         for (int64_t j = range.first; j < range.first + range.count; j++) {
             struct view part = view_part(state, first, j, u.rows, 1);
             struct sums sums = weigh_by_probes(part, u);
@@ -305,18 +305,19 @@ static void report_product(struct finish finish, struct view block, int64_t row,
     double *numbers = finish.step->outcome->numbers;
     for (int64_t j = 0; j < block.columns; j++) {
         const double *header = panel_header(block, j);
-        double factor = survey_factor(finish.survey, SURVEY_COLUMN_FACTORS, column + j);
+        double factor = prescan_factor(finish.prescan, PRESCAN_COLUMN_FACTORS, column + j);
         raise_to(&numbers[OUTCOME_LARGEST], header[HEADER_LARGEST]);
         for (int probe = 0; probe < PROBES; probe++)
-            numbers[OUTCOME_WEIGHED + probe] += header[HEADER_EXPECTED + probe] * factor *
-                                                survey_random(finish.survey, 1 - probe, column + j);
+            numbers[OUTCOME_WEIGHED + probe] +=
+                header[HEADER_EXPECTED + probe] * factor *
+                prescan_random(finish.prescan, 1 - probe, column + j);
     }
 }
 
 bool step_finish_product(const struct step *step)
 {
     struct finish finish;
-    if (!begin(step, &finish) || !survey_covers(finish.survey, 0) ||
+    if (!begin(step, &finish) || !prescan_covers(finish.prescan, 0) ||
         step->output_count != (finish.image.values != NULL))
         return false;
     panel_number_columns(step->state, finish.column);

@@ -9,7 +9,7 @@ enum {
 };
 
 struct term {
-    struct view target, source, survey, y;
+    struct view target, source, prescan, y;
     int64_t column;
     bool magnitudes;
 };
@@ -24,7 +24,7 @@ static void add_rows(void *context, struct range rows)
                                 smaller(TILE_COLUMNS, term->source.columns - j), 0, false};
             tile.stride = tile.rows;
             view_copy(tile, view_part(term->source, i, j, tile.rows, tile.columns));
-            scaling_apply(term->survey, tile, i, term->column + j);
+            scaling_apply(term->prescan, tile, i, term->column + j);
             for (int64_t k = 0; term->magnitudes && k < tile.rows * tile.columns; k++)
                 entries[k] = fabs(entries[k]);
             product_add(CREW_ALONE, view_rows(term->target, i, tile.rows),
@@ -43,7 +43,7 @@ static bool add_term(const struct step *step, int64_t columns, bool magnitudes)
                         magnitudes};
     int64_t n = step->state.rows;
     if (term.source.rows != n || term.column + term.source.columns > n || term.y.rows != n ||
-        term.y.columns < columns || !survey_covers(term.survey, n))
+        term.y.columns < columns || !prescan_covers(term.prescan, n))
         return false;
     term.y.columns = columns;
     if (!step_has(step, CALL_ACCUMULATE))
@@ -85,28 +85,29 @@ bool step_envelope(const struct step *step)
 }
 
 /* The magnitudes of R A C differ from those of S on the diagonal, by the shift and what it lost. */
-static void bound_residual(struct view survey, struct view envelope, int64_t i, double magnitude,
+static void bound_residual(struct view prescan, struct view envelope, int64_t i, double magnitude,
                            long double absolute, double bounds[ERROR_SETS])
 {
     double y = *view_at(envelope, i, ENVELOPE_SOLUTION);
-    double row_factor = *view_at(survey, i, SURVEY_ROW_FACTORS);
-    double lost = *view_at(survey, i, SURVEY_SIZES + CAUSE_FORMING);
-    double shift = (double)((long double)fabs(survey_constant(survey, CONSTANT_SHIFT)) *
-                            row_factor * *view_at(survey, i, SURVEY_COLUMN_FACTORS));
+    double row_factor = *view_at(prescan, i, PRESCAN_ROW_FACTORS);
+    double lost = *view_at(prescan, i, PRESCAN_SIZES + CAUSE_FORMING);
+    double shift = (double)((long double)fabs(prescan_constant(prescan, CONSTANT_SHIFT)) *
+                            row_factor * *view_at(prescan, i, PRESCAN_COLUMN_FACTORS));
     bounds[CAUSE_ARITHMETIC] =
         3 * (*view_at(envelope, i, ENVELOPE_RESIDUAL) + ROUNDOFF * magnitude);
     bounds[ERROR_SETS - 1] = 3 * ROUNDOFF * magnitude;
     bounds[CAUSE_FORMING] = ROUNDOFF * lost * y;
     bounds[CAUSE_INPUT] =
-        survey_constant(survey, CONSTANT_RELATIVE_A) * fmax(magnitude + (lost - shift) * y, 0) +
-        survey_constant(survey, CONSTANT_RELATIVE_B) * *view_at(envelope, i, ENVELOPE_RIGHT_SIDE) +
+        prescan_constant(prescan, CONSTANT_RELATIVE_A) * fmax(magnitude + (lost - shift) * y, 0) +
+        prescan_constant(prescan, CONSTANT_RELATIVE_B) *
+            *view_at(envelope, i, ENVELOPE_RIGHT_SIDE) +
         (double)(absolute * row_factor);
 }
 
 bool step_perturb(const struct step *step)
 {
-    struct view state = step->state, survey = step->operands[0], envelope = step->operands[1];
-    if (state.columns != ERROR_SAMPLES || !survey_covers(survey, state.rows) ||
+    struct view state = step->state, prescan = step->operands[0], envelope = step->operands[1];
+    if (state.columns != ERROR_SAMPLES || !prescan_covers(prescan, state.rows) ||
         !view_has_size(envelope, state.rows, ENVELOPE_COLUMNS) || !panel_has_headers(envelope))
         return false;
     int exponent = header_exponent(panel_header(envelope, 0));
@@ -114,15 +115,15 @@ bool step_perturb(const struct step *step)
     long double norm = 0; /* of the solution C y */
     for (int64_t i = 0; i < state.rows; i++)
         norm += (long double)*view_at(envelope, i, ENVELOPE_SOLUTION) *
-                *view_at(survey, i, SURVEY_COLUMN_FACTORS);
-    long double absolute = norm * survey_constant(survey, CONSTANT_ABSOLUTE_A) *
-                               fabs(survey_constant(survey, CONSTANT_SCALE)) +
-                           ldexpl(survey_constant(survey, CONSTANT_ABSOLUTE_B), -exponent);
+                *view_at(prescan, i, PRESCAN_COLUMN_FACTORS);
+    long double absolute = norm * prescan_constant(prescan, CONSTANT_ABSOLUTE_A) *
+                               fabs(prescan_constant(prescan, CONSTANT_SCALE)) +
+                           ldexpl(prescan_constant(prescan, CONSTANT_ABSOLUTE_B), -exponent);
     for (int64_t i = 0; i < state.rows; i++) {
         double bounds[ERROR_SETS], magnitude = *view_at(state, i, 0);
-        bound_residual(survey, envelope, i, magnitude, absolute, bounds);
+        bound_residual(prescan, envelope, i, magnitude, absolute, bounds);
         for (int sample = 0; sample < SAMPLES; sample++) {
-            double factor = sample == 0 ? 1 : survey_sample(survey, SAMPLES + sample, i);
+            double factor = sample == 0 ? 1 : prescan_sample(prescan, SAMPLES + sample, i);
             for (int set = 0; set < ERROR_SETS; set++)
                 *view_at(state, i, set * SAMPLES + sample) = factor * bounds[set];
         }

@@ -7,14 +7,14 @@ enum {
 };
 
 struct load {
-    struct view target, survey;
+    struct view target, prescan;
     int64_t row, column;
 };
 
 static void scale_columns(void *context, struct range range)
 {
     const struct load *load = context;
-    scaling_apply(load->survey, view_columns(load->target, range.first, range.count), load->row,
+    scaling_apply(load->prescan, view_columns(load->target, range.first, range.count), load->row,
                   load->column + range.first);
 }
 
@@ -22,32 +22,32 @@ static void scale_right_sides(void *context, struct range range)
 {
     const struct load *load = context;
     for (int64_t j = range.first; j < range.first + range.count; j++)
-        scaling_apply_to_right_side(load->survey, view_columns(load->target, j, 1),
+        scaling_apply_to_right_side(load->prescan, view_columns(load->target, j, 1),
                                     panel_header(load->target, j));
 }
 
 /* If S y = b, then z y = u^T b. */
-static void expect_of_right_sides(struct view b, struct view survey)
+static void expect_of_right_sides(struct view b, struct view prescan)
 {
     double entries[PROBES * PROBE_CHUNK];
     struct view expected = view_rows(view_headers(b), HEADER_EXPECTED, PROBES);
     for (int64_t first = 0; first < b.rows; first += PROBE_CHUNK) {
         struct view u = {entries, smaller(PROBE_CHUNK, b.rows - first), PROBES, PROBE_CHUNK, false};
-        scaling_fill_probes(survey, SURVEY_PROBE_FACTORS, first, u);
+        scaling_fill_probes(prescan, PRESCAN_PROBE_FACTORS, first, u);
         product_add(CREW_ALONE, expected, 1, view_transpose(u), view_rows(b, first, u.rows));
     }
 }
 
 bool step_load(const struct step *step)
 {
-    struct view source = step_operand(step, 0), survey = step->operands[1];
-    struct load load = {view_columns(step->state, 0, source.columns), survey, step->arguments[0],
+    struct view source = step_operand(step, 0), prescan = step->operands[1];
+    struct load load = {view_columns(step->state, 0, source.columns), prescan, step->arguments[0],
                         step->arguments[1]};
     bool numbered = step_has(step, CALL_NUMBERED), right_side = step_has(step, CALL_CHECKED);
     int64_t extent = larger(load.row + source.rows, right_side ? 0 : load.column + source.columns);
     if (!view_has_size(step->state, source.rows, source.columns + numbered) ||
-        !survey_covers(survey, 0) ||
-        ((right_side || survey_scales(survey)) && !survey_covers(survey, extent)))
+        !prescan_covers(prescan, 0) ||
+        ((right_side || prescan_scales(prescan)) && !prescan_covers(prescan, extent)))
         return false;
     panel_number_columns(step->state, load.column);
     crew_copy(step->crew, load.target, source);
@@ -56,33 +56,33 @@ bool step_load(const struct step *step)
     for (int64_t i = 0; numbered && i < source.rows; i++)
         *view_at(step->state, i, source.columns) = (double)i;
     if (right_side)
-        expect_of_right_sides(step->state, survey);
+        expect_of_right_sides(step->state, prescan);
     return true;
 }
 
 bool step_identity(const struct step *step)
 {
-    struct view state = step->state, survey = step->operands[0], lower = step->operands[1];
+    struct view state = step->state, prescan = step->operands[0], lower = step->operands[1];
     int64_t row = step->arguments[0];
     bool pivoted = step->operand_count == 2;
-    if (row + state.columns > state.rows || !survey_covers(survey, 0) ||
+    if (row + state.columns > state.rows || !prescan_covers(prescan, 0) ||
         (pivoted && (lower.columns != state.columns || !panel_has_headers(lower))))
         return false;
     panel_clear(step->crew, state);
     for (int64_t j = 0; j < state.columns; j++) {
-        int64_t column = pivoted ? stored_index(panel_header(lower, j)[HEADER_COLUMN], survey.rows)
+        int64_t column = pivoted ? stored_index(panel_header(lower, j)[HEADER_COLUMN], prescan.rows)
                                  : step->arguments[1] + j;
         double *header = panel_header(state, j);
         *view_at(state, row + j, j) = 1;
         header[HEADER_COLUMN] = (double)column;
-        header[HEADER_EXPONENT] = logb(survey_factor(survey, SURVEY_ROW_FACTORS, column));
+        header[HEADER_EXPONENT] = logb(prescan_factor(prescan, PRESCAN_ROW_FACTORS, column));
         for (int probe = 0; probe < PROBES; probe++)
-            header[HEADER_EXPECTED + probe] = survey_probe(survey, probe, column);
+            header[HEADER_EXPECTED + probe] = prescan_probe(prescan, probe, column);
     }
     return true;
 }
 
-static int64_t longest_row(struct view state, struct view survey)
+static int64_t longest_row(struct view state, struct view prescan)
 {
     int64_t row = 0;
     double longest = 0;
@@ -90,7 +90,7 @@ static int64_t longest_row(struct view state, struct view survey)
         double sum = 0;
         for (int64_t j = 0; j < state.columns; j++)
             sum += fabs(*view_at(state, i, j));
-        if (raise_to(&longest, sum / survey_factor(survey, SURVEY_PROBE_FACTORS, i)))
+        if (raise_to(&longest, sum / prescan_factor(prescan, PRESCAN_PROBE_FACTORS, i)))
             row = i;
     }
     return row;
@@ -99,21 +99,21 @@ static int64_t longest_row(struct view state, struct view survey)
 /* Where the probes were scaled in place of the rows, dividing by their factors makes up for it. */
 bool step_estimate(const struct step *step)
 {
-    struct view state = step->state, survey = step->operands[0];
-    if (!survey_covers(survey, state.rows))
+    struct view state = step->state, prescan = step->operands[0];
+    if (!prescan_covers(prescan, state.rows))
         return false;
     bool aimed = step_has(step, CALL_ACCUMULATE), transposed = step_has(step, CALL_TRANSPOSE_A);
-    int64_t row = aimed ? longest_row(state, survey) : 0;
+    int64_t row = aimed ? longest_row(state, prescan) : 0;
     panel_number_columns(state, row);
     for (int64_t j = 0; j < state.columns; j++)
         for (int64_t i = 0; i < state.rows; i++)
             *view_at(state, i, j) =
-                (aimed && j == 0 ? i == row : survey_sample(survey, (int)j, i)) /
-                (transposed ? 1 : survey_factor(survey, SURVEY_PROBE_FACTORS, i));
+                (aimed && j == 0 ? i == row : prescan_sample(prescan, (int)j, i)) /
+                (transposed ? 1 : prescan_factor(prescan, PRESCAN_PROBE_FACTORS, i));
     if (step_has(step, CALL_CHECKED))
-        scale_right_sides(&(struct load){state, .survey = survey},
+        scale_right_sides(&(struct load){state, .prescan = prescan},
                           (struct range){0, state.columns});
     if (!transposed)
-        expect_of_right_sides(state, survey);
+        expect_of_right_sides(state, prescan);
     return true;
 }

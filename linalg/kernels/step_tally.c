@@ -21,13 +21,13 @@ bool step_gather(const struct step *step)
 }
 
 /* The column in which z y is furthest from u. */
-static int64_t worst_column(struct view total, struct view survey, int probe)
+static int64_t worst_column(struct view total, struct view prescan, int probe)
 {
     int64_t worst = 0;
     double error = 0;
     for (int64_t j = 0; j < total.rows; j++)
         if (raise_to(&error, fabs(*view_at(total, j, TALLY_WEIGHED + probe) -
-                                  survey_probe(survey, probe, j))))
+                                  prescan_probe(prescan, probe, j))))
             worst = j;
     return worst;
 }
@@ -36,35 +36,35 @@ static int64_t worst_column(struct view total, struct view survey, int probe)
  * the reach is that of Y alone, and each push meets only its own entry of C. */
 static void audit_column(const struct step *step, int64_t j, double least_size)
 {
-    struct view survey = step->operands[0];
+    struct view prescan = step->operands[0];
     double *numbers = step->outcome->numbers;
     struct sums sums = sums_from_tally(step->state, j);
     sums.of[TALLY_COLUMN] = (double)j;
-    double miss =
-        sums_miss(&sums, (double[PROBES]){survey_probe(survey, 0, j), survey_probe(survey, 1, j)});
+    double miss = sums_miss(
+        &sums, (double[PROBES]){prescan_probe(prescan, 0, j), prescan_probe(prescan, 1, j)});
     if (raise_to(&numbers[OUTCOME_RESIDUAL], miss))
         numbers[OUTCOME_COLUMN] = (double)(j + 1);
     sums_note_norms(&sums, numbers);
     sums_note_drift(&sums, miss, 1, numbers);
-    double factor = *view_at(survey, j, SURVEY_COLUMN_FACTORS);
+    double factor = *view_at(prescan, j, PRESCAN_COLUMN_FACTORS);
     bool symmetric = step_has(step, CALL_MIRRORED);
     if (symmetric)
         raise_to(&numbers[OUTCOME_PEAK], factor * sums.of[TALLY_LENGTH] / least_size);
     for (int cause = 0; cause < CAUSES; cause++)
         raise_to(&numbers[OUTCOME_PUSH + cause], sums_push(&sums, cause, miss) *
-                                                     *view_at(survey, j, SURVEY_ROW_FACTORS) *
+                                                     *view_at(prescan, j, PRESCAN_ROW_FACTORS) *
                                                      (symmetric ? 1 : factor));
 }
 
 bool step_audit(const struct step *step)
 {
-    struct view total = step->state, survey = step->operands[0], result = step->outputs[0];
-    if (total.columns != TALLY_COLUMNS || !survey_covers(survey, total.rows) ||
+    struct view total = step->state, prescan = step->operands[0], result = step->outputs[0];
+    if (total.columns != TALLY_COLUMNS || !prescan_covers(prescan, total.rows) ||
         !(view_has_size(result, total.rows, 1) || view_has_size(result, 0, 1)))
         return false;
     double least_size = INFINITY;
     for (int64_t j = 0; j < total.rows; j++)
-        least_size = fmin(least_size, *view_at(survey, j, SURVEY_SIZES));
+        least_size = fmin(least_size, *view_at(prescan, j, PRESCAN_SIZES));
     for (int64_t j = 0; j < total.rows; j++)
         audit_column(step, j, least_size);
     view_clear(view_headers(result));
@@ -75,12 +75,12 @@ bool step_audit(const struct step *step)
 
 bool step_select(const struct step *step)
 {
-    struct view state = step->state, survey = step->operands[0], total = step->operands[1];
-    if (state.columns != PROBES || total.columns != TALLY_COLUMNS || !survey_covers(survey, 0))
+    struct view state = step->state, prescan = step->operands[0], total = step->operands[1];
+    if (state.columns != PROBES || total.columns != TALLY_COLUMNS || !prescan_covers(prescan, 0))
         return false;
     panel_clear(CREW_ALONE, state);
     for (int probe = 0; probe < PROBES; probe++) {
-        int64_t row = worst_column(total, survey, probe) - step->arguments[0];
+        int64_t row = worst_column(total, prescan, probe) - step->arguments[0];
         if (row >= 0 && row < state.rows)
             *view_at(state, row, probe) = 1;
     }

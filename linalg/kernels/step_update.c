@@ -137,15 +137,15 @@ bool step_permute(const struct step *step)
 
 bool step_reorder(const struct step *step)
 {
-    struct view survey = step->operands[0], lines = step->state;
+    struct view prescan = step->operands[0], lines = step->state;
     bool back = step_has(step, CALL_TRANSPOSE_A);
     if (!back)
         lines =
             view_transpose(view_columns(lines, 0, lines.columns - step_has(step, CALL_NUMBERED)));
     int64_t place = step->arguments[0], column = step->arguments[1], count = lines.rows;
-    if (count == 0 || !survey_covers(survey, place + count))
+    if (count == 0 || !prescan_covers(prescan, place + count))
         return false;
-    const double *order = view_at(survey, place, SURVEY_ORDER);
+    const double *order = view_at(prescan, place, PRESCAN_ORDER);
     double *line = memory_allocate(count, sizeof *line);
     for (int64_t j = 0; j < lines.columns; j++) {
         for (int64_t i = 0; i < count; i++) {

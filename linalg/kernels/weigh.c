@@ -78,7 +78,7 @@ unsigned weigh_causes(struct view weights)
 {
     unsigned causes = 0;
     for (int cause = 0; cause < CAUSES; cause++)
-        if (view_largest(view_columns(weights, SURVEY_SIZES + cause, 1)) != 0)
+        if (view_largest(view_columns(weights, PRESCAN_SIZES + cause, 1)) != 0)
             causes |= 1U << cause;
     return causes;
 }
@@ -89,7 +89,7 @@ struct sums weigh_column(struct view column, struct view weights, unsigned cause
     for (int cause = 0; cause < CAUSES; cause++) {
         if (!(causes >> cause & 1))
             continue;
-        struct norms norms = weigh_norms(column, view_at(weights, 0, SURVEY_SIZES + cause));
+        struct norms norms = weigh_norms(column, view_at(weights, 0, PRESCAN_SIZES + cause));
         sums.of[TALLY_LENGTH + cause] = norms.length;
         sums.of[TALLY_SUM + cause] = norms.sum;
     }
@@ -115,7 +115,7 @@ VECTORIZED static void add_to_rows(struct view block, struct view weights, unsig
                 continue;
             double *squares = view_at(tally, 0, TALLY_LENGTH + cause);
             double *sums = view_at(tally, 0, TALLY_SUM + cause);
-            double size = *view_at(weights, j, SURVEY_SIZES + cause);
+            double size = *view_at(weights, j, PRESCAN_SIZES + cause);
 #pragma omp simd
             for (int64_t i = 0; i < block.rows; i++) {
                 double term = size * entries[i];

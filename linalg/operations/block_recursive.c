@@ -71,7 +71,7 @@ static struct quarters split(struct tiles m)
  * the recursion, so that intermediates are soon freed. */
 static uint32_t place(struct builder *builder, int64_t i, int64_t j)
 {
-    int64_t shares = divide_up(2 * builder->recipe->cluster.workers, builder->panels);
+    int64_t shares = divide_up(2 * builder->params->cluster.workers, builder->panels);
     builder->priority = builder->plan->chains.count;
     return j * shares + i % shares;
 }
@@ -229,7 +229,7 @@ static uint32_t finish_tile(struct builder *builder, uint32_t tile, int64_t i, i
     builder_pass(builder,
                  CALL(KERNEL_FINISH, CALL_IDENTITY | CALL_IN_ORDER | CALL_TALLIED, row,
                       builder_start(builder, j)),
-                 OPERANDS(builder->survey), 1);
+                 OPERANDS(builder->prescan), 1);
     if (!builder->request->diagonal)
         builder_result(builder, 0, row);
     return builder_tally(builder, builder_width(builder, j));
@@ -255,7 +255,7 @@ static void plan_worst_residual(struct builder *builder, struct tiles a, struct 
         plan_chain(builder->plan, place(builder, i, i),
                    builder_panel(builder_width(builder, i), PROBES));
         builder_pass(builder, CALL(KERNEL_SELECT, 0, builder_start(builder, i)),
-                     OPERANDS(builder->survey, total), 4 * (double)count);
+                     OPERANDS(builder->prescan, total), 4 * (double)count);
         e[i] = plan_output_state(builder->plan, 0, NOWHERE);
     }
     for (int64_t i = 0; i < count; i++) {
@@ -267,7 +267,7 @@ static void plan_worst_residual(struct builder *builder, struct tiles a, struct 
     for (int64_t i = 0; i < count; i++) {
         builder_copy(builder, place(builder, i, i), e[i]);
         times_vectors(builder, CALL_ACCUMULATE | CALL_SUBTRACT, a, i, x_e);
-        builder_pass(builder, CALL(KERNEL_FINISH, 0, 0), OPERANDS(builder->survey), 1);
+        builder_pass(builder, CALL(KERNEL_FINISH, 0, 0), OPERANDS(builder->prescan), 1);
         builder_empty_result(builder);
     }
     free(e);

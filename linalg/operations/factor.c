@@ -18,9 +18,9 @@ static uint32_t plan_row_order(struct builder *builder, const struct factor_bloc
     builder_order(builder, 1, 0, builder->panels, URGENCY_NEXT_LEAF);
     plan_chain(builder->plan, last, builder_panel(builder->n, 1));
     builder_pass(builder, CALL(KERNEL_ROW_ORDER, 0, 0),
-                 OPERANDS(builder->survey, factors[last].numbers), 16);
+                 OPERANDS(builder->prescan, factors[last].numbers), 16);
     builder_result(builder, OUTPUT_ORDER, 0);
-    return plan_output(builder->plan, builder_panel(builder->n, SURVEY_SIZES + 1), 0, NOWHERE);
+    return plan_output(builder->plan, builder_panel(builder->n, PRESCAN_SIZES + 1), 0, NOWHERE);
 }
 
 /* Ends the chain of panel j of a factor, after multiplying it by `weights`. */
@@ -32,7 +32,7 @@ static void finish(struct builder *builder, enum output output, int64_t j, uint1
              (builder->request->inverse_factors ? CALL_IDENTITY : 0);
     builder_pass(
         builder, CALL(KERNEL_FINISH_FACTOR, flags | CALL_IN_ORDER, row, start),
-        weights == builder->survey ? OPERANDS(weights) : OPERANDS(builder->survey, weights), 1);
+        weights == builder->prescan ? OPERANDS(weights) : OPERANDS(builder->prescan, weights), 1);
     builder_result(builder, output, row);
 }
 
@@ -62,7 +62,7 @@ static void plan_plain(struct builder *builder, const struct factor_blocks *fact
         builder_order(builder, 2, j, panels + 1, URGENCY_RESULT);
         plan_chain(builder->plan, j, builder->plan->blocks.items[factors[j].upper].shape);
         builder_pass(builder, CALL(KERNEL_EXTRACT_UPPER, 0, 0),
-                     OPERANDS(factors[j].upper, builder->survey), 3);
+                     OPERANDS(factors[j].upper, builder->prescan), 3);
         finish(builder, OUTPUT_UPPER, j, CALL_CHECKED, t);
     }
 }
@@ -72,7 +72,7 @@ static void plan_inverted(struct builder *builder, const struct factor_blocks *f
 {
     for (int64_t j = 0; j < builder->panels; j++) {
         factors_invert_upper(builder, factors, j, builder->panels);
-        finish(builder, OUTPUT_UPPER, j, CALL_TALLIED, builder->survey);
+        finish(builder, OUTPUT_UPPER, j, CALL_TALLIED, builder->prescan);
         tallies[j] = builder_tally(builder, builder_width(builder, j));
     }
     uint32_t t = add_up(builder, tallies);

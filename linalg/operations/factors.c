@@ -25,7 +25,7 @@ static void load_panel(struct builder *builder, int64_t j, const int64_t *order)
                  (struct rectangle){0, first, builder->n, width}, CALL_NUMBERED);
     if (order != NULL)
         builder_pass(builder, CALL(KERNEL_REORDER, CALL_NUMBERED, start, first),
-                     OPERANDS(builder->survey), 8);
+                     OPERANDS(builder->prescan), 8);
 }
 
 struct factor_blocks *factors_plan_lu(struct builder *builder)
@@ -34,10 +34,10 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
     const struct job_request *request = builder->request;
     bool exported = request->operation == OPERATION_FACTOR;
     /* Beside the whole inverse and each worker's panels in transit, U would pass two matrices. */
-    bool crowded = request->operation == OPERATION_INVERT && builder->recipe->cluster.workers > 1;
+    bool crowded = request->operation == OPERATION_INVERT && builder->params->cluster.workers > 1;
     uint32_t parked = crowded ? BLOCK_PARKED : 0;
     int64_t n = builder->n;
-    int64_t *order = builder->recipe->ordering != 0 ? ordering_columns(builder->recipe, n) : NULL;
+    int64_t *order = builder->params->ordering != 0 ? ordering_columns(builder->params, n) : NULL;
     for (int64_t j = 0; j < builder->panels; j++) {
         int64_t start = builder_start(builder, j), width = builder_width(builder, j);
         order_panel(builder, j, 0);

@@ -7,13 +7,13 @@
  * others are still being computed. This is how many: their parts of U must stay in memory. */
 static int64_t closing_stages(const struct builder *builder)
 {
-    struct cluster_size cluster = builder->recipe->cluster;
+    struct cluster_size cluster = builder->params->cluster;
     double matrix = (double)builder->n * (double)builder->n;
     /* An eighth of each worker's memory, and a quarter of the matrix on all of them together. */
     double entries =
         fmin((double)cluster.memory / sizeof(double) / 8, matrix / 4 / (double)cluster.workers);
     return smaller(builder->panels * 2 / 3,
-                   (int64_t)sqrt(2 * entries) / builder->recipe->block_size);
+                   (int64_t)sqrt(2 * entries) / builder->params->block_size);
 }
 
 /* These two begin a chain whose state is panel j of Y. */
@@ -34,7 +34,7 @@ static void substitute_and_refine(struct refiner *refiner, struct swept state, i
     int64_t start = builder_start(builder, j);
     plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
     builder_order(builder, 1, j, 0, URGENCY_RESULT);
-    builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->survey), 2);
+    builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->prescan), 2);
     refine_solve(refiner, state, j);
 }
 
@@ -47,12 +47,12 @@ void plan_lu_inverse(struct builder *builder)
     struct refiner refiner = {.builder = builder};
     for (int64_t j = 0; j < panels; j++) {
         struct swept state = {factors, 0, builder->n, builder_width(builder, j), .counted = true};
-        if (builder->recipe->refinement == REFINEMENT_CORRECTED)
+        if (builder->params->refinement == REFINEMENT_CORRECTED)
             substitute_and_refine(&refiner, state, j);
         else
             substitute(builder, state, j);
         uint16_t flags = CALL_CHECKED | CALL_IDENTITY | (diagonal ? CALL_TALLIED : 0);
-        builder_pass(builder, CALL(KERNEL_FINISH, flags, 0), OPERANDS(builder->survey), 2);
+        builder_pass(builder, CALL(KERNEL_FINISH, flags, 0), OPERANDS(builder->prescan), 2);
         if (diagonal)
             tallies[j] = builder_tally(builder, state.columns);
         else
@@ -60,7 +60,7 @@ void plan_lu_inverse(struct builder *builder)
     }
     if (diagonal)
         builder_audit(builder, tallies, panels);
-    if (builder->recipe->refinement == REFINEMENT_MEASURED)
+    if (builder->params->refinement == REFINEMENT_MEASURED)
         refine_measure_inverse(builder, factors);
     free(refiner.sources);
     free(tallies);
@@ -81,7 +81,7 @@ static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, i
                             builder_width(builder, k));
     }
     uint16_t flags = CALL_IDENTITY | CALL_IN_ORDER | CALL_MIRRORED | CALL_TALLIED;
-    builder_pass(builder, CALL(KERNEL_FINISH, flags, 0, start), OPERANDS(builder->survey), 5);
+    builder_pass(builder, CALL(KERNEL_FINISH, flags, 0, start), OPERANDS(builder->prescan), 5);
     if (!builder->request->diagonal) {
         builder_result(builder, 0, 0);
         builder_image(builder, start, start);

@@ -16,7 +16,7 @@ struct product {
 static uint32_t lane_of(const struct product *product, int64_t i, int64_t j)
 {
     const struct tiling *tiling = &product->tiling;
-    switch (product->builder->recipe->split) {
+    switch (product->builder->params->split) {
     /* Lanes are dealt in rising order, so the longest bands of a triangle come first. */
     case SPLIT_ROWS:
         return i;
@@ -114,13 +114,13 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
                      2);
     if (product->turned) {
         builder_pass(builder, CALL(KERNEL_FINISH_PRODUCT, CALL_TRANSPOSE_A, column, row),
-                     OPERANDS(builder->survey), 5);
+                     OPERANDS(builder->prescan), 5);
         builder_image(builder, partition_length(tiling.columns, j), row);
         return;
     }
     builder_pass(builder,
                  CALL(KERNEL_FINISH_PRODUCT, tiling.symmetric ? CALL_MIRRORED : 0, row, column),
-                 OPERANDS(builder->survey), tiling.symmetric ? 5 : 2);
+                 OPERANDS(builder->prescan), tiling.symmetric ? 5 : 2);
     builder_result(builder, 0, row);
     if (tiling.symmetric && i < j)
         builder_image(builder, tiling.rows.size, column);
@@ -128,7 +128,7 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
 
 void plan_multiply(struct builder *builder)
 {
-    struct tiling tiling = tiling_of(builder->request, builder->recipe);
+    struct tiling tiling = tiling_of(builder->request, builder->params);
     struct product product = {
         builder, tiling,
         .a = memory_allocate(tiling.rows.count * tiling.inner.count, sizeof(uint32_t)),

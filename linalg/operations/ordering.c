@@ -20,12 +20,12 @@ static void shuffle(int64_t *items, int64_t count, int64_t length, uint64_t *sta
         swap(items + i * length, items + (int64_t)random_below(state, i + 1) * length, length);
 }
 
-int64_t *ordering_columns(const struct recipe *recipe, int64_t n)
+int64_t *ordering_columns(const struct plan_params *params, int64_t n)
 {
-    int64_t *columns = memory_allocate(n, sizeof *columns), width = recipe->block_size;
+    int64_t *columns = memory_allocate(n, sizeof *columns), width = params->block_size;
     for (int64_t i = 0; i < n; i++)
-        columns[i] = recipe->ordering == ORDERING_REVERSED ? n - 1 - i : i;
-    if (recipe->ordering != ORDERING_SHUFFLED)
+        columns[i] = params->ordering == ORDERING_REVERSED ? n - 1 - i : i;
+    if (params->ordering != ORDERING_SHUFFLED)
         return columns;
     uint64_t state = n;
     shuffle(columns, n / width, width, &state);
@@ -34,9 +34,9 @@ int64_t *ordering_columns(const struct recipe *recipe, int64_t n)
     return columns;
 }
 
-bool ordering_is_odd(const struct recipe *recipe, int64_t n)
+bool ordering_is_odd(const struct plan_params *params, int64_t n)
 {
-    int64_t *columns = ordering_columns(recipe, n);
+    int64_t *columns = ordering_columns(params, n);
     bool odd = false;
     for (int64_t i = 0; i < n; i++)
         for (; columns[i] != i; odd = !odd)

@@ -4,7 +4,7 @@
 
 #include "linalg/planner.h"
 
-/* The values of a recipe's `ordering`, in the order in which they are tried. */
+/* The values of the parameters' `ordering`, in the order in which they are tried. */
 enum ordering {
     ORDERING_AS_GIVEN,
     ORDERING_REVERSED,
@@ -14,7 +14,7 @@ enum ordering {
 
 /* The column of A at each of the n places, which the caller frees. A panel's columns are neighbours
  * in A. The order does not depend on the job's seed. */
-int64_t *ordering_columns(const struct recipe *recipe, int64_t n);
+int64_t *ordering_columns(const struct plan_params *params, int64_t n);
 
 /* Whether that permutation is odd. */
-bool ordering_is_odd(const struct recipe *recipe, int64_t n);
+bool ordering_is_odd(const struct plan_params *params, int64_t n);

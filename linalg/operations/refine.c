@@ -16,19 +16,19 @@ enum {
 
 /* A step holds up to three panels, where the plain plan's hold two. Between steps, every column has
  * its right-hand side, solution and residual, which the job was not admitted with. */
-bool refine_fits(const struct job_request *request, const struct recipe *recipe,
+bool refine_fits(const struct job_request *request, const struct plan_params *params,
                  const struct plan *plain)
 {
     int64_t n = request->inputs[0].rows;
-    int64_t width = larger(recipe->block_size, ERROR_SAMPLES);
-    int64_t columns = recipe->refinement == REFINEMENT_CORRECTED ? n : 0;
+    int64_t width = larger(params->block_size, ERROR_SAMPLES);
+    int64_t columns = params->refinement == REFINEMENT_CORRECTED ? n : 0;
     if (request->operation == OPERATION_SOLVE) {
-        width = larger(width, sizes_right_panel(request, recipe));
+        width = larger(width, sizes_right_panel(request, params));
         columns = builder_input(request, 1).columns;
     }
-    struct cluster_size cluster = recipe->cluster;
+    struct cluster_size cluster = params->cluster;
     return plain->steps.count < PLAN_STEP_LIMIT / MORE_STEPS &&
-           shape_bytes(builder_panel(n, 3 * width + SURVEY_COLUMNS)) <= cluster.memory &&
+           shape_bytes(builder_panel(n, 3 * width + PRESCAN_COLUMNS)) <= cluster.memory &&
            3 * (shape_bytes(builder_panel(n, columns)) / cluster.workers) <= cluster.memory;
 }
 
@@ -53,7 +53,7 @@ static void times_matrix(struct refiner *refiner, enum kernel_id kernel, uint32_
                          (kernel == KERNEL_RESIDUAL || k > 0 ? CALL_ACCUMULATE : 0);
         double entries = (double)(builder->n * builder_width(builder, k));
         builder_step(builder, CALL(kernel, flags, 0, builder_start(builder, k)),
-                     OPERANDS(refiner->sources[k], builder->survey, block),
+                     OPERANDS(refiner->sources[k], builder->prescan, block),
                      (struct work){0, 2 * entries * (double)columns, 4 * entries});
     }
 }
@@ -100,9 +100,9 @@ static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int
     state.columns = ERROR_SAMPLES;
     plan_chain(builder->plan, lane, builder_panel(builder->n, state.columns));
     times_matrix(refiner, KERNEL_MAGNITUDE, envelope, 1);
-    builder_pass(builder, CALL(KERNEL_PERTURB, 0, 0), OPERANDS(builder->survey, envelope), 4);
+    builder_pass(builder, CALL(KERNEL_PERTURB, 0, 0), OPERANDS(builder->prescan, envelope), 4);
     factors_solve(builder, state, index, refiner->travels);
-    builder_pass(builder, CALL(KERNEL_FINISH_ERRORS, 0, 0), OPERANDS(builder->survey), 4);
+    builder_pass(builder, CALL(KERNEL_FINISH_ERRORS, 0, 0), OPERANDS(builder->prescan), 4);
     builder_empty_result(builder);
     return y;
 }
@@ -118,10 +118,10 @@ void refine_solve(struct refiner *refiner, struct swept state, int64_t index)
 
 void refine_measure_inverse(struct builder *builder, const struct factor_blocks *factors)
 {
-    struct refiner refiner = {builder, .travels = builder->recipe->cluster.workers > 1};
+    struct refiner refiner = {builder, .travels = builder->params->cluster.workers > 1};
     plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
-    builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_CHECKED, 0), OPERANDS(builder->survey), 8);
+    builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_CHECKED, 0), OPERANDS(builder->prescan), 8);
     solve_and_bound(&refiner, (struct swept){factors, 0, builder->n, .columns = SAMPLES}, 0, 0);
     free(refiner.sources);
 }

@@ -10,8 +10,8 @@ struct refiner {
     bool travels;
 };
 
-/* Whether the cluster that ran the `plain` plan can run that of `recipe`. */
-bool refine_fits(const struct job_request *request, const struct recipe *recipe,
+/* Whether the cluster that ran the `plain` plan can run that of `params`. */
+bool refine_fits(const struct job_request *request, const struct plan_params *params,
                  const struct plan *plain);
 
 /* In the place of factors_solve: it leaves a chain open whose state is the refined solution. */

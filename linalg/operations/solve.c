@@ -6,25 +6,25 @@
 
 void plan_solve(struct builder *builder)
 {
-    const struct recipe *recipe = builder->recipe;
-    struct factor_blocks *factors = recipe->method == METHOD_CHOLESKY
+    const struct plan_params *params = builder->params;
+    struct factor_blocks *factors = params->method == METHOD_CHOLESKY
                                         ? factors_plan_cholesky(builder)
                                         : factors_plan_lu(builder);
     struct input b = builder_input(builder->request, 1);
-    int64_t width = sizes_right_panel(builder->request, recipe);
+    int64_t width = sizes_right_panel(builder->request, params);
     /* It makes two trips past each factor panel, whereas a factor panel would make one. */
-    bool travels = recipe->cluster.workers > 1 && 4 * b.columns <= recipe->block_size;
+    bool travels = params->cluster.workers > 1 && 4 * b.columns <= params->block_size;
     struct refiner refiner = {builder, .travels = travels};
     for (int64_t j = 0; j * width < b.columns; j++) {
         struct rectangle area = {0, j * width, b.rows, smaller(width, b.columns - j * width)};
         builder_order(builder, 1, j, 0, URGENCY_RESULT);
         builder_load(builder, travels ? 0 : builder->panels + j, b, area, CALL_CHECKED);
         struct swept state = {factors, 0, b.rows, area.columns, .counted = true};
-        if (recipe->refinement != REFINEMENT_NONE)
+        if (params->refinement != REFINEMENT_NONE)
             refine_solve(&refiner, state, j);
         else
             factors_solve(builder, state, j, travels);
-        builder_pass(builder, CALL(KERNEL_FINISH, CALL_CHECKED, 0), OPERANDS(builder->survey), 2);
+        builder_pass(builder, CALL(KERNEL_FINISH, CALL_CHECKED, 0), OPERANDS(builder->prescan), 2);
         builder_result(builder, 0, 0);
     }
     factors_estimate(builder, factors, true);

@@ -3,7 +3,7 @@
 
 static bool is_cholesky(const struct builder *builder)
 {
-    return builder->recipe->method == METHOD_CHOLESKY;
+    return builder->params->method == METHOD_CHOLESKY;
 }
 
 static void apply(struct builder *builder, struct swept state, int64_t k, uint32_t panel,
@@ -41,8 +41,8 @@ void factors_apply_upper(struct builder *builder, struct swept state, int64_t k)
 
 void factors_restore_order(struct builder *builder)
 {
-    if (builder->recipe->ordering != 0)
-        builder_pass(builder, CALL(KERNEL_REORDER, CALL_TRANSPOSE_A, 0), OPERANDS(builder->survey),
+    if (builder->params->ordering != 0)
+        builder_pass(builder, CALL(KERNEL_REORDER, CALL_TRANSPOSE_A, 0), OPERANDS(builder->prescan),
                      4);
 }
 
@@ -54,7 +54,7 @@ void factors_invert_lower(struct builder *builder, const struct factor_blocks *f
     plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
     builder_order(builder, phase, j, j, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_IDENTITY, 0, builder_start(builder, j) - first_row),
-                 OPERANDS(builder->survey, factors[j].lower), 2);
+                 OPERANDS(builder->prescan, factors[j].lower), 2);
     for (int64_t k = j; k < builder->panels; k++) {
         builder_order(builder, phase, j, k, URGENCY_RESULT);
         state.flags = k == j ? CALL_IDENTITY : 0;
@@ -75,7 +75,7 @@ void factors_invert_upper(struct builder *builder, const struct factor_blocks *f
     plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
     /* In groups, the last panels go first: each is the last to read its own factor panel. */
     builder_order(builder, 1, last - j, stage + last - j, URGENCY_RESULT);
-    builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->survey), 2);
+    builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->prescan), 2);
     for (int64_t k = j; k >= 0; k--) {
         builder_order(builder, 1, last - j, stage + last - k, URGENCY_RESULT);
         factors_apply_upper(builder, state, k);
@@ -124,18 +124,19 @@ void factors_solve(struct builder *builder, struct swept state, int64_t index, b
 void factors_estimate(struct builder *builder, const struct factor_blocks *factors, bool aimed)
 {
     struct walk walk = {{factors, 0, builder->n, SAMPLES, .flags = aimed ? CALL_TRANSPOSE_A : 0},
-                        .travels = builder->recipe->cluster.workers > 1};
+                        .travels = builder->params->cluster.workers > 1};
     plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
-    builder_pass(builder, CALL(KERNEL_ESTIMATE, walk.state.flags, 0), OPERANDS(builder->survey), 8);
+    builder_pass(builder, CALL(KERNEL_ESTIMATE, walk.state.flags, 0), OPERANDS(builder->prescan),
+                 8);
     walk_there_and_back(builder, &walk);
     if (aimed) {
-        builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_ACCUMULATE, 0), OPERANDS(builder->survey),
+        builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_ACCUMULATE, 0), OPERANDS(builder->prescan),
                      8);
         walk.state.flags = 0;
         walk_there_and_back(builder, &walk);
     }
     builder_pass(builder, CALL(KERNEL_FINISH_ESTIMATE, aimed ? CALL_IDENTITY : 0, 0),
-                 OPERANDS(builder->survey), 4);
+                 OPERANDS(builder->prescan), 4);
     builder_empty_result(builder);
 }

@@ -45,10 +45,10 @@ enum split tiling_best_split(const struct job_request *request, struct cluster_s
 }
 
 /* Cuts one dimension, whose parts are multiplied by up to `across` to make a block. */
-static struct partition cut(const struct job_request *request, const struct recipe *recipe,
+static struct partition cut(const struct job_request *request, const struct plan_params *params,
                             int64_t total, int64_t across, int64_t ways)
 {
-    int64_t order = recipe->block_size;
+    int64_t order = params->block_size;
     if (request->block_size > 0)
         return partition_by(total, order);
     /* A thin tile is made longer, to keep the size of a square one. */
@@ -67,32 +67,32 @@ static int64_t patch_order(struct tiling tiling, struct cluster_size cluster)
     return reused <= room ? 1 : larger(1, (int64_t)sqrt(room / (m * n)));
 }
 
-struct tiling tiling_of(const struct job_request *request, const struct recipe *recipe)
+struct tiling tiling_of(const struct job_request *request, const struct plan_params *params)
 {
     struct input a = builder_input(request, 0), b = builder_input(request, 1);
-    int64_t workers = recipe->cluster.workers;
+    int64_t workers = params->cluster.workers;
     struct tiling tiling = {.grid_rows = 1, .grid_columns = 1, .layers = 1};
     tiling.symmetric = builder_is_gram(request);
-    if (recipe->split == SPLIT_AUTO) {
+    if (params->split == SPLIT_AUTO) {
         /* One small tile's step is too small to share among a worker's threads. */
         bool small = larger(a.rows, b.columns) <= SMALLEST_TILE;
-        tiling.layers = workers * (small ? recipe->cluster.threads : 1);
+        tiling.layers = workers * (small ? params->cluster.threads : 1);
     } else {
-        tiling.grid_rows = recipe->split == SPLIT_ROWS      ? workers
-                           : recipe->split == SPLIT_COLUMNS ? 1
+        tiling.grid_rows = params->split == SPLIT_ROWS      ? workers
+                           : params->split == SPLIT_COLUMNS ? 1
                                                             : best_grid_rows(request, workers);
         tiling.grid_columns = workers / tiling.grid_rows;
     }
-    tiling.rows = cut(request, recipe, a.rows, larger(a.columns, b.columns), tiling.grid_rows);
+    tiling.rows = cut(request, params, a.rows, larger(a.columns, b.columns), tiling.grid_rows);
     tiling.columns =
-        cut(request, recipe, b.columns, larger(a.columns, tiling.rows.size), tiling.grid_columns);
+        cut(request, params, b.columns, larger(a.columns, tiling.rows.size), tiling.grid_columns);
     /* Bands of a triangle are uneven, so there are more of them. */
     if (tiling.symmetric)
-        tiling.rows = tiling.columns = cut(request, recipe, a.rows, larger(a.columns, a.rows),
+        tiling.rows = tiling.columns = cut(request, params, a.rows, larger(a.columns, a.rows),
                                            2 * tiling.grid_rows * tiling.grid_columns - 1);
-    tiling.inner = cut(request, recipe, a.columns, larger(tiling.rows.size, tiling.columns.size),
+    tiling.inner = cut(request, params, a.columns, larger(tiling.rows.size, tiling.columns.size),
                        tiling.layers);
     tiling.layers = smaller(tiling.layers, tiling.inner.count);
-    tiling.patch = patch_order(tiling, recipe->cluster);
+    tiling.patch = patch_order(tiling, params->cluster);
     return tiling;
 }

@@ -15,4 +15,4 @@ struct tiling {
 /* The split that moves the fewest bytes. SPLIT_AUTO stands for a split of the inner dimension. */
 enum split tiling_best_split(const struct job_request *request, struct cluster_size cluster);
 
-struct tiling tiling_of(const struct job_request *request, const struct recipe *recipe);
+struct tiling tiling_of(const struct job_request *request, const struct plan_params *params);

@@ -105,23 +105,23 @@ int main(int argc, char **argv)
     struct cluster_size cluster = {strtol(argv[2], NULL, 10), strtol(argv[3], NULL, 10),
                                    INT64_C(256) << 30};
     struct job_request request = {OPERATION_INVERT, METHOD_LU, .inputs = {{n, n, false}}};
-    struct recipe recipe;
+    struct plan_params params;
     struct error error;
     if (!kernel_start(&(double){0}, &error) ||
-        !planner_choose(&request, cluster, 1, &recipe, &error)) {
+        !planner_choose(&request, cluster, 1, &params, &error)) {
         fprintf(stderr, "%s\n", error.message);
         return error.status;
     }
     struct plan plan = {0};
-    planner_build(&request, &recipe, &plan);
-    int64_t last = divide_up(n, recipe.block_size) - 1;
+    planner_build(&request, &params, &plan);
+    int64_t last = divide_up(n, params.block_size) - 1;
     int64_t panel = larger(1, (int64_t)(strtod(argv[4], NULL) * (double)last));
     if (panel > last || cluster.threads > MOST_THREADS)
         return STATUS_BAD_INPUT;
     printf("{");
     time_panel(&plan, &plan.chains.items[panel], (int)cluster.threads);
-    printf("\"rows\": %g, \"columns\": %g}\n", (double)(n - panel * recipe.block_size),
-           (double)recipe.block_size);
+    printf("\"rows\": %g, \"columns\": %g}\n", (double)(n - panel * params.block_size),
+           (double)params.block_size);
     plan_free(&plan);
     return 0;
 }

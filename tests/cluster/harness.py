@@ -18,14 +18,14 @@ import numpy as np
 
 BIN = Path(os.environ.get("INVGRID_BIN") or Path(__file__).resolve().parents[2] / "build/bin")
 SANITIZED = bool(os.environ.get("SANITIZE"))
-PATIENCE = int(os.environ.get("PATIENCE", "120"))  # seconds after which a wait counts as a hang
+TIMEOUT = int(os.environ.get("TEST_TIMEOUT", "120"))  # seconds after which a wait counts as a hang
 BURST = 0.03 if SANITIZED else 0.008  # seconds
 MIB = 1 << 20
 EPSILON = np.finfo(np.float64).eps
 SANITIZER_MARKS = ("Sanitizer", "runtime error:")
 
 
-def wait_until(condition, what="the condition", timeout=PATIENCE):
+def wait_until(condition, what="the condition", timeout=TIMEOUT):
     """Returns the first true value of condition()."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -109,7 +109,7 @@ class Process:
         self.send(signal.SIGTERM)
         return self.wait()
 
-    def wait(self, timeout=PATIENCE):
+    def wait(self, timeout=TIMEOUT):
         """Returns the exit code, and leaves what was printed in `stdout`."""
         if not self.seen_exit:
             self.stdout = self.popen.communicate(timeout=timeout)[0].decode()
@@ -117,7 +117,7 @@ class Process:
         return self.popen.returncode
 
     def read_line(self):
-        ready, _, _ = select.select([self.popen.stdout], [], [], PATIENCE)
+        ready, _, _ = select.select([self.popen.stdout], [], [], TIMEOUT)
         assert ready, f"no output:\n{self.log}"
         return self.popen.stdout.readline().decode().rstrip("\n")
 
@@ -175,7 +175,7 @@ class Sandbox:
 
         Other options go to subprocess.run: pass text=False for bytes.
         """
-        defaults = {"text": True, "timeout": PATIENCE, "env": self.environment}
+        defaults = {"text": True, "timeout": TIMEOUT, "env": self.environment}
         if "input" not in options:
             defaults["stdin"] = subprocess.DEVNULL
         result = subprocess.run(

@@ -10,7 +10,7 @@ import tempfile
 
 import numpy as np
 
-from harness import MIB, PATIENCE, Cluster, inverse_residual, product_residual, wait_until
+from harness import MIB, TIMEOUT, Cluster, inverse_residual, product_residual, wait_until
 from relay import Relay
 from state import job_files
 
@@ -48,7 +48,7 @@ def fill(cluster):
     with Relay(cluster, "up", [MIB], "hold") as relay:
         arguments = "submit", "invert", large, "--detach", "--coordinator", relay.address
         client = cluster.spawn("invctl", *arguments)
-        assert relay.reached.wait(PATIENCE)
+        assert relay.reached.wait(TIMEOUT)
         wait_until(lambda: job_files(cluster, f"{UPLOADING}.*input-a"), "the upload to begin")
         relay.fault = "cut"
         client.kill()

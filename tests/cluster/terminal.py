@@ -6,7 +6,7 @@ import select
 import subprocess
 import termios
 
-from harness import BIN, PATIENCE, assert_no_sanitizer_report
+from harness import BIN, TIMEOUT, assert_no_sanitizer_report
 
 
 class Terminal:
@@ -36,6 +36,6 @@ class Terminal:
     def expect(self, words):
         """Returns all that has been shown, once the words are among it."""
         while words not in self.text:
-            assert select.select([self.screen], [], [], PATIENCE)[0], self.text
+            assert select.select([self.screen], [], [], TIMEOUT)[0], self.text
             self.text += os.read(self.screen, 65536).decode(errors="replace")
         return self.text

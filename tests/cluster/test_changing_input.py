@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from harness import PATIENCE, inverse_residual, positive_definite, random_matrix, wait_until
+from harness import TIMEOUT, inverse_residual, positive_definite, random_matrix, wait_until
 from relay import Relay
 from trap import stopped_at
 
@@ -147,7 +147,7 @@ def test_upload_does_not_resume_from_a_changed_file(cluster):
     with Relay(cluster, "up", [1 << 20], "hold") as relay:
         options = ("-o", "x.npy", "--coordinator", relay.address)
         client = cluster.spawn("invctl", "submit", *job, *options)
-        assert relay.reached.wait(PATIENCE)
+        assert relay.reached.wait(TIMEOUT)
         cluster.coordinator.kill()
         wait_until(lambda: "lost the coordinator" in client.log, "the upload to stop")
         overwrite_and_put_the_time_back(cluster / "A.npy")

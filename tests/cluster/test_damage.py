@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import phases
-from harness import PATIENCE, Cluster, inverse_residual, random_matrix, wait_until
+from harness import TIMEOUT, Cluster, inverse_residual, random_matrix, wait_until
 from relay import Relay
 from state import RestoredCluster, flaky_disk, flip_a_bit, job_files
 
@@ -179,7 +179,7 @@ def test_waiting_client_does_not_take_another_job_with_its_number(cluster, comma
         client = cluster.spawn(
             "invctl", command, *arguments, *output, "--coordinator", relay.address
         )
-        assert relay.reached.wait(PATIENCE)  # the first reports have come
+        assert relay.reached.wait(TIMEOUT)  # the first reports have come
         client.stop()
         cluster.coordinator.kill()
         shutil.rmtree(cluster.state_directory)

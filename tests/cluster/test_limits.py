@@ -12,8 +12,8 @@ import pytest
 
 from harness import (
     MIB,
-    PATIENCE,
     SANITIZED,
+    TIMEOUT,
     Cluster,
     inverse_residual,
     random_matrix,
@@ -137,7 +137,7 @@ def test_abandoned_upload_is_cleaned_up(tmp_path):
         arguments = "invert", cluster.save("a.npy", random_matrix(800)), "--detach"
         with Relay(cluster, "up", [MIB], "hold") as relay:
             client = cluster.spawn("invctl", "submit", *arguments, "--coordinator", relay.address)
-            assert relay.reached.wait(PATIENCE)
+            assert relay.reached.wait(TIMEOUT)
             wait_until(lambda: job_file_kinds(cluster, 1) == {"input-a"}, "the upload to begin")
             assert cluster.status("1")["waiting_for"] == "the upload"
             relay.marks, relay.fault = [0], "cut"
@@ -152,7 +152,7 @@ def test_stalled_upload_holds_no_room_and_no_slot(cluster, how):
     arguments = "invert", cluster.save("a.npy", random_matrix(800)), "--detach"
     with Relay(cluster, "up", [MIB], "hold") as relay:
         client = cluster.spawn("invctl", "submit", *arguments, "--coordinator", relay.address)
-        assert relay.reached.wait(PATIENCE)
+        assert relay.reached.wait(TIMEOUT)
         wait_until(lambda: cluster.status(1)["state"] == "running", "it to get room")
         getattr(client, how)()
         if how == "kill":
@@ -227,7 +227,7 @@ def test_input_goes_at_the_end_and_a_result_only_after_its_owner_fetched_it(tmp_
         wait_until(lambda: job_file_kinds(cluster, fetched) == {"tasks"}, "the result to go")
         assert cluster.status(fetched)["result"] == "deleted"
         assert job_file_kinds(cluster, unfetched) == {
-            "looks",
+            "metadata",
             "result-1.npy",
             "result-manifest",
             "tasks",

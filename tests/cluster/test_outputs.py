@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import BIN, PATIENCE, inverse_residual, product_residual, random_matrix, wait_until
+from harness import BIN, TIMEOUT, inverse_residual, product_residual, random_matrix, wait_until
 from trap import calls, stopped_at, trapped
 
 A = random_matrix(40)
@@ -124,7 +124,7 @@ def with_stdout(box, stdout, *arguments, **options):
         cwd=box.directory,
         stdout=stdout,
         text=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
         check=False,
     )
 

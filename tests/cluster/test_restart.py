@@ -118,10 +118,10 @@ def test_input_damaged_mid_job_is_not_called_singular(cluster):
     assert "input is damaged" in cluster.invctl("wait", job, code=1).stderr
 
 
-def test_damaged_survey_starts_the_job_again(cluster):
+def test_damaged_prescan_starts_the_job_again(cluster):
     job = start_inversion(cluster, 0.1)
     cluster.coordinator.kill()
-    flip_a_bit(*job_files(cluster, "*.survey"))
+    flip_a_bit(*job_files(cluster, "*.prescan"))
     cluster.start_coordinator()
     cluster.release()
     assert inverse_residual(A, cluster.fetch(job)) < 1
@@ -146,7 +146,7 @@ def test_damaged_block_of_a_running_job_is_computed_again(cluster, found_by):
     "damage",
     [lambda path: flip_a_bit(path, path.stat().st_size - 1), lambda path: path.write_bytes(b"")],
 )
-@pytest.mark.parametrize("kind", ["result-1.npy", "looks"])
+@pytest.mark.parametrize("kind", ["result-1.npy", "metadata"])
 def test_damaged_result_is_not_delivered(shared_cluster, kind, damage):
     job = shared_cluster.detach("invert", shared_cluster.save("a.npy", SMALL))
     shared_cluster.invctl("wait", job)

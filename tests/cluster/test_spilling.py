@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import PATIENCE, SANITIZED, inverse_residual, is_running, random_matrix, wait_until
+from harness import SANITIZED, TIMEOUT, inverse_residual, is_running, random_matrix, wait_until
 from relay import Relay
 from shortage import SmallDisk, fill_up, limited, short_of
 from trap import trapped
@@ -50,7 +50,7 @@ def test_blocks_of_a_stalled_upload_give_way_to_a_task(cluster):
     with Relay(cluster, "up", [MIB], "hold") as relay:
         arguments = "invert", cluster.save("a.npy", A), "--detach", "--coordinator", relay.address
         client = cluster.spawn("invctl", "submit", *arguments)
-        assert relay.reached.wait(PATIENCE)
+        assert relay.reached.wait(TIMEOUT)
         client.stop()
         wait_until(
             lambda: cluster.status()["workers"][0]["memory_used_bytes"] > MIB, "blocks to be dealt"

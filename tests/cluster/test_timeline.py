@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, random_matrix
+from harness import TIMEOUT, random_matrix
 
 MARKUP = '</script><img src=x onerror="document.body.remove()"><!--'
 
@@ -28,7 +28,7 @@ def rendered(path):
     flags += " --no-sandbox" if os.geteuid() == 0 else ""
     profile = f"--user-data-dir={path.parent / 'profile'}"
     command = [browser, *flags.split(), profile, path.as_uri()]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=True)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=True)
     return re.sub(r"<script.*?</script>", "", result.stdout, flags=re.DOTALL)
 
 

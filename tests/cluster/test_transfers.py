@@ -5,7 +5,7 @@ import signal
 import numpy as np
 import pytest
 
-from harness import PATIENCE, SANITIZED, random_matrix, wait_until
+from harness import SANITIZED, TIMEOUT, random_matrix, wait_until
 from relay import Relay
 
 # Doubling a tall matrix moves many bytes for few flops, and has an exact answer.
@@ -41,7 +41,7 @@ def test_transfer_outlives_the_coordinator(cluster, direction):
     cluster.add_workers(1)
     with Relay(cluster, direction, THIRDS[:1], "hold") as relay:
         client = submit_through(relay, cluster)
-        assert relay.reached.wait(PATIENCE)
+        assert relay.reached.wait(TIMEOUT)
         cluster.restart_coordinator()
         relay.go_on.set()
         assert client.wait() == 0
@@ -51,7 +51,7 @@ def test_transfer_outlives_the_coordinator(cluster, direction):
 def test_interrupted_upload_withdraws_its_job(cluster):
     with Relay(cluster, "up", [SIZE // 20], "hold") as relay:
         client = submit_through(relay, cluster)
-        assert relay.reached.wait(PATIENCE)
+        assert relay.reached.wait(TIMEOUT)
         assert len(cluster.status()["jobs"]) == 1
         client.send(signal.SIGINT)
         assert client.wait() == 130

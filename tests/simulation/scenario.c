@@ -18,13 +18,13 @@ enum {
 
 void scenario_plan(const struct job_request *request, int64_t workers, struct plan *plan)
 {
-    struct recipe recipe;
+    struct plan_params params;
     struct error error;
     bool chosen =
         job_check(request, &error) &&
-        planner_choose(request, (struct cluster_size){workers, 1, 64 * GIB}, 1, &recipe, &error);
+        planner_choose(request, (struct cluster_size){workers, 1, 64 * GIB}, 1, &params, &error);
     assert(chosen);
-    planner_build(request, &recipe, plan);
+    planner_build(request, &params, plan);
 }
 
 void scenario_inverse(int64_t order, int64_t block_size, int64_t workers, struct plan *plan)
@@ -56,7 +56,7 @@ static void build_product_plan(uint64_t *random, int64_t workers, struct plan *p
 static void build_random_plan(uint64_t *random, struct plan *plan)
 {
     struct matrix_layout layout = {1000, 1000, true};
-    for (uint32_t file = 0; file <= PLAN_SURVEY_FILE; file++)
+    for (uint32_t file = 0; file <= PLAN_PRESCAN_FILE; file++)
         plan_source(plan, file, layout, (struct rectangle){0, 0, 100, 1000});
     uint32_t chains = 2 + random_below(random, 14);
     for (uint32_t chain = 0; chain < chains; chain++) {
@@ -140,8 +140,8 @@ static struct fault random_fault(struct scenario *scenario)
     static const double speeds[] = {0, 0.1, 0.5, 1};
     uint64_t *random = &scenario->random;
     struct fault fault = {.kind = random_below(random, FAULT_KIND_COUNT)};
-    fault.machine =
-        fault.kind >= FAULT_UNREADABLE ? HOME : random_below(random, scenario->workers + 1);
+    fault.machine = fault.kind >= FAULT_UNREADABLE ? NODE_COORDINATOR
+                                                   : random_below(random, scenario->workers + 1);
     fault.peer = 1 + random_below(random, scenario->workers);
     fault.amount = fault.kind == FAULT_SPEED ? speeds[random_below(random, COUNT_OF(speeds))]
                                              : between(random, 0.05, LONGEST_OUTAGE);
@@ -163,7 +163,7 @@ static void restart_from_a_bad_disk(struct scenario *scenario)
 static bool strike(struct scenario *scenario, struct error *error)
 {
     struct fault fault = random_fault(scenario);
-    scenario->counts[fault.kind] += fault.machine != HOME;
+    scenario->counts[fault.kind] += fault.machine != NODE_COORDINATOR;
     if (fault.kind == FAULT_ROLL_BACK)
         restart_from_a_bad_disk(scenario);
     else
@@ -183,7 +183,8 @@ static void stop_the_faults(struct scenario *scenario)
 {
     static const enum fault_kind cures[] = {FAULT_START, FAULT_CONTINUE, FAULT_SPEED, FAULT_HEAL};
     bool cure_all = random_below(&scenario->random, 2);
-    for (uint32_t machine = HOME; machine <= (cure_all ? scenario->workers : HOME); machine++)
+    for (uint32_t machine = NODE_COORDINATOR;
+         machine <= (cure_all ? scenario->workers : NODE_COORDINATOR); machine++)
         for (size_t i = 0; i < COUNT_OF(cures); i++)
             simulation_inject(scenario->world, (struct fault){cures[i], machine, 0, 1});
     scenario->workers = simulation_add_worker(scenario->world, random_hardware(scenario, GIB));

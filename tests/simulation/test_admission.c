@@ -88,15 +88,15 @@ static void what_a_refined_round_reserves_is_enough(void **state)
         struct hardware hardware = trial_core;
         hardware.memory = variant / 9 ? GIB : 100 * MIB;
         worker_rooms workers = equal_workers(count, hardware.memory, 100 * GIB);
-        struct recipe recipe = size(request, &workers).recipe;
+        struct plan_params params = size(request, &workers).params;
         free(workers.items);
-        recipe.refinement = variant % 3 == 1 ? REFINEMENT_MEASURED : REFINEMENT_CORRECTED;
+        params.refinement = variant % 3 == 1 ? REFINEMENT_MEASURED : REFINEMENT_CORRECTED;
         struct trial trial;
         trial_open(&trial, count, hardware, TRIAL_LINK);
-        planner_build(&request, &recipe, &trial.plan);
+        planner_build(&request, &params, &trial.plan);
         simulation_submit(trial.world, &trial.job);
         trial_finish(&trial);
-        int64_t reserved = admission_reserve(&recipe, &trial.plan).bytes;
+        int64_t reserved = admission_reserve(&params, &trial.plan).bytes;
         for (int machine = 1; machine <= count; machine++)
             assert_in_range(simulation_usage(trial.world, machine).peak_held, reserved / 4,
                             reserved);
@@ -126,14 +126,14 @@ static void jobs_that_each_fit_alone_queue(void **state)
     worker_rooms workers = equal_workers(1, 120 * MIB, 100000000);
     struct sizing sizing = size_inverse(2200, &workers);
     reservations running = {0};
-    while (admission_obstacle(&sizing, &workers, &running) == NULL)
+    while (admission_wait_reason(&sizing, &workers, &running) == NULL)
         *ARRAY_PUSH(&running) = sizing.reservation;
-    assert_string_equal(admission_obstacle(&sizing, &workers, &running), "room on the workers");
+    assert_string_equal(admission_wait_reason(&sizing, &workers, &running), "room on the workers");
     assert_in_range(running.count, 1, (120 * MIB + 100000000) / (INT64_C(8) * 2200 * 2200));
     struct sizing tiny = size_inverse(20, &workers);
-    assert_null(admission_obstacle(&tiny, &workers, &running));
+    assert_null(admission_wait_reason(&tiny, &workers, &running));
     workers.items[0].disk += GIB;
-    assert_null(admission_obstacle(&sizing, &workers, &running));
+    assert_null(admission_wait_reason(&sizing, &workers, &running));
     free(running.items);
     free(workers.items);
 }
@@ -163,7 +163,7 @@ static void a_small_worker_does_not_shrink_the_blocks_of_large_ones(void **state
             struct sizing with = size(request, &workers);
             /* Tiles are small enough for it to be worth having. */
             if (kind == TRIAL_BLOCK_RECURSIVE && memory >= 4 * MIB)
-                assert_true(2 * with.recipe.block_size > without.recipe.block_size);
+                assert_true(2 * with.params.block_size > without.params.block_size);
             else
                 assert_int_equal(with.steps, without.steps);
             free(workers.items);
@@ -178,7 +178,7 @@ static void small_workers_are_used_if_only_their_disks_hold_the_job(void **state
     *ARRAY_PUSH(&workers) = (struct worker_room){.threads = 16, .memory = 200 * MIB};
     struct sizing sizing = size_inverse(6000, &workers);
     assert_false(refuses(&sizing, &workers));
-    assert_int_equal(sizing.recipe.cluster.workers, 3);
+    assert_int_equal(sizing.params.cluster.workers, 3);
     free(workers.items);
 }
 

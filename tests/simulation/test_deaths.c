@@ -37,8 +37,8 @@ static int supervise(struct trial *trial, int workers, bool restart_coordinator)
         for (int machine = 1; machine <= workers; machine++)
             trial_inject(trial, FAULT_START, machine, 0);
         if (restart_coordinator && count_running(trial, workers) > 0 && turn % 2 == 0) {
-            trial_inject(trial, FAULT_KILL, HOME, 0);
-            trial_inject(trial, FAULT_START, HOME, 0);
+            trial_inject(trial, FAULT_KILL, NODE_COORDINATOR, 0);
+            trial_inject(trial, FAULT_START, NODE_COORDINATOR, 0);
         }
     }
     return wipe_outs;
@@ -112,8 +112,8 @@ static void deaths_under_a_task_are_counted_across_restarts(void **state)
     trial.job.fatal_step = 5;
     for (int life = 0; life < 3; life++) {
         trial_advance(&trial, 1);
-        trial_inject(&trial, FAULT_KILL, HOME, 0);
-        trial_inject(&trial, FAULT_START, HOME, 0);
+        trial_inject(&trial, FAULT_KILL, NODE_COORDINATOR, 0);
+        trial_inject(&trial, FAULT_START, NODE_COORDINATOR, 0);
         trial_inject(&trial, FAULT_START, 1, 0);
     }
     trial_advance(&trial, 1);

@@ -40,7 +40,7 @@ static double begin_until(struct trial *trial, double share)
     return begin_job_until(trial, &trial_inverse, share);
 }
 
-static void judge(struct trial *trial, double unavoidable, double most_flops)
+static void check_result(struct trial *trial, double unavoidable, double most_flops)
 {
     double time = trial_finish(trial) / unavoidable;
     double flops = trial->job.flops_executed / trial->plan.flops;
@@ -63,7 +63,7 @@ static void a_healthy_cluster_does_nothing_twice(void **state)
     (void)state;
     struct trial trial;
     begin(&trial, WORKERS, TRIAL_LINK);
-    judge(&trial, trial.plan.cost / (WORKERS * trial_core.speed), 1.000001);
+    check_result(&trial, trial.plan.cost / (WORKERS * trial_core.speed), 1.000001);
 }
 
 static void a_killed_worker_costs_its_share(void **state)
@@ -72,7 +72,7 @@ static void a_killed_worker_costs_its_share(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
     trial_inject(&trial, FAULT_KILL, VICTIM, 0);
-    judge(&trial, after_losing_one(clean), 1.2);
+    check_result(&trial, after_losing_one(clean), 1.2);
 }
 
 /* Late in the job, most factor panels are spent. Had they gone with the worker, it would cascade.
@@ -83,7 +83,7 @@ static void a_late_death_costs_only_the_workers_own_panels(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0.8), lost = (0.8 - 1.0 / 3) / WORKERS;
     trial_inject(&trial, FAULT_KILL, VICTIM, 0);
-    judge(&trial, 0.8 * clean + clean * (0.2 + lost) * WORKERS / (WORKERS - 1), 1.01 + lost);
+    check_result(&trial, 0.8 * clean + clean * (0.2 + lost) * WORKERS / (WORKERS - 1), 1.01 + lost);
 }
 
 static void a_frozen_worker_costs_its_share(void **state)
@@ -92,7 +92,7 @@ static void a_frozen_worker_costs_its_share(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
     trial_inject(&trial, FAULT_STOP, VICTIM, 0);
-    judge(&trial, after_losing_one(clean), 1.25);
+    check_result(&trial, after_losing_one(clean), 1.25);
 }
 
 static void a_hung_task_costs_no_more_than_a_death(void **state)
@@ -101,7 +101,7 @@ static void a_hung_task_costs_no_more_than_a_death(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
     trial_inject(&trial, FAULT_SPEED, VICTIM, 0);
-    judge(&trial, after_losing_one(clean), 1.2);
+    check_result(&trial, after_losing_one(clean), 1.2);
 }
 
 static void a_worker_that_runs_a_tenth_of_the_time_is_worked_around(void **state)
@@ -117,7 +117,7 @@ static void a_worker_that_runs_a_tenth_of_the_time_is_worked_around(void **state
             trial_inject(&trial, FAULT_CONTINUE, VICTIM, 0);
             trial_advance(&trial, 0.1 * periods[i]);
         }
-        judge(&trial, clean * WORKERS / (WORKERS - 0.9), 1.15);
+        check_result(&trial, clean * WORKERS / (WORKERS - 0.9), 1.15);
     }
 }
 
@@ -127,7 +127,7 @@ static void a_half_speed_worker_gets_half_a_share(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0);
     trial_inject(&trial, FAULT_SPEED, VICTIM, 0.5);
-    judge(&trial, clean * WORKERS / (WORKERS - 0.5), 1.02);
+    check_result(&trial, clean * WORKERS / (WORKERS - 0.5), 1.02);
 }
 
 static void a_restarted_coordinator_costs_its_time_away(void **state)
@@ -135,10 +135,10 @@ static void a_restarted_coordinator_costs_its_time_away(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
-    trial_inject(&trial, FAULT_KILL, HOME, 0);
+    trial_inject(&trial, FAULT_KILL, NODE_COORDINATOR, 0);
     trial_advance(&trial, 1);
-    trial_inject(&trial, FAULT_START, HOME, 0);
-    judge(&trial, clean + 1, 1.05);
+    trial_inject(&trial, FAULT_START, NODE_COORDINATOR, 0);
+    check_result(&trial, clean + 1, 1.05);
 }
 
 static void a_stalled_coordinator_blames_no_worker(void **state)
@@ -146,10 +146,10 @@ static void a_stalled_coordinator_blames_no_worker(void **state)
     (void)state;
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
-    trial_inject(&trial, FAULT_STOP, HOME, 0);
+    trial_inject(&trial, FAULT_STOP, NODE_COORDINATOR, 0);
     trial_advance(&trial, 30);
-    trial_inject(&trial, FAULT_CONTINUE, HOME, 0);
-    judge(&trial, clean + 30, 1.000001);
+    trial_inject(&trial, FAULT_CONTINUE, NODE_COORDINATOR, 0);
+    check_result(&trial, clean + 30, 1.000001);
 }
 
 static void a_drained_worker_loses_nothing(void **state)
@@ -160,7 +160,7 @@ static void a_drained_worker_loses_nothing(void **state)
     trial_inject(&trial, FAULT_DRAIN, VICTIM, 0);
     trial_advance(&trial, 1);
     assert_false(simulation_usage(trial.world, VICTIM).running);
-    judge(&trial, clean / 2 + clean / 2 * WORKERS / (WORKERS - 1), 1.000001);
+    check_result(&trial, clean / 2 + clean / 2 * WORKERS / (WORKERS - 1), 1.000001);
 }
 
 static void a_joining_worker_gets_a_fair_share(void **state)
@@ -169,7 +169,7 @@ static void a_joining_worker_gets_a_fair_share(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0.25);
     simulation_add_worker(trial.world, trial_core);
-    judge(&trial, clean / 4 + clean * 3 / 4 * WORKERS / (WORKERS + 1), 1.000001);
+    check_result(&trial, clean / 4 + clean * 3 / 4 * WORKERS / (WORKERS + 1), 1.000001);
 }
 
 /* Only the victim's part of the first half is done again. The block recursion keeps too little for
@@ -182,7 +182,8 @@ static void a_death_costs_other_operations_its_share_too(void **state)
         struct trial trial;
         double clean = begin_job_until(&trial, &request, 0.5), lost = 0.5 / WORKERS;
         trial_inject(&trial, FAULT_KILL, VICTIM, 0);
-        judge(&trial, clean / 2 + clean * (0.5 + lost) * WORKERS / (WORKERS - 1), 1.02 + lost);
+        check_result(&trial, clean / 2 + clean * (0.5 + lost) * WORKERS / (WORKERS - 1),
+                     1.02 + lost);
     }
 }
 

@@ -18,7 +18,7 @@ enum {
 };
 
 #define STEP_SECONDS 0.05
-#define UPLOAD_PATIENCE_SECONDS 20.0
+#define UPLOAD_TIMEOUT_SECONDS 20.0
 
 /* What a restart forgets. */
 struct process {
@@ -73,9 +73,9 @@ static void tell(struct world *world, enum life_event_kind kind, const struct er
     lifecycle_step(&world->process.life, (struct life_event){kind, 0, error}, world->now);
 }
 
-static bool has_all(const struct virtual_file files[FILE_COUNT], int edition, file_set wanted)
+static bool has_all(const struct virtual_file files[FILE_COUNT], int generation, file_set wanted)
 {
-    return (wanted & ~virtual_disk_sound(files, edition)) == 0;
+    return (wanted & ~virtual_disk_sound(files, generation)) == 0;
 }
 
 static bool has_inputs(const struct world *world)
@@ -85,8 +85,8 @@ static bool has_inputs(const struct world *world)
 
 static bool has_right_result(const struct world *world, const struct virtual_file files[FILE_COUNT])
 {
-    int edition = files[FILE_RESULT].record.edition;
-    return has_all(files, edition, world->terms.outputs) && !world->tainted[edition];
+    int generation = files[FILE_RESULT].record.generation;
+    return has_all(files, generation, world->terms.outputs) && !world->tainted[generation];
 }
 
 static void save(struct world *world)
@@ -103,7 +103,7 @@ static void check_phase(struct world *world)
     const struct process *process = &world->process;
     enum job_phase phase = process->life.phase;
     if (phase == JOB_DONE) {
-        require(world, !world->tainted[process->record.edition] && !world->singular,
+        require(world, !world->tainted[process->record.generation] && !world->singular,
                 "a job is done only with the right result");
         require(world,
                 world->harmed_since_verdict || world->released ||
@@ -131,14 +131,15 @@ static void carry_out(struct world *world, struct life_action action)
     switch (action.kind) {
     case DO_START:
         require(world, world->attempts + 1 < ATTEMPT_LIMIT, "attempts come to an end");
-        record->attempt = record->edition = ++world->attempts % ATTEMPT_LIMIT;
+        record->attempt = record->generation = ++world->attempts % ATTEMPT_LIMIT;
         save(world);
         /* fall through */
     case DO_RESUME:
         require(world, !process->running, "there is one attempt at a time");
         process->running = true;
         process->attempt_held = false;
-        process->made = virtual_disk_sound(world->disk.cached, record->edition) & FILES_OF_ATTEMPT;
+        process->made =
+            virtual_disk_sound(world->disk.cached, record->generation) & FILES_OF_ATTEMPT;
         break;
     case DO_STOP:
         process->running = world->harmed_since_verdict = false;
@@ -208,7 +209,7 @@ static void finish_on_files(struct world *world)
     if (action.kind == DO_VERIFY) {
         done = virtual_disk_read(disk, world->now);
         damaged =
-            action.files & ~virtual_disk_sound(disk->cached, process->on_files_record.edition);
+            action.files & ~virtual_disk_sound(disk->cached, process->on_files_record.generation);
         if (done && action.files & world->terms.inputs)
             process->inputs_verified = has_inputs(world);
     } else if (action.kind == DO_WRITE_MANIFEST) {
@@ -231,7 +232,7 @@ static bool write_some(struct world *world, file_set missing, file_set *made)
 {
     enum job_file file = __builtin_ctz(missing);
     struct virtual_file content = {one_in(world, 2) ? CONTENT_WHOLE : CONTENT_BROKEN,
-                                   {.edition = world->process.record.edition}};
+                                   {.generation = world->process.record.generation}};
     if (!virtual_disk_write(&world->disk, file, content, world->now)) {
         tell(world, LIFE_WRITE_FAILED, &passing);
         return false;
@@ -260,16 +261,16 @@ static void upload(struct world *world)
 static void compute(struct world *world, bool calm)
 {
     struct process *process = &world->process;
-    int edition = process->record.edition;
+    int generation = process->record.generation;
     if (!virtual_disk_read(&world->disk, world->now)) {
         process->attempt_held = true;
         tell(world, LIFE_READ_FAILED, &passing);
         return;
     }
-    file_set read = world->terms.inputs | (process->made & FILE_BIT(FILE_SURVEY));
-    bool *tainted = &world->tainted[edition];
-    *tainted |= !has_all(world->disk.cached, edition, read);
-    file_set missing = (FILE_BIT(FILE_SURVEY) | world->terms.outputs) & ~process->made;
+    file_set read = world->terms.inputs | (process->made & FILE_BIT(FILE_PRESCAN));
+    bool *tainted = &world->tainted[generation];
+    *tainted |= !has_all(world->disk.cached, generation, read);
+    file_set missing = (FILE_BIT(FILE_PRESCAN) | world->terms.outputs) & ~process->made;
     if (!calm && one_in(world, 100))
         tell(world, one_in(world, 2) ? LIFE_AGAIN : LIFE_UNFIT, &passing);
     else if (missing != 0)
@@ -430,7 +431,7 @@ static bool run_life(uint64_t seed, struct error *error)
     world->terms =
         (struct life_terms){FILE_BIT(0) | (random_next(&world->random) & FILES_OF_UPLOAD),
                             one_in(world, 4) ? FILES_OF_RESULT : FILE_BIT(FILE_RESULT),
-                            one_in(world, 2), false, UPLOAD_PATIENCE_SECONDS};
+                            one_in(world, 2), false, UPLOAD_TIMEOUT_SECONDS};
     world->singular = one_in(world, 8);
     *ARRAY_PUSH(&world->disk.commits) = (struct virtual_record){0};
     struct process *process = &world->process;

@@ -41,8 +41,8 @@ static void a_job_waits_while_a_small_worker_is_alone(void **state)
         trial_advance(&trial, 3);
         trial_inject(&trial, FAULT_KILL, 1, 0);
         if (restarts) {
-            trial_inject(&trial, FAULT_KILL, HOME, 0);
-            trial_inject(&trial, FAULT_START, HOME, 0);
+            trial_inject(&trial, FAULT_KILL, NODE_COORDINATOR, 0);
+            trial_inject(&trial, FAULT_START, NODE_COORDINATOR, 0);
         }
         trial_advance(&trial, 5);
         assert_waits_for(&trial, "the largest worker has 12.0 MiB");
@@ -118,7 +118,7 @@ static void the_coordinators_disk_may_hold_transfers_up_without_any_cost_in_work
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         struct trial trial;
         trial_open(&trial, 3, trial_core, TRIAL_LINK);
-        trial_inject(&trial, faults[i], HOME, 100);
+        trial_inject(&trial, faults[i], NODE_COORDINATOR, 100);
         trial_submit(&trial, &trial_inverse, 3);
         trial_advance(&trial, 99);
         assert_false(trial.job.ended);

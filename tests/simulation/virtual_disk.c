@@ -10,7 +10,8 @@ static bool one_in(struct virtual_disk *disk, uint64_t count)
 static bool is_dirty(const struct virtual_disk *disk, enum job_file file)
 {
     const struct virtual_file *cached = &disk->cached[file], *flushed = &disk->flushed[file];
-    return cached->content != flushed->content || cached->record.edition != flushed->record.edition;
+    return cached->content != flushed->content ||
+           cached->record.generation != flushed->record.generation;
 }
 
 bool virtual_disk_read(struct virtual_disk *disk, double now)
@@ -83,13 +84,13 @@ file_set virtual_disk_present(const struct virtual_disk *disk)
     return present;
 }
 
-file_set virtual_disk_sound(const struct virtual_file files[FILE_COUNT], int edition)
+file_set virtual_disk_sound(const struct virtual_file files[FILE_COUNT], int generation)
 {
     file_set sound = 0;
     for (int file = 0; file < FILE_COUNT; file++)
         if (files[file].content == CONTENT_WHOLE &&
             (!(FILE_BIT(file) & FILES_OF_ATTEMPT & ~FILES_MANIFESTS) ||
-             files[file].record.edition == edition))
+             files[file].record.generation == generation))
             sound |= FILE_BIT(file);
     return sound;
 }

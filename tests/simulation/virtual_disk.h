@@ -7,8 +7,8 @@ struct virtual_record {
     bool exists;
     enum job_phase phase;
     enum status status;
-    int attempt; /* that can be resumed, or 0 */
-    int edition; /* the attempt whose files the checksums describe */
+    int attempt;    /* that can be resumed, or 0 */
+    int generation; /* the attempt whose files the checksums describe */
 };
 
 enum virtual_content {
@@ -19,7 +19,7 @@ enum virtual_content {
 
 struct virtual_file {
     enum virtual_content content;
-    struct virtual_record record; /* a manifest's copy; of other files, only the edition */
+    struct virtual_record record; /* a manifest's copy; of other files, only the generation */
 };
 
 struct virtual_disk {
@@ -43,8 +43,8 @@ bool virtual_disk_commit(struct virtual_disk *disk, struct virtual_record record
 struct virtual_record virtual_disk_record(const struct virtual_disk *disk);
 file_set virtual_disk_present(const struct virtual_disk *disk);
 
-/* The files that are whole, and of that edition if they belong to an attempt. */
-file_set virtual_disk_sound(const struct virtual_file files[FILE_COUNT], int edition);
+/* The files that are whole, and of that generation if they belong to an attempt. */
+file_set virtual_disk_sound(const struct virtual_file files[FILE_COUNT], int generation);
 
 void virtual_disk_flip(struct virtual_disk *disk, enum job_file file);
 void virtual_disk_lose_record(struct virtual_disk *disk);

@@ -17,7 +17,7 @@ struct machine {
     struct team team;
     struct interpretation *job;
     struct plan plan;
-    struct matrix_file sources[PLAN_SURVEY_FILE + 1], results[JOB_OUTPUTS];
+    struct matrix_file sources[PLAN_PRESCAN_FILE + 1], results[JOB_OUTPUTS];
     double **blocks;
     struct outcome *outcomes;
 };
@@ -130,7 +130,7 @@ static void run_chain(struct machine *machine, uint32_t index)
         free(blocks.state);
 }
 
-static void run_plan(struct machine *machine, const struct survey *survey)
+static void run_plan(struct machine *machine, const struct prescan *prescan)
 {
     struct interpretation *job = machine->job;
     const struct plan *plan = &machine->plan;
@@ -143,7 +143,7 @@ static void run_plan(struct machine *machine, const struct survey *survey)
 
     for (uint32_t i = 0; i < plan->chains.count && (i == 0 || !machine->outcomes[i - 1].halts); i++)
         run_chain(machine, i);
-    planner_judge(&job->request, &job->recipe, plan, survey, machine->outcomes, &job->verdict);
+    planner_check(&job->request, &job->params, plan, prescan, machine->outcomes, &job->verdict);
 
     interpreter_free(job);
     for (int i = 0; i < outputs; i++) {
@@ -162,18 +162,18 @@ static void run_plan(struct machine *machine, const struct survey *survey)
 static void run_round(struct machine *machine)
 {
     struct interpretation *job = machine->job;
-    struct matrix_file *survey_file = &machine->sources[PLAN_SURVEY_FILE];
-    struct survey survey;
+    struct matrix_file *prescan_file = &machine->sources[PLAN_PRESCAN_FILE];
+    struct prescan prescan;
     const _Atomic bool stop = false;
     job->rounds++;
     job->verdict = (struct verdict){0};
-    planner_build(&job->request, &job->recipe, &machine->plan);
+    planner_build(&job->request, &job->params, &machine->plan);
     job->flops = machine->plan.flops;
-    *survey_file = create_file(machine->plan.survey_layout, NULL);
-    if (planner_survey(&job->request, &job->recipe, machine->sources, survey_file,
-                       (int)job->cluster.threads, &stop, &survey, &job->verdict.error))
-        run_plan(machine, &survey);
-    close(survey_file->descriptor);
+    *prescan_file = create_file(machine->plan.prescan_layout, NULL);
+    if (planner_prescan(&job->request, &job->params, machine->sources, prescan_file,
+                        (int)job->cluster.threads, &stop, &prescan, &job->verdict.error))
+        run_plan(machine, &prescan);
+    close(prescan_file->descriptor);
     plan_free(&machine->plan);
 }
 
@@ -190,14 +190,14 @@ enum status interpreter_run(struct interpretation *job)
     struct machine machine = {.team = {run_pieces, 1}, .job = job};
     job->rounds = 0;
     if (!job_check(&job->request, &job->verdict.error) ||
-        !planner_choose(&job->request, job->cluster, SEED + job->seed, &job->recipe,
+        !planner_choose(&job->request, job->cluster, SEED + job->seed, &job->params,
                         &job->verdict.error))
         return job->verdict.error.status;
     int inputs = job_input_count(&job->request);
     for (int i = 0; i < inputs; i++)
         machine.sources[i] = create_file(job->request.inputs[i], job->inputs[i]);
     for (run_round(&machine); job->verdict.again; run_round(&machine))
-        job->recipe = job->verdict.next;
+        job->params = job->verdict.next;
     for (int i = 0; i < inputs; i++)
         close(machine.sources[i].descriptor);
     return job->verdict.error.status;

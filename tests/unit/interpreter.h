@@ -14,7 +14,7 @@ struct interpretation {
     bool backwards; /* run the pieces of a step in falling order */
 
     /* Filled in: */
-    struct recipe recipe; /* of the last round */
+    struct plan_params params; /* of the last round */
     struct verdict verdict;
     int rounds;
     double flops;

@@ -16,7 +16,7 @@
 
 enum {
     ORDER = 256, /* two chunks */
-    PATIENCE_SECONDS = 120
+    TIMEOUT_SECONDS = 120
 };
 
 struct fixture {
@@ -185,7 +185,7 @@ static void senseless_submissions_are_refused(void **state)
     const char *causes[] = {"token", "lent", "empty", "labels"};
     cases[1].lent = true;
     cases[2].request.inputs[0].rows = -1;
-    cases[3].looks_size = INT64_MAX;
+    cases[3].metadata_size = INT64_MAX;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct peer peer;
         submit(&peer, *state, cases[i]);
@@ -246,7 +246,7 @@ int main(void)
 {
     signal(SIGPIPE, SIG_IGN);
     machine_allow_descriptors();
-    alarm(PATIENCE_SECONDS);
+    alarm(TIMEOUT_SECONDS);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_upload_resumes_at_the_chunk_that_was_damaged),
         cmocka_unit_test(a_repeated_submission_takes_over_from_its_first_link),

@@ -241,10 +241,10 @@ static void silence_ends_a_link_but_pings_keep_it(void **state)
     assert_false(fixture->caller.closed);
 }
 
-static void strangers_lock_nobody_out(void **state)
+static void unauthenticated_lock_nobody_out(void **state)
 {
     struct fixture *fixture = *state;
-    int idle[LINK_STRANGER_LIMIT + 20];
+    int idle[LINK_UNAUTHENTICATED_LIMIT + 20];
     for (size_t i = 0; i < COUNT_OF(idle); i++) {
         idle[i] = connect_plainly(fixture);
         if (i % 2 == 0)
@@ -269,7 +269,7 @@ static int family_of(const struct link *link)
     return family;
 }
 
-static void neighbours_meet_on_a_unix_socket(void **state)
+static void local_processes_meet_on_a_unix_socket(void **state)
 {
     struct fixture *fixture = *state;
     struct link *link = connect_both(fixture);
@@ -290,7 +290,7 @@ static void another_users_socket_is_passed_over_for_tcp(void **state)
     uid_t own = geteuid();
     if (own == OTHER_USER || seteuid(OTHER_USER) != 0)
         skip();
-    listener_invite_neighbours(fixture->loopback.listener);
+    listener_add_unix_socket(fixture->loopback.listener);
     assert_int_equal(seteuid(own), 0);
     assert_int_equal(family_of(connect_both(fixture)), AF_INET);
 }
@@ -341,25 +341,25 @@ static void another_user_is_hung_up_on_at_the_unix_socket(void **state)
     uid_t own = geteuid();
     if (own == OTHER_USER || seteuid(OTHER_USER) != 0)
         skip();
-    int stranger = socket(AF_UNIX, SOCK_STREAM, 0);
-    int result = connect(stranger, (struct sockaddr *)&name, size);
+    int unauthenticated = socket(AF_UNIX, SOCK_STREAM, 0);
+    int result = connect(unauthenticated, (struct sockaddr *)&name, size);
     assert_int_equal(seteuid(own), 0);
     assert_int_equal(result, 0);
     /* The link behind it is accepted later, and long before a handshake would time out. */
     connect_both(fixture);
-    assert_true(was_hung_up_on(stranger));
-    close(stranger);
+    assert_true(was_hung_up_on(unauthenticated));
+    close(unauthenticated);
 }
 
-static int set_up_neighbours(void **state)
+static int set_up_unix(void **state)
 {
     set_up(state);
-    listener_invite_neighbours(((struct fixture *)*state)->loopback.listener);
+    listener_add_unix_socket(((struct fixture *)*state)->loopback.listener);
     return 0;
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-#define NEIGHBOUR_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_neighbours, tear_down)
+#define UNIX_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_unix, tear_down)
 
 int main(void)
 {
@@ -372,16 +372,16 @@ int main(void)
         TEST(other_version_is_refused_with_both_named),
         TEST(oversized_frame_ends_the_link),
         TEST(silence_ends_a_link_but_pings_keep_it),
-        TEST(strangers_lock_nobody_out),
+        TEST(unauthenticated_lock_nobody_out),
         TEST(a_handshake_relayed_from_the_unix_socket_to_tcp_fails),
         TEST(another_users_socket_is_passed_over_for_tcp),
-        NEIGHBOUR_TEST(another_user_is_hung_up_on_at_the_unix_socket),
-        NEIGHBOUR_TEST(neighbours_meet_on_a_unix_socket),
-        NEIGHBOUR_TEST(frames_sent_before_the_link_opens_arrive_in_order),
-        NEIGHBOUR_TEST(paused_reader_holds_the_sender_back),
-        NEIGHBOUR_TEST(refusal_comes_after_all_that_was_sent),
-        NEIGHBOUR_TEST(wrong_key_is_told_apart_from_no_answer),
-        NEIGHBOUR_TEST(silence_ends_a_link_but_pings_keep_it),
+        UNIX_TEST(another_user_is_hung_up_on_at_the_unix_socket),
+        UNIX_TEST(local_processes_meet_on_a_unix_socket),
+        UNIX_TEST(frames_sent_before_the_link_opens_arrive_in_order),
+        UNIX_TEST(paused_reader_holds_the_sender_back),
+        UNIX_TEST(refusal_comes_after_all_that_was_sent),
+        UNIX_TEST(wrong_key_is_told_apart_from_no_answer),
+        UNIX_TEST(silence_ends_a_link_but_pings_keep_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

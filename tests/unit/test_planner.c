@@ -24,20 +24,20 @@ static struct job_request product(int64_t m, int64_t k, int64_t n)
                                 .scale = 1};
 }
 
-static struct recipe choose(struct job_request request, struct cluster_size cluster)
+static struct plan_params choose(struct job_request request, struct cluster_size cluster)
 {
-    struct recipe recipe;
+    struct plan_params params;
     struct error error;
-    assert_true(planner_choose(&request, cluster, 1, &recipe, &error));
-    return recipe;
+    assert_true(planner_choose(&request, cluster, 1, &params, &error));
+    return params;
 }
 
 /* The plan's totals, without its arrays. */
 static struct plan totals(struct job_request request, struct cluster_size cluster)
 {
-    struct recipe recipe = choose(request, cluster);
+    struct plan_params params = choose(request, cluster);
     struct plan plan = {0};
-    planner_build(&request, &recipe, &plan);
+    planner_build(&request, &params, &plan);
     struct plan copy = plan;
     plan_free(&plan);
     return copy;
@@ -109,10 +109,10 @@ static void too_many_steps_are_refused_before_any_is_made(void **state)
                                      square(OPERATION_INVERT, METHOD_BLOCK_RECURSIVE, 400),
                                      product(1000, DIMENSION_LIMIT, 1000)};
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
-        struct recipe recipe;
+        struct plan_params params;
         struct error error;
         requests[i].block_size = 1;
-        assert_false(planner_choose(&requests[i], roomy, 1, &recipe, &error));
+        assert_false(planner_choose(&requests[i], roomy, 1, &params, &error));
         assert_int_equal(error.status, STATUS_BAD_INPUT);
         assert_non_null(strstr(error.message, "--block-size"));
     }

@@ -64,11 +64,11 @@ static void a_record_comes_back_as_it_was_saved(void **state)
     struct job_record saved = {.id = 7,
                                .submission = {.token = UINT64_MAX, .name = "name"},
                                .upload_checksums = {1, 2, UINT64_MAX},
-                               .attempt = {.recipe = {METHOD_LU, .seed = UINT64_MAX - 1},
-                                           .survey.numbers = {[SURVEY_NUMBERS - 1] = 0x1p-1070}},
+                               .attempt = {.params = {METHOD_LU, .seed = UINT64_MAX - 1},
+                                           .prescan.numbers = {[PRESCAN_NUMBERS - 1] = 0x1p-1070}},
                                .verdict.rcond = NAN},
                       loaded;
-    ledger_worker(&saved.ledger, "a", "Haswell");
+    job_stats_worker(&saved.stats, "a", "Haswell");
     store_save(fixture->store, &saved);
     reopen(fixture);
     assert_true(store_find(fixture->store, 7)->token == UINT64_MAX);
@@ -76,9 +76,9 @@ static void a_record_comes_back_as_it_was_saved(void **state)
     assert_string_equal(loaded.submission.name, "name");
     assert_memory_equal(loaded.upload_checksums, saved.upload_checksums,
                         sizeof saved.upload_checksums);
-    assert_true(loaded.attempt.recipe.seed == UINT64_MAX - 1 && isnan(loaded.verdict.rcond));
-    assert_true(loaded.attempt.survey.numbers[SURVEY_NUMBERS - 1] == 0x1p-1070);
-    assert_string_equal(loaded.ledger.workers.items[0].blas_kernel, "Haswell");
+    assert_true(loaded.attempt.params.seed == UINT64_MAX - 1 && isnan(loaded.verdict.rcond));
+    assert_true(loaded.attempt.prescan.numbers[PRESCAN_NUMBERS - 1] == 0x1p-1070);
+    assert_string_equal(loaded.stats.workers.items[0].blas_kernel, "Haswell");
     codec_release(&job_record_schema, &saved);
     codec_release(&job_record_schema, &loaded);
     assert_false(store_load(fixture->store, 8, &loaded, &fixture->error));
@@ -110,20 +110,20 @@ static void ids_that_a_power_failure_may_have_lost_are_skipped(void **state)
     assert_int_equal(last_id(NULL, "invgrid-last-job.8", 0), 8 + DATABASE_LOG_PAGES);
 }
 
-static void blocks_keep_their_places_and_acceptances_can_be_withdrawn(void **state)
+static void blocks_keep_their_places_and_chain_commits_can_be_withdrawn(void **state)
 {
     struct fixture *fixture = *state;
     const uint32_t order[] = {5, 2, 9};
     for (size_t i = 0; i < COUNT_OF(order); i++) {
         store_put_block(fixture->store, 1, i,
                         &(struct result_block){order[i], .version = 1, .checksum = UINT64_MAX});
-        store_put_acceptance(fixture->store, 1,
-                             &(struct acceptance){order[i], UINT64_MAX, {.halts = true}});
+        store_put_chain_commit(fixture->store, 1,
+                               &(struct chain_commit){order[i], UINT64_MAX, {.halts = true}});
     }
     store_put_block(fixture->store, 1, 1, &(struct result_block){0});
-    store_put_acceptance(fixture->store, 1, &(struct acceptance){.chain = 2});
+    store_put_chain_commit(fixture->store, 1, &(struct chain_commit){.chain = 2});
     reopen(fixture);
-    acceptances accepted = {0};
+    chain_commits accepted = {0};
     result_blocks blocks = {0};
     assert_true(store_load_progress(fixture->store, 1, &accepted, &blocks, &fixture->error));
     assert_true(blocks.count == 3 && blocks.items[0].index == 5 && blocks.items[1].version == 0);
@@ -188,7 +188,7 @@ int main(void)
         STORE_TEST(a_record_comes_back_as_it_was_saved),
         cmocka_unit_test(ids_go_on_from_the_highest_that_is_known),
         cmocka_unit_test(ids_that_a_power_failure_may_have_lost_are_skipped),
-        STORE_TEST(blocks_keep_their_places_and_acceptances_can_be_withdrawn),
+        STORE_TEST(blocks_keep_their_places_and_chain_commits_can_be_withdrawn),
         cmocka_unit_test(only_exact_names_are_taken_for_a_jobs_files),
         cmocka_unit_test(a_results_checksum_covers_content_and_place_in_any_order),
     };

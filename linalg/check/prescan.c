@@ -1,6 +1,6 @@
 /* The pass over the inputs that comes before any arithmetic. The probes' products are taken from
  * the files themselves, so the check covers everything that happens to the numbers afterwards. */
-#include "linalg/check/survey.h"
+#include "linalg/check/prescan.h"
 
 #include "linalg/operations/ordering.h"
 
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The survey file's content. */
+/* The prescan file's content. */
 struct sheet {
     double *values;
     int64_t rows;
@@ -22,7 +22,7 @@ static double *column_of(struct sheet sheet, int column)
 static void set_constants(struct sheet sheet, const struct scan *a,
                           const struct job_request *request)
 {
-    double *constants = column_of(sheet, SURVEY_CONSTANTS);
+    double *constants = column_of(sheet, PRESCAN_CONSTANTS);
     constants[CONSTANT_SCALE] = a->scale;
     constants[CONSTANT_SHIFT] = a->shift;
     constants[CONSTANT_SEED] = a->seed;
@@ -74,11 +74,11 @@ static void measure_columns(const struct equilibration *matrix, struct rounding 
         long double unshifted =
             sqrtl(fmaxl(length * length - diagonal * diagonal, 0) + term * term);
         long double underflow = scan->scale != 1 ? 4 * DBL_MIN * row_length * column_factor : 0;
-        column_of(sheet, SURVEY_SIZES + CAUSE_ARITHMETIC)[j] = (double)length;
-        column_of(sheet, SURVEY_SIZES + CAUSE_FORMING)[j] =
+        column_of(sheet, PRESCAN_SIZES + CAUSE_ARITHMETIC)[j] = (double)length;
+        column_of(sheet, PRESCAN_SIZES + CAUSE_FORMING)[j] =
             (double)(scan_cancellation(scan, matrix->sums.diagonal[j]) * factor +
                      (underflow > length ? underflow : 0));
-        column_of(sheet, SURVEY_SIZES + CAUSE_INPUT)[j] =
+        column_of(sheet, PRESCAN_SIZES + CAUSE_INPUT)[j] =
             (double)(rounding.relative * unshifted +
                      rounding.absolute * row_length * fabs(scan->scale) * column_factor);
     }
@@ -102,38 +102,39 @@ static void scale_probes_instead(const struct equilibration *matrix, struct shee
     double least = INFINITY;
     for (int64_t i = 0; i < matrix->n; i++) {
         least = fmin(least, matrix->row_factors[i]);
-        column_of(sheet, SURVEY_PROBE_FACTORS)[i] = matrix->row_factors[i];
+        column_of(sheet, PRESCAN_PROBE_FACTORS)[i] = matrix->row_factors[i];
         matrix->row_factors[i] = 1;
     }
     found[FOUND_LARGEST] /= least;
 }
 
-static bool survey_square(const struct job_request *request, const struct recipe *recipe,
-                          struct scan *a, struct sheet sheet, struct survey *survey,
-                          struct error *error)
+static bool prescan_square(const struct job_request *request, const struct plan_params *params,
+                           struct scan *a, struct sheet sheet, struct prescan *prescan,
+                           struct error *error)
 {
     int64_t n = a->input.rows;
-    double *found = survey->numbers;
-    struct equilibration matrix = {*a, scan_sums_create(n, n), column_of(sheet, SURVEY_ROW_FACTORS),
-                                   column_of(sheet, SURVEY_COLUMN_FACTORS), n};
+    double *found = prescan->numbers;
+    struct equilibration matrix = {*a, scan_sums_create(n, n),
+                                   column_of(sheet, PRESCAN_ROW_FACTORS),
+                                   column_of(sheet, PRESCAN_COLUMN_FACTORS), n};
     bool done = scan_columns(a, 0, n, matrix.sums, error);
     if (done)
         describe_given(&matrix, request->roundings[0], found);
-    done = done && equilibrate(&matrix, request, recipe, survey, error);
+    done = done && equilibrate(&matrix, request, params, prescan, error);
     if (done) {
         measure_columns(&matrix, request->roundings[0], sheet);
         describe_scaled(&matrix, found);
         if (request->operation == OPERATION_FACTOR)
             scale_probes_instead(&matrix, sheet, found);
-        int64_t *order = ordering_columns(recipe, n), exponent = 0;
+        int64_t *order = ordering_columns(params, n), exponent = 0;
         for (int64_t j = 0; j < n; j++) {
-            column_of(sheet, SURVEY_ORDER)[j] = (double)order[j];
+            column_of(sheet, PRESCAN_ORDER)[j] = (double)order[j];
             exponent += ilogb(matrix.row_factors[j]) + ilogb(matrix.column_factors[j]);
         }
         free(order);
         found[FOUND_LOG_FACTORS] = (double)exponent * M_LN2;
         for (int probe = 0; probe < PROBES; probe++)
-            memcpy(column_of(sheet, SURVEY_Z + probe), matrix.sums.weighed[probe],
+            memcpy(column_of(sheet, PRESCAN_Z + probe), matrix.sums.weighed[probe],
                    n * sizeof(double));
         *a = matrix.scan;
     }
@@ -152,33 +153,33 @@ static bool check_right_sides(const struct scan *b, struct error *error)
     return done;
 }
 
-bool planner_survey(const struct job_request *request, const struct recipe *recipe,
-                    const struct matrix_file inputs[JOB_INPUTS], const struct matrix_file *output,
-                    int threads, const _Atomic bool *stop, struct survey *survey,
-                    struct error *error)
+bool planner_prescan(const struct job_request *request, const struct plan_params *params,
+                     const struct matrix_file inputs[JOB_INPUTS], const struct matrix_file *output,
+                     int threads, const _Atomic bool *stop, struct prescan *prescan,
+                     struct error *error)
 {
-    *survey = (struct survey){0};
+    *prescan = (struct prescan){0};
     struct scan a = {"A",
                      inputs[0],
                      builder_input(request, 0),
                      request->scale,
                      request->shift,
-                     .seed = (uint32_t)recipe->seed,
+                     .seed = (uint32_t)params->seed,
                      .threads = threads,
                      .stop = stop};
     struct input second = builder_input(request, 1);
     struct scan b = {"B", inputs[second.file], second, 1, 0, a.seed, threads, .stop = stop};
     int64_t rows = output->layout.rows;
-    struct sheet sheet = {memory_allocate(SURVEY_COLUMNS * rows, sizeof(double)), rows};
-    for (int column = SURVEY_ROW_FACTORS; column <= SURVEY_PROBE_FACTORS; column++)
+    struct sheet sheet = {memory_allocate(PRESCAN_COLUMNS * rows, sizeof(double)), rows};
+    for (int column = PRESCAN_ROW_FACTORS; column <= PRESCAN_PROBE_FACTORS; column++)
         for (int64_t i = 0; i < rows; i++)
             column_of(sheet, column)[i] = 1;
     bool done = request->operation == OPERATION_MULTIPLY
-                    ? survey_product(request, a, b, sheet.values, rows, survey, error)
-                    : survey_square(request, recipe, &a, sheet, survey, error) &&
+                    ? prescan_product(request, a, b, sheet.values, rows, prescan, error)
+                    : prescan_square(request, params, &a, sheet, prescan, error) &&
                           (request->operation != OPERATION_SOLVE || check_right_sides(&b, error));
     set_constants(sheet, &a, request);
-    done = done && matrix_file_write(output, (struct rectangle){0, 0, rows, SURVEY_COLUMNS},
+    done = done && matrix_file_write(output, (struct rectangle){0, 0, rows, PRESCAN_COLUMNS},
                                      sheet.values, rows, error);
     free(sheet.values);
     return done;

@@ -28,7 +28,7 @@ static bool is_factor(const struct trial *trial)
     return trial->evidence.request->operation == OPERATION_FACTOR;
 }
 
-/* The caller has changed the verdict's next recipe. */
+/* The caller has changed the verdict's next parameters. */
 static void start_again(struct trial *trial, const char *reason)
 {
     trial->verdict->again = true;
@@ -48,7 +48,7 @@ static bool refuse_overflow(struct trial *trial)
                      "example with --scale");
 }
 
-static void judge_product(struct trial *trial)
+static void check_product(struct trial *trial)
 {
     const struct evidence *evidence = &trial->evidence;
     struct input a = builder_input(evidence->request, 0), b = builder_input(evidence->request, 1);
@@ -142,7 +142,7 @@ static struct phrase name_dependence(const struct evidence *evidence)
         row = (int64_t)evidence->found[FOUND_ZERO_ROW];
         column = (int64_t)evidence->found[FOUND_ZERO_COLUMN];
     } else if (evidence->breakdown != 0) {
-        int64_t *order = ordering_columns(evidence->recipe, evidence->n);
+        int64_t *order = ordering_columns(evidence->params, evidence->n);
         row = 0;
         column = order[smaller(evidence->breakdown, evidence->n) - 1] + 1;
         fault = "is a combination of other";
@@ -164,7 +164,7 @@ static bool call_singular(struct trial *trial, bool has_result)
 {
     const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
-    int64_t scaling = evidence->recipe->scaling,
+    int64_t scaling = evidence->params->scaling,
             next = (int64_t)evidence->found[FOUND_NEXT_SCALING];
     bool allowed = evidence->request->allow_ill_conditioned;
     digits_none(verdict);
@@ -213,7 +213,7 @@ static bool refuse_breakdown(struct trial *trial)
 }
 
 /* A singular matrix has factors too. */
-static void judge_factors(struct trial *trial)
+static void check_factors(struct trial *trial)
 {
     if (!refuse_overflow(trial) || !check(trial, trial->evidence.other, 1))
         return;
@@ -221,7 +221,7 @@ static void judge_factors(struct trial *trial)
     digits_of_factors(&trial->evidence, trial->verdict);
 }
 
-static void judge_inverse_factors(struct trial *trial)
+static void check_inverse_factors(struct trial *trial)
 {
     const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
@@ -229,16 +229,16 @@ static void judge_inverse_factors(struct trial *trial)
         return;
     if (!check(trial, evidence->other, 1)) {
         /* After the first, it has looked singular, and this scaling does not show otherwise. */
-        bool first = evidence->recipe->scaling == SCALING_FIRST;
+        bool first = evidence->params->scaling == SCALING_FIRST;
         verdict->next.scaling = first ? SCALING_COLUMNS : SCALING_FIRST_AGAIN;
         if (evidence->found[FOUND_ROW_SPREAD] > 0 &&
-            evidence->recipe->scaling < SCALING_FIRST_AGAIN)
+            evidence->params->scaling < SCALING_FIRST_AGAIN)
             start_again(trial, "the pivots neglect the small rows, so it starts again to check the "
                                "matrix as a whole");
         return;
     }
     /* Factors that grew, or whose rows are uneven, do not show how near to singular it is. */
-    bool telling = !evidence_grew_wildly(evidence) && evidence->recipe->scaling != SCALING_COLUMNS;
+    bool telling = !evidence_grew_wildly(evidence) && evidence->params->scaling != SCALING_COLUMNS;
     verdict->rcond = telling ? rcond_of(evidence) : NAN;
     /* Pivots that neglect small rows blur an rcond near the roundoff. */
     bool blurred = evidence->drift >= 1 && verdict->rcond < (double)evidence->n * ROUNDOFF;
@@ -249,7 +249,7 @@ static void judge_inverse_factors(struct trial *trial)
     digits_set_determinant(evidence, verdict);
 }
 
-static void judge_solution(struct trial *trial)
+static void check_solution(struct trial *trial)
 {
     const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
@@ -267,13 +267,13 @@ static void judge_solution(struct trial *trial)
         return;
     digits_of_solution(evidence, verdict);
     verdict->next.refinement = digits_wanted_refinement(evidence);
-    if (verdict->next.refinement > evidence->recipe->refinement &&
+    if (verdict->next.refinement > evidence->params->refinement &&
         refine_fits(evidence->request, &verdict->next, trial->plan))
         start_again(trial, "the scaling may have cost digits, so it starts again to set the result "
                            "against the matrix itself");
 }
 
-static void judge_cholesky(struct trial *trial)
+static void check_cholesky(struct trial *trial)
 {
     struct verdict *verdict = trial->verdict;
     verdict->indefinite = trial->evidence.breakdown != 0;
@@ -282,10 +282,10 @@ static void judge_cholesky(struct trial *trial)
                      "the matrix is not positive definite, which --method cholesky needs; use "
                      "--method lu, or raise its diagonal with --shift");
     else
-        judge_solution(trial);
+        check_solution(trial);
     /* Without an rcond, it has not passed the check. */
     if (isnan(verdict->rcond) && trial->evidence.request->method == METHOD_AUTO) {
-        verdict->next = *trial->evidence.recipe;
+        verdict->next = *trial->evidence.params;
         verdict->next.method = METHOD_LU;
         start_again(trial, verdict->indefinite
                                ? "the matrix is not positive definite, so it starts again by LU"
@@ -293,7 +293,7 @@ static void judge_cholesky(struct trial *trial)
     }
 }
 
-static void judge_block_recursive(struct trial *trial)
+static void check_block_recursive(struct trial *trial)
 {
     const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
@@ -328,11 +328,11 @@ static void judge_block_recursive(struct trial *trial)
     }
 }
 
-void planner_judge(const struct job_request *request, const struct recipe *recipe,
-                   const struct plan *plan, const struct survey *survey,
+void planner_check(const struct job_request *request, const struct plan_params *params,
+                   const struct plan *plan, const struct prescan *prescan,
                    const struct outcome *outcomes, struct verdict *verdict)
 {
-    *verdict = (struct verdict){.next = *recipe,
+    *verdict = (struct verdict){.next = *params,
                                 .residual = NAN,
                                 .rcond = NAN,
                                 .log_abs_det = NAN,
@@ -340,15 +340,15 @@ void planner_judge(const struct job_request *request, const struct recipe *recip
                                 .digits = NAN,
                                 .float32_digits = NAN,
                                 .det_digits = NAN};
-    struct trial trial = {evidence_gather(request, recipe, plan, survey, outcomes), verdict, plan};
+    struct trial trial = {evidence_gather(request, params, plan, prescan, outcomes), verdict, plan};
     if (request->operation == OPERATION_MULTIPLY)
-        judge_product(&trial);
+        check_product(&trial);
     else if (request->operation == OPERATION_FACTOR)
-        (request->inverse_factors ? judge_inverse_factors : judge_factors)(&trial);
-    else if (recipe->method == METHOD_BLOCK_RECURSIVE)
-        judge_block_recursive(&trial);
-    else if (recipe->method == METHOD_CHOLESKY)
-        judge_cholesky(&trial);
+        (request->inverse_factors ? check_inverse_factors : check_factors)(&trial);
+    else if (params->method == METHOD_BLOCK_RECURSIVE)
+        check_block_recursive(&trial);
+    else if (params->method == METHOD_CHOLESKY)
+        check_cholesky(&trial);
     else
-        judge_solution(&trial);
+        check_solution(&trial);
 }

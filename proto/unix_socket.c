@@ -1,4 +1,4 @@
-#include "proto/neighbour.h"
+#include "proto/unix_socket.h"
 
 #include <netinet/in.h>
 #include <stddef.h>
@@ -32,7 +32,7 @@ static int bind_and_listen(int descriptor, const struct sockaddr *name, socklen_
     return bind(descriptor, name, size) == 0 ? listen(descriptor, SOMAXCONN) : -1;
 }
 
-int neighbour_listen(int tcp_descriptor)
+int unix_socket_listen(int tcp_descriptor)
 {
     if (geteuid() == UNMAPPED_USER)
         return -1;
@@ -43,7 +43,7 @@ int neighbour_listen(int tcp_descriptor)
     return open_named(&address, bind_and_listen);
 }
 
-bool neighbour_accept(int descriptor)
+bool unix_socket_accept(int descriptor)
 {
     struct ucred peer;
     if (getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 ||
@@ -55,7 +55,7 @@ bool neighbour_accept(int descriptor)
 
 static int connect_and_accept(int descriptor, const struct sockaddr *name, socklen_t size)
 {
-    return connect(descriptor, name, size) == 0 && neighbour_accept(descriptor) ? 0 : -1;
+    return connect(descriptor, name, size) == 0 && unix_socket_accept(descriptor) ? 0 : -1;
 }
 
 /* No daemon here would hold the name of another host's address, so anyone could. */
@@ -75,7 +75,7 @@ static bool is_local(const struct sockaddr *target, socklen_t size)
     return local;
 }
 
-int neighbour_dial(const struct sockaddr *target, socklen_t size)
+int unix_socket_dial(const struct sockaddr *target, socklen_t size)
 {
     if (!is_local(target, size))
         return -1;
@@ -83,7 +83,7 @@ int neighbour_dial(const struct sockaddr *target, socklen_t size)
     return open_named(&address, connect_and_accept);
 }
 
-struct address_text neighbour_name(int descriptor, bool dialled)
+struct address_text unix_socket_name(int descriptor, bool dialled)
 {
     struct sockaddr_un name = {0};
     socklen_t size = sizeof name - 1;

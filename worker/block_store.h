@@ -42,7 +42,7 @@ struct stored_block {
     size_t place; /* in `all` */
 };
 
-struct store {
+struct block_store {
     struct buffers buffers;
     struct scratch_space scratch;
     uint64_t clock;
@@ -61,24 +61,27 @@ static inline bool block_in_memory(const struct stored_block *block)
     return block->buffer.bytes != NULL && block->motion != BLOCK_LOADING;
 }
 
-static inline int64_t store_room(const struct store *store)
+static inline int64_t store_room(const struct block_store *store)
 {
     return store->buffers.budget - store->buffers.used;
 }
 
-struct stored_block *store_find(const struct store *store, struct block_name name);
+struct stored_block *block_store_find(const struct block_store *store, struct block_name name);
 
 /* Any state of that chain, or NULL. */
-struct stored_block *store_find_state(const struct store *store, uint64_t job, uint32_t chain);
+struct stored_block *block_store_find_state(const struct block_store *store, uint64_t job,
+                                            uint32_t chain);
 
 /* A block without content. No other may have its name. */
-struct stored_block *store_add(struct store *store, struct block_name name, int64_t size);
+struct stored_block *block_store_add(struct block_store *store, struct block_name name,
+                                     int64_t size);
 
-void store_rename(struct store *store, struct stored_block *block, struct block_name name);
-void store_drop(struct store *store, struct stored_block *block);
-void store_unpin(struct store *store, struct stored_block *block);
+void block_store_rename(struct block_store *store, struct stored_block *block,
+                        struct block_name name);
+void block_store_drop(struct block_store *store, struct stored_block *block);
+void block_store_unpin(struct block_store *store, struct stored_block *block);
 
-void store_release_scratch(struct store *store, struct stored_block *block);
+void block_store_release_scratch(struct block_store *store, struct stored_block *block);
 
 /* No pins may be left. */
-void store_clear(struct store *store);
+void block_store_clear(struct block_store *store);

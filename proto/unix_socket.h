@@ -9,14 +9,14 @@
 #include "proto/address.h"
 
 /* Listens beside this listening TCP socket. */
-int neighbour_listen(int tcp_descriptor);
+int unix_socket_listen(int tcp_descriptor);
 
 /* Connects at once, if `target` is on this host and a process of this user listens beside it. */
-int neighbour_dial(const struct sockaddr *target, socklen_t size);
+int unix_socket_dial(const struct sockaddr *target, socklen_t size);
 
 /* Makes a connected socket ready for bulk, if its other end is this user's. */
-bool neighbour_accept(int descriptor);
+bool unix_socket_accept(int descriptor);
 
 /* The name that a connected socket was dialled at. The handshake states it, so whoever holds a
  * name without the key cannot relay a handshake elsewhere, and then speak in the clear. */
-struct address_text neighbour_name(int descriptor, bool dialled);
+struct address_text unix_socket_name(int descriptor, bool dialled);

@@ -1,10 +1,10 @@
-/* What the survey finds out for the verdict, and the equilibration that it chooses. */
+/* What the prescan finds out for the verdict, and the equilibration that it chooses. */
 #pragma once
 
 #include "linalg/check/scan.h"
 
 /* A spread is the number of binary orders between the largest and the smallest of some numbers. */
-enum survey_number {
+enum prescan_number {
     FOUND_NORM,          /* |S|_1; for a product, the size that its check's roundings scale with */
     FOUND_LARGEST,       /* the largest magnitude in the matrix that is factored */
     FOUND_GIVEN_LARGEST, /* and in scale * A + shift * I */
@@ -22,9 +22,9 @@ enum survey_number {
     FOUND_COUNT = FOUND_ERROR + CAUSES
 };
 
-_Static_assert((int)FOUND_COUNT <= (int)SURVEY_NUMBERS, "a survey holds them all");
+_Static_assert((int)FOUND_COUNT <= (int)PRESCAN_NUMBERS, "a prescan holds them all");
 
-/* The values of a recipe's `scaling`. The first four are tried in this order. */
+/* The values of the parameters' `scaling`. The first four are tried in this order. */
 enum scaling {
     SCALING_FIRST, /* columns and then rows, or the reverse if that leaves the second less to do */
     SCALING_RUIZ,
@@ -42,13 +42,13 @@ struct equilibration {
 };
 
 /* Starts from the sums of the matrix as given and factors of 1, and leaves those of S. It sets the
- * survey's numbers that are about the choice of a scaling. */
+ * prescan's numbers that are about the choice of a scaling. */
 bool equilibrate(struct equilibration *matrix, const struct job_request *request,
-                 const struct recipe *recipe, struct survey *survey, struct error *error);
+                 const struct plan_params *params, struct prescan *prescan, struct error *error);
 
 /* The spread of those values that are not zero. */
 int equilibrate_spread(const double *values, int64_t n);
 
-/* Fills in the factors of the probes in `columns`, the survey file's content, which has `rows`. */
-bool survey_product(const struct job_request *request, struct scan a, struct scan b,
-                    double *columns, int64_t rows, struct survey *survey, struct error *error);
+/* Fills in the factors of the probes in `columns`, the prescan file's content, which has `rows`. */
+bool prescan_product(const struct job_request *request, struct scan a, struct scan b,
+                     double *columns, int64_t rows, struct prescan *prescan, struct error *error);

@@ -1,6 +1,6 @@
-/* The survey of a product: u^T A B v is the sum over k of (u^T A)_k (v^T B^T)_k. So it scans A and
+/* The prescan of a product: u^T A B v is the sum over k of (u^T A)_k (v^T B^T)_k. So it scans A and
  * B^T alike. Sums of products are long doubles, for their range. */
-#include "linalg/check/survey.h"
+#include "linalg/check/prescan.h"
 
 #include <float.h>
 
@@ -133,8 +133,8 @@ static struct side side_of(struct scan scan, double *factors, struct rounding ro
                          .rounding = rounding};
 }
 
-static bool survey_sides(struct side *a, struct side *b, double *b_factors, double *found,
-                         struct error *error)
+static bool prescan_sides(struct side *a, struct side *b, double *b_factors, double *found,
+                          struct error *error)
 {
     struct totals totals;
     if (!add_up(a, b, &totals, error))
@@ -157,15 +157,15 @@ static bool survey_sides(struct side *a, struct side *b, double *b_factors, doub
     return true;
 }
 
-bool survey_product(const struct job_request *request, struct scan a, struct scan b,
-                    double *columns, int64_t rows, struct survey *survey, struct error *error)
+bool prescan_product(const struct job_request *request, struct scan a, struct scan b,
+                     double *columns, int64_t rows, struct prescan *prescan, struct error *error)
 {
     b.input = (struct input){b.input.file, b.input.layout, !b.input.transposed, b.input.columns,
                              b.input.rows};
-    struct side left = side_of(a, columns + SURVEY_ROW_FACTORS * rows, request->roundings[0]);
-    struct side right = side_of(b, columns + SURVEY_COLUMN_FACTORS * rows, request->roundings[1]);
-    bool done = survey_sides(&left, builder_is_gram(request) ? &left : &right, right.factors,
-                             survey->numbers, error);
+    struct side left = side_of(a, columns + PRESCAN_ROW_FACTORS * rows, request->roundings[0]);
+    struct side right = side_of(b, columns + PRESCAN_COLUMN_FACTORS * rows, request->roundings[1]);
+    bool done = prescan_sides(&left, builder_is_gram(request) ? &left : &right, right.factors,
+                              prescan->numbers, error);
     scan_sums_free(left.sums);
     scan_sums_free(right.sums);
     return done;

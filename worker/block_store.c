@@ -1,16 +1,16 @@
-#include "worker/store.h"
+#include "worker/block_store.h"
 
 #include "common/random.h"
 
 #include <stdlib.h>
 
-static void link_block(struct store *store, struct stored_block *block)
+static void link_block(struct block_store *store, struct stored_block *block)
 {
     hash_table_add(&store->by_index, &block->by_index,
                    random_mix(block->name.job, block->name.index), block);
 }
 
-struct stored_block *store_find(const struct store *store, struct block_name name)
+struct stored_block *block_store_find(const struct block_store *store, struct block_name name)
 {
     struct stored_block *block =
         hash_table_find(&store->by_index, random_mix(name.job, name.index));
@@ -19,7 +19,8 @@ struct stored_block *store_find(const struct store *store, struct block_name nam
     return block;
 }
 
-struct stored_block *store_find_state(const struct store *store, uint64_t job, uint32_t chain)
+struct stored_block *block_store_find_state(const struct block_store *store, uint64_t job,
+                                            uint32_t chain)
 {
     struct stored_block *block = hash_table_find(&store->by_index, random_mix(job, chain));
     while (block != NULL &&
@@ -28,7 +29,8 @@ struct stored_block *store_find_state(const struct store *store, uint64_t job, u
     return block;
 }
 
-struct stored_block *store_add(struct store *store, struct block_name name, int64_t size)
+struct stored_block *block_store_add(struct block_store *store, struct block_name name,
+                                     int64_t size)
 {
     struct stored_block *block = memory_allocate(1, sizeof *block);
     *block = (struct stored_block){
@@ -38,23 +40,24 @@ struct stored_block *store_add(struct store *store, struct block_name name, int6
     return block;
 }
 
-void store_rename(struct store *store, struct stored_block *block, struct block_name name)
+void block_store_rename(struct block_store *store, struct stored_block *block,
+                        struct block_name name)
 {
     hash_table_remove(&store->by_index, &block->by_index);
     block->name = name;
     link_block(store, block);
 }
 
-static void release(struct store *store, struct stored_block *block)
+static void release(struct block_store *store, struct stored_block *block)
 {
     if (!block->dropped || block->pins > 0)
         return;
     buffers_give(&store->buffers, &block->buffer);
-    store_release_scratch(store, block);
+    block_store_release_scratch(store, block);
     free(block);
 }
 
-void store_drop(struct store *store, struct stored_block *block)
+void block_store_drop(struct block_store *store, struct stored_block *block)
 {
     if (block->dropped)
         return;
@@ -66,23 +69,23 @@ void store_drop(struct store *store, struct stored_block *block)
     release(store, block);
 }
 
-void store_unpin(struct store *store, struct stored_block *block)
+void block_store_unpin(struct block_store *store, struct stored_block *block)
 {
     block->pins--;
     block->used_at = ++store->clock;
     release(store, block);
 }
 
-void store_release_scratch(struct store *store, struct stored_block *block)
+void block_store_release_scratch(struct block_store *store, struct stored_block *block)
 {
     scratch_space_release(&store->scratch, &block->scratch);
     block->saved = block->shelved = false;
 }
 
-void store_clear(struct store *store)
+void block_store_clear(struct block_store *store)
 {
     while (store->all.count > 0)
-        store_drop(store, store->all.items[0]);
+        block_store_drop(store, store->all.items[0]);
     buffers_trim(&store->buffers);
     free(store->all.items);
     free(store->by_index.buckets);
