@@ -52,6 +52,7 @@ static bool read_value(struct record *record, double *number, struct findings *f
             return false;
         }
     }
+    precision_check_range(&findings->precision, cell, *number);
     if (precision_wants(&findings->precision, cell, *number) && memchr(cell.text, '.', cell.length))
         precision_add(&findings->precision, cell, *number);
     return true;

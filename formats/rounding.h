@@ -4,27 +4,39 @@
 #include "formats/formats.h"
 #include "formats/records.h"
 
-/* The highest of some figure, and how many numbers reach it. */
-struct peak {
-    int value;
-    int64_t count;
+#include <float.h>
+#include <math.h>
+
+enum {
+    PRECISION_DIGIT_LIMIT = 20,
+    PRECISION_DECIMAL_LIMIT = 64
 };
 
 /* Of numbers that have a decimal mark. Zeroed, it has seen none. */
 struct precision {
-    struct peak digits, decimals;
-    int64_t evidence; /* of rounding */
-    int64_t sampled, irregular;
-    size_t longest;
-    size_t settled; /* numbers no longer than this have nothing more to tell */
+    /* How many of those that look rounded have each count of significant digits and of decimals. */
+    int64_t digits[PRECISION_DIGIT_LIMIT], decimals[PRECISION_DECIMAL_LIMIT];
+    int64_t count, singles;         /* of those, and of the ones that spell a float32 */
+    int64_t evidence;               /* of rounding */
+    int most_digits, most_decimals; /* of all that were looked at */
+    int64_t exact;                  /* long numbers that are binary fractions */
+    size_t settled;                 /* numbers no longer than this have nothing more to tell */
+    bool underflows;
 };
 
-/* Until a piece of a file has shown rounding, every long number is looked at. After that, only a
- * sample is, and any number longer than those: to miss a finer one merely widens the bound. */
+/* Every number that could look rounded is looked at, until a piece of a file has shown enough. */
 static inline bool precision_wants(const struct precision *precision, struct cell cell,
                                    double number)
 {
     return cell.length > precision->settled && number != 0;
+}
+
+/* For every number, with or without a mark. */
+static inline void precision_check_range(struct precision *precision, struct cell cell,
+                                         double number)
+{
+    if (fabs(number) < DBL_MIN && cell.length >= sizeof "1e-308" - 1)
+        precision->underflows |= number != 0 || memchr(cell.text + 1, '-', cell.length - 4) != NULL;
 }
 
 void precision_add(struct precision *precision, struct cell cell, double number);

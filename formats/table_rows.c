@@ -70,6 +70,7 @@ void passed_lines_add(struct passed_lines *passed, int64_t line, const char *tex
 static void note_number(struct findings *findings, struct cell cell, struct cell_value value,
                         int64_t line)
 {
+    precision_check_range(&findings->precision, cell, value.number);
     if (value.mark == 0)
         return;
     if (!value.integer && precision_wants(&findings->precision, cell, value.number))
@@ -110,6 +111,7 @@ static bool read_plain_cell(struct record *record, double *number, struct findin
     struct cell cell;
     if (!record_next_number(record, &cell, number))
         return false;
+    precision_check_range(&findings->precision, cell, *number);
     bool known = findings->marks[MARK_POINT].certain;
     if ((known && !precision_wants(&findings->precision, cell, *number)) ||
         !memchr(cell.text, '.', cell.length))

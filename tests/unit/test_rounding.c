@@ -1,5 +1,6 @@
 #include "formats/format.h"
 
+#include <float.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -40,11 +41,37 @@ static void integers_short_decimals_and_full_precision_are_exact(void **state)
                                          "0.700000,1.000000e+00\n0.250000,0.000000\n",
                                          "0.999999999997,1e-12\n2e-12,1.000000000005\n",
                                          "0.015625,1250.25\n0.00390625,1\n",
-                                         "0.3333333333333333,0.1\n0.123456,1\n"};
+                                         "0.3333333333333333,0.1\n0.123456,1\n",
+                                         "1.2969,0.8648\n0.2161,0.1441\n",
+                                         "0.000000e-00,1.5\n2.5e-12,1\n"};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         struct rounding rounding = rounding_of("csv", tables[i], strlen(tables[i]));
         if (rounding.relative != 0 || rounding.absolute != 0)
             fail_msg("%s", tables[i]);
+    }
+}
+
+static void text_that_was_rounded_is_found_so(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *table;
+        double entry, error; /* the bound must cover this error of this entry */
+    } cases[] = {
+        {".3333,.3333\n.5,.1667\n", 1.0 / 3, 3e-5},
+        {"0.699999988,0.200000003\n0.300000012,0.400000006\n", 0.7, 1.2e-8},
+        {"0.69999999,0.20000000,0.60000002\n0.30000001,0.40000001,1\n", 0.6, 2e-8},
+        {"6.999999880790710449e-01,2.000000029802322388e-01\n1,1\n", 0.7, 1.2e-8},
+        {"0.12345678901234567,0.234567\n0.345678,0.456789\n", 0.4, 4e-7},
+        {"12345678901.234567,0.234567\n0.345678,0.456789\n", 0.4, 4e-7},
+        {"1e-400,1\n1,1\n", 0, DBL_TRUE_MIN},
+        {"3.3e-322,1\n1,1\n", 0, DBL_TRUE_MIN},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct rounding rounding = rounding_of("csv", cases[i].table, strlen(cases[i].table));
+        double bound = fmax(rounding.relative * cases[i].entry, rounding.absolute);
+        if (bound < cases[i].error || bound > 100 * cases[i].error)
+            fail_msg("%s: %g", cases[i].table, bound);
     }
 }
 
@@ -92,16 +119,19 @@ static void rounded_text_gets_a_bound_that_holds_and_is_close(void **state)
     (void)state;
     for (int fixed = 0; fixed <= 1; fixed++) {
         check_bound("", fixed, 4, 0);
+        check_bound("", fixed, 4, ENTRIES - 200);
         check_bound("", fixed, 12, 0);
         check_bound("", fixed, 6, ENTRIES - 20);
         check_bound("%%MatrixMarket matrix array real general\n200 200\n", fixed, 6, ENTRIES - 20);
     }
+    check_bound("", true, 3, ENTRIES - 200);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integers_short_decimals_and_full_precision_are_exact),
+        cmocka_unit_test(text_that_was_rounded_is_found_so),
         cmocka_unit_test(float32_is_rounded_unless_it_holds_integers),
         cmocka_unit_test(rounded_text_gets_a_bound_that_holds_and_is_close),
     };
