@@ -56,9 +56,11 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
     struct job_request *request = &inputs->request;
     *request = options_request(options, first->file.layout, last->file.layout);
     request->same_input = same;
-    request->roundings[0] = first->rounding;
-    if (options->operand_count == 2)
-        request->roundings[1] = last->rounding;
+    for (int i = 0; i < options->operand_count; i++) {
+        struct stated_rounding stated = options->roundings[i];
+        request->roundings[i] =
+            stated.given ? (struct rounding){stated.relative, 0} : (i == 0 ? first : last)->rounding;
+    }
     if (!job_check(request, error))
         return false;
     inputs->looks = formats_result_looks(request, first->look,

@@ -78,6 +78,28 @@ static bool parse_counts(const struct command_option *option, const char *text, 
            error_set(error, STATUS_BAD_INPUT, "a count like 1, or one for each input like 2,1");
 }
 
+static bool take_rounding(const char **text, struct stated_rounding *rounding)
+{
+    char *end;
+    *rounding = (struct stated_rounding){strtod(*text, &end), end != *text};
+    *text = end;
+    return rounding->relative >= 0 && rounding->relative < 1;
+}
+
+static bool parse_roundings(const struct command_option *option, const char *text, void *field,
+                            struct error *error)
+{
+    (void)option;
+    struct stated_rounding *roundings = field;
+    bool valid = take_rounding(&text, &roundings[0]);
+    roundings[1] = roundings[0];
+    if (take_character(&text, ','))
+        valid = valid && take_rounding(&text, &roundings[1]);
+    return (valid && !*text && (roundings[0].given || roundings[1].given)) ||
+           error_set(error, STATUS_BAD_INPUT,
+                     "a relative error below 1, like 1e-4, or one for each input like 1e-4,0");
+}
+
 static bool parse_delimiter(const struct command_option *option, const char *text, void *field,
                             struct error *error)
 {
@@ -185,6 +207,8 @@ const struct command_option option_table[] = {
      .help = "factor: write Linv.npy and Uinv.npy in place of L.npy and U.npy"},
     {FLAG("diagonal", request.diagonal), .scope = FOR_PLANS | ONLY_INVERT,
      .help = "invert: write only the inverse's diagonal, as a vector"},
+    {VALUE("input-rounding", "E[,F]", parse_roundings, roundings), .scope = FOR_JOBS,
+     .help = "the entries' relative error, for `digits`; 0 if exact (default: from the file)"},
     {FLAG("allow-ill-conditioned", request.allow_ill_conditioned),
      .scope = FOR_JOBS | ONLY_INVERT | ONLY_SOLVE | ONLY_FACTOR,
      .help = "write a result that passes its check although the matrix is singular to working "

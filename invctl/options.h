@@ -50,6 +50,11 @@ struct dimensions {
 };
 
 /* An option that was not given leaves 0 or NULL, unless a comment says otherwise. */
+struct stated_rounding {
+    double relative;
+    bool given;
+};
+
 struct options {
     /* What follows the command and its OPERATION, if it has one. Their number has been checked. */
     const char *operands[COMMAND_LINE_OPERAND_LIMIT];
@@ -75,6 +80,7 @@ struct options {
     enum missing missing;
     struct dimensions shapes[JOB_INPUTS];
     char delimiter, decimal_mark;
+    struct stated_rounding roundings[JOB_INPUTS];
 
     struct dimensions size;
     int64_t columns; /* of B, for `plan` */
