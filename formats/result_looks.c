@@ -70,14 +70,48 @@ static struct label_set set_of(struct axis axis, int levels)
     return set;
 }
 
-/* The levels by which two axes are matched. A last one is often of units, which differ between
- * coefficients and amounts, so it is left out where the others tell the rows apart. */
+/* What an axis's last level consists of. */
+struct last_level {
+    uint64_t hash; /* equal for two orders of the same labels */
+    bool named_unit, constant, ratios, numeric;
+};
+
+static struct last_level last_level_of(struct axis axis)
+{
+    const char *first = label_skip(axis.labels, axis.levels - 1);
+    struct last_level level = {
+        .named_unit = strncasecmp(label_skip(axis.names, axis.levels - 1), "unit", 4) == 0,
+        .constant = true,
+        .ratios = true};
+    for (const char *label = first; *label != '\0'; label = label_skip(label, axis.levels)) {
+        size_t length = strcspn(label, "\n");
+        level.hash += XXH3_64bits(label, length);
+        level.constant &= strncmp(label, first, length + 1) == 0;
+        level.ratios &= memchr(label, '/', length) != NULL;
+        level.numeric |= length > 0 && strspn(label, "0123456789+-.,/ QHFY") == length &&
+                         strcspn(label, "0123456789") < length;
+    }
+    return level;
+}
+
+/* Units are named so, or are ratios such as t/EUR, or are one for a whole table. Numbers, years
+ * and quarters are none, and neither is a level that the other axis has in another order. */
+static bool may_be_units(struct last_level one, struct last_level other)
+{
+    return !one.numeric && !other.numeric && one.hash != other.hash &&
+           (one.named_unit || other.named_unit || one.ratios || other.ratios ||
+            (one.constant && other.constant));
+}
+
+/* The levels by which two axes are matched. Units differ between coefficients and amounts, so a
+ * last level of them, or one that only one axis has, is left out if the others tell rows apart. */
 static int key_levels(struct axis first, struct axis second)
 {
     int all = (int)larger(first.levels, second.levels), key = all - 1;
-    return key > 0 && key <= smaller(first.levels, second.levels) && set_of(first, key).distinct
-               ? key
-               : all;
+    bool spare = first.levels == second.levels
+                     ? key > 0 && may_be_units(last_level_of(first), last_level_of(second))
+                     : key > 0 && key == smaller(first.levels, second.levels);
+    return spare && set_of(first, key).distinct ? key : all;
 }
 
 static bool differ_in(struct axis first, struct axis second, int levels,
@@ -218,11 +252,10 @@ void formats_note_labels(const struct job_request *request, const json_t *first,
     struct axis shared = request->operation == OPERATION_SOLVE ? a.rows : a.columns;
     struct difference difference;
     if (differ_in(shared, b.rows, (int)larger(shared.levels, b.rows.levels), &difference))
-        fprintf(
-            stderr,
-            "note: the labels' last level is taken for units and not compared: A has '%s' where "
-            "B has '%s'\n",
-            difference.first.text, difference.second.text);
+        fprintf(stderr,
+                "note: the labels' last level is %snot compared: A has '%s' where B has '%s'\n",
+                shared.levels == b.rows.levels ? "taken for units and " : "", difference.first.text,
+                difference.second.text);
     if (b.rows.levels > 0 && result_rows(request, a, b).levels == 0)
         fprintf(stderr,
                 "note: B's %s labels are dropped: the result's rows are A's %ss, which have no "

@@ -1,8 +1,13 @@
-"""Carries pandas labels from operands to results. pandas is imported only if one has labels."""
+"""Carries pandas labels from operands to results. pandas is imported only if one has labels.
+
+The rules are those of the command: tests/cluster/test_labels.py holds both to one table.
+"""
 
 from __future__ import annotations
 
+import re
 import sys
+import warnings
 from typing import Any
 
 from ._files import Array
@@ -16,25 +21,64 @@ def axis_labels(operand: object, axis: int) -> Any:
     return operand.axes[axis]
 
 
+def _may_be_units(first: Any, second: Any) -> bool:
+    """Of the last levels of two axes."""
+    levels = [[str(label) for label in axis.get_level_values(-1)] for axis in (first, second)]
+    numeric = re.compile(r"(?=.*\d)[-\d+.,/ QHFY]+")
+    if sorted(levels[0]) == sorted(levels[1]) or any(map(numeric.fullmatch, levels[0] + levels[1])):
+        return False
+    return (
+        any(str(axis.names[-1]).lower().startswith("unit") for axis in (first, second))
+        or any(all("/" in label for label in level) for level in levels)
+        or all(len(set(level)) == 1 for level in levels)
+    )
+
+
+def _keys(first: Any, second: Any) -> tuple[Any, Any]:
+    """The axes without a last level of units, or one that only one has, if the rest suffices."""
+    key = max(first.nlevels, second.nlevels) - 1
+    if first.nlevels == second.nlevels:
+        spare = key > 0 and _may_be_units(first, second)
+    else:
+        spare = key == min(first.nlevels, second.nlevels)
+    if spare:
+        one, other = (x.droplevel(-1) if x.nlevels > key else x for x in (first, second))
+        if one.is_unique:
+            return one, other
+    return first, second
+
+
 def require_agreement(of_a: Any, of_b: Any) -> None:
     if of_a is None or of_b is None or of_a.equals(of_b):
         return
-    for position, (first, second) in enumerate(zip(of_a, of_b)):
+    for position, (first, second) in enumerate(zip(*_keys(of_a, of_b))):
         if first != second:
             raise ValueError(
-                f"the labels differ at position {position}: {first!r} in a, {second!r} in b;"
-                " reindex one of them"
+                f"the labels differ at position {position}: {of_a[position]!r} in a,"
+                f" {of_b[position]!r} in b; reindex one of them"
             )
+    for first, second in zip(of_a, of_b):
+        if first != second:
+            message = f"the labels' last level is not compared: {first!r} in a, {second!r} in b"
+            warnings.warn(message, stacklevel=3)
+            return
 
 
 def require_true_diagonal(a: object) -> None:
     """With the same labels in two orders, the entries at (i, i) are not the diagonal meant."""
-    rows, columns = axis_labels(a, 0), axis_labels(a, 1)
-    if rows is not None and set(rows) == set(columns) and not rows.equals(columns):
+    if axis_labels(a, 0) is None:
+        return
+    rows, columns = _keys(axis_labels(a, 0), axis_labels(a, 1))
+    if set(rows) == set(columns) and not rows.equals(columns):
         raise ValueError(
             "a's rows and columns have the same labels in different orders, so the wrong entries"
             " would be taken for its diagonal; pass a[a.index]"
         )
+
+
+def result_rows(of_a: Any, b: object, shift: float | None) -> Any:
+    """A shift shows that a's rows and columns are the same things, so b's labels apply to both."""
+    return axis_labels(b, 0) if of_a is None and shift else of_a
 
 
 def attach(values: Array, axes: list[Any]) -> Any:

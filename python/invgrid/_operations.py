@@ -11,7 +11,7 @@ from ._errors import NotSquareError
 from ._files import Array, backing_file, same_view
 from ._invctl import Cluster, Local
 from ._job import File, Job, compute
-from ._labels import attach, axis_labels, require_agreement, require_true_diagonal
+from ._labels import attach, axis_labels, require_agreement, require_true_diagonal, result_rows
 
 Method = Literal["auto", "lu", "cholesky", "block-recursive"]
 Split = Literal["auto", "rows", "columns", "grid"]
@@ -140,7 +140,7 @@ def solve(
     )
     job = Job(dtype, block_size, out, force, no_sync, name, timeline, on)
     result, job_report = compute("solve", {"a": matrix, "b": sides}, options, job)
-    axes = [axis_labels(a, unknowns), axis_labels(b, -1)]
+    axes = [result_rows(axis_labels(a, unknowns), b, shift), axis_labels(b, -1)]
     x = attach(result.reshape(sides.shape), axes[: sides.ndim])
     return (x, job_report) if report else x
 
@@ -174,7 +174,8 @@ def matmul(
     operands = {"a": left, "b": right}
     require_agreement(axis_labels(a, -1), axis_labels(b, 0))
     shape = left.shape[:-1] + right.shape[1:]
-    axes = [axis_labels(x, axis) for x, axis in ((a, 0), (b, -1)) if np.ndim(x) == 2]
+    axes = [result_rows(axis_labels(a, 0), b, shift)] if left.ndim == 2 else []
+    axes += [axis_labels(b, -1)] if right.ndim == 2 else []
 
     # To invctl a vector is a column. A transposed view is passed as the array that it views.
     transpose_b = right.ndim == 2 and backing_file(right.T) is not None

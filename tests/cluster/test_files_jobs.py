@@ -78,38 +78,6 @@ def test_a_job_reads_and_writes_pipes(shared_cluster):
     assert np.loadtxt(result.stdout.splitlines()).tolist() == [[0.25, 0], [0, 0.0625]]
 
 
-UNITS = "region,sector,unit,x,y\nDE,food,{0},{1}\nDE,fuel,{0},{2}\n"
-
-
-@pytest.mark.parametrize("b_unit", ["M.EUR,", ""], ids=["other units", "no units"])
-def test_a_last_level_of_units_need_not_agree(shared_cluster, b_unit):
-    job = ("submit", "solve", "a.csv", "b.csv", "-o", "x.csv")
-    (shared_cluster / "a.csv").write_text(UNITS.format("M.EUR/M.EUR", "1,2", "0,1"))
-    (shared_cluster / "b.csv").write_text(f"DE,food,{b_unit}5\nDE,fuel,{b_unit}2\n")
-    assert "taken for units" in shared_cluster.invctl(*job).stderr
-    assert (shared_cluster / "x.csv").read_text() == "x,1.0\ny,2.0\n"
-    (shared_cluster / "b.csv").write_text(f"DE,fuel,{b_unit}2\nDE,food,{b_unit}5\n")
-    assert "do not agree" in shared_cluster.refusal(*job)
-
-
-def test_a_last_level_that_identifies_the_rows_must_agree(shared_cluster):
-    (shared_cluster / "a.csv").write_text("DE,food,1,2\nDE,fuel,0,1\n")
-    (shared_cluster / "b.csv").write_text("DE,fuel,2\nDE,food,5\n")
-    message = shared_cluster.refusal("submit", "solve", "a.csv", "b.csv", "-o", "x.csv")
-    assert "do not agree" in message
-
-
-@pytest.mark.parametrize(("operation", "first"), [("solve", 1), ("multiply", 9)])
-def test_labels_of_b_alone_are_kept_where_they_apply_or_noted(shared_cluster, operation, first):
-    (shared_cluster / "b.csv").write_text(",y\np,5\nq,2\n")
-    job = ("submit", operation, "a.npy", "b.csv", "-o", "x.csv")
-    shared_cluster.save("a.npy", SHEAR)
-    assert "B's row labels are dropped" in shared_cluster.invctl(*job).stderr
-    shared_cluster.save("a.npy", np.eye(2) - SHEAR)
-    assert "dropped" not in shared_cluster.invctl(*job, "--scale", -1, "--shift", 1).stderr
-    assert (shared_cluster / "x.csv").read_text() == f",y\np,{first}.0\nq,2.0\n"
-
-
 @pytest.mark.parametrize("quote", ['"', ""])
 @pytest.mark.parametrize(("extension", "separator"), [("txt", " "), ("tsv", "\t"), ("csv", ",")])
 def test_the_layout_of_write_table_is_kept(shared_cluster, quote, extension, separator):
