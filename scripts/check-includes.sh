@@ -9,11 +9,12 @@ common:
 linalg:
 formats: linalg
 proto: linalg
-worker: linalg proto
+worker/core: linalg proto
+worker: linalg proto worker/core
 coordinator/schedule: linalg proto
 coordinator/store: linalg proto coordinator/schedule
 coordinator/jobs: linalg proto coordinator/schedule coordinator/store
-coordinator/simulation: linalg proto coordinator/schedule coordinator/jobs
+coordinator/simulation: linalg proto worker/core coordinator/schedule coordinator/jobs
 coordinator/workers: linalg proto coordinator/store coordinator/jobs
 coordinator/clients: linalg proto coordinator/store coordinator/jobs coordinator/workers
 coordinator: coordinator/jobs coordinator/workers coordinator/clients
@@ -53,3 +54,6 @@ grep -rn '^#include "' $folders | awk -v rules="$rules" '
             failed = complain(place[1] ":" place[2] ": " from "/ may not include " quoted[2])
     }
     END { exit failed }'
+
+# Within the worker, no two parts may use each other either. A part is a source and its header.
+grep -r '^#include "worker/' worker | sed -E 's/\.[ch]:#include "(.*)\.h"$/ \1/' | tsort >/dev/null

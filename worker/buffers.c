@@ -3,7 +3,6 @@
 #include "common/shape.h"
 #include "proto/orders.h"
 
-#include <assert.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -100,7 +99,6 @@ static char *map(struct buffer spare, int64_t capacity)
 struct buffer buffers_take(struct buffers *buffers, int64_t size)
 {
     int64_t charge = block_charge(size);
-    assert(charge <= buffers->budget - buffers->used);
     bool mapped = size >= SMALLEST_MAPPED;
     int64_t capacity = mapped ? divide_up(charge, getpagesize()) * getpagesize() : charge;
     struct buffer spare = mapped ? take_spare(buffers, capacity) : (struct buffer){0};
@@ -110,7 +108,6 @@ struct buffer buffers_take(struct buffers *buffers, int64_t size)
     if (bytes == NULL)
         return (struct buffer){0};
     buffers->used += charge;
-    buffers->most_used = larger(buffers->most_used, buffers->used);
     return (struct buffer){bytes, capacity, charge, mapped};
 }
 

@@ -1,32 +1,23 @@
-/* Memory for blocks, under a budget. Large buffers are mapped on huge pages and used again, because
+/* Memory for blocks. Large buffers are mapped on huge pages and used again, because
  * the first touch of a page costs more than copying it. Spares never raise the process above the
  * most that was in use at once. For the loop's thread. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "worker/core/port.h"
 
 enum {
     PAGE_SIZE_BYTES = 4096,
     SPARE_BUFFER_LIMIT = 128
 };
 
-struct buffer {
-    char *bytes; /* aligned to 64 bytes; if `mapped`, to a page */
-    int64_t capacity;
-    int64_t charge; /* to the budget; less than the capacity only where pages are larger */
-    bool mapped;
-};
-
 struct buffers {
-    int64_t budget, used, spare_bytes;
-    int64_t peak;      /* of `used`, since the last trim; used + spare_bytes never passes it */
-    int64_t most_used; /* ever */
+    int64_t used, spare_bytes;
+    int64_t peak; /* of `used`, since the last trim; used + spare_bytes never passes it */
     struct buffer spares[SPARE_BUFFER_LIMIT];
     int spare_count;
 };
 
-/* Its block_charge must fit the budget. The bytes are NULL if the system refuses. */
+/* The bytes are NULL if the system refuses. */
 struct buffer buffers_take(struct buffers *buffers, int64_t size);
 
 /* Empties `buffer`, which may be empty already. */

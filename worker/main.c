@@ -3,7 +3,7 @@
 #include "common/paths.h"
 #include "proto/control.h"
 #include "worker/blas_environment.h"
-#include "worker/worker.h"
+#include "worker/daemon.h"
 
 #include <stdlib.h>
 

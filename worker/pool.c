@@ -14,23 +14,23 @@ enum {
 
 /* A task of at most this many flops may run between two pieces of another job's, so that a small
  * job need not wait out a long task at each of its steps. */
-#define GUEST_COST 1e9
+#define INTERLEAVED_COST 1e9
 
 /* A running task, and the pieces that it offers to other threads. */
-struct crew_call {
+struct parallel_call {
     struct team team; /* first, so that the kernel's pointer leads here */
     struct pool *pool;
     struct work *work;
-    struct crew_call *next;
+    struct parallel_call *next;
     void (*body)(void *context, int64_t piece);
     void *context;
     int64_t count, taken, ended;
-    double borrowed_seconds; /* of helpers, less the owner's waits for them */
-    double guest_seconds;    /* that the owner gave to other tasks */
-    bool is_guest;
+    double borrowed_seconds;    /* of helpers, less the owner's waits for them */
+    double interleaved_seconds; /* that the owner gave to other tasks */
+    bool interleaved;
 };
 
-struct news {
+struct pool_event {
     struct work *work;
     bool finished;
 };
@@ -43,19 +43,12 @@ struct pool {
     pthread_t *threads;
     pthread_mutex_t mutex; /* guards all below */
     pthread_cond_t has_work, has_ended;
-    struct work *waiting; /* the most urgent first */
-    struct crew_call *calls;
-    int unfinished;
+    struct run_queue queue;
+    struct parallel_call *calls;
     int reservations; /* running tasks for which idle threads wait */
-    ARRAY(struct news) news;
+    ARRAY(struct pool_event) events;
     bool closing;
 };
-
-static bool goes_before(const struct task *task, double service, const struct work *other)
-{
-    return task->job == other->task.job ? task->priority < other->task.priority
-                                        : service < other->service;
-}
 
 /* Whether idle threads wait for this task between its rounds of pieces. A leaf has a round for each
  * column, others wait for its outputs, and a thread that left for a long piece would miss most
@@ -66,12 +59,12 @@ static bool task_reserves_pool(const struct task *task, int64_t threads)
 }
 
 /* Called with the mutex held, which it lets go meanwhile. */
-static void run_piece(struct crew_call *call, bool helping)
+static void run_piece(struct parallel_call *call, bool helping)
 {
     struct pool *pool = call->pool;
     int64_t piece = call->taken++;
     if (call->taken == call->count) {
-        struct crew_call **link = &pool->calls;
+        struct parallel_call **link = &pool->calls;
         while (*link != call)
             link = &(*link)->next;
         *link = call->next;
@@ -86,24 +79,25 @@ static void run_piece(struct crew_call *call, bool helping)
         pthread_cond_broadcast(&pool->has_ended);
 }
 
-static void run_next_work(struct pool *pool, bool as_guest);
+static void run_next_work(struct pool *pool, bool interleaved);
 
-static void host_guests(struct crew_call *call)
+static void interleave_tasks(struct parallel_call *call)
 {
     struct pool *pool = call->pool;
-    for (const struct work *guest;
-         !call->is_guest && (guest = pool->waiting) != NULL && guest->task.cost <= GUEST_COST &&
-         guest->task.job != call->work->task.job && guest->service < call->work->service;) {
+    for (const struct work *small; !call->interleaved && (small = pool->queue.waiting) != NULL &&
+                                   small->task.cost <= INTERLEAVED_COST &&
+                                   small->task.job != call->work->task.job &&
+                                   small->service < call->work->service;) {
         double start = machine_seconds();
         run_next_work(pool, true);
-        call->guest_seconds += machine_seconds() - start;
+        call->interleaved_seconds += machine_seconds() - start;
     }
 }
 
 static void run_team(struct team *team, int64_t count, void (*body)(void *context, int64_t piece),
                      void *context)
 {
-    struct crew_call *call = (struct crew_call *)team;
+    struct parallel_call *call = (struct parallel_call *)team;
     struct pool *pool = call->pool;
     if (count < 1)
         return;
@@ -112,8 +106,9 @@ static void run_team(struct team *team, int64_t count, void (*body)(void *contex
     call->context = context;
     call->count = count;
     call->taken = call->ended = 0;
-    struct crew_call **link = &pool->calls;
-    while (*link != NULL && !goes_before(&call->work->task, call->work->service, (*link)->work))
+    struct parallel_call **link = &pool->calls;
+    while (*link != NULL &&
+           !task_goes_before(&call->work->task, call->work->service, (*link)->work))
         link = &(*link)->next;
     call->next = *link;
     *link = call;
@@ -121,7 +116,7 @@ static void run_team(struct team *team, int64_t count, void (*body)(void *contex
         pthread_cond_broadcast(&pool->has_work);
     while (call->taken < count) {
         run_piece(call, false);
-        host_guests(call);
+        interleave_tasks(call);
     }
     double start = machine_seconds();
     while (call->ended < count)
@@ -157,60 +152,62 @@ static uint64_t checksum_of(struct team *team, const void *bytes, int64_t size)
     return checksum;
 }
 
-static void compute(struct pool *pool, struct work *work, bool as_guest)
+static void compute(struct pool *pool, struct work *work, bool interleaved)
 {
-    struct crew_call call = {
-        .team = {run_team, pool->thread_count}, .pool = pool, .work = work, .is_guest = as_guest};
+    struct parallel_call call = {.team = {run_team, pool->thread_count},
+                                 .pool = pool,
+                                 .work = work,
+                                 .interleaved = interleaved};
     double start = machine_seconds();
     work->succeeded =
         kernel_run(&work->task, &work->blocks, &call.team, &work->outcome, &work->error);
     for (uint32_t i = 0; work->succeeded && i < work->task.output_count; i++)
         work->checksums[i] = checksum_of(&call.team, work->blocks.outputs[i],
                                          shape_bytes(work->task.outputs[i].shape));
-    work->seconds = machine_seconds() - start - call.guest_seconds;
+    work->seconds = machine_seconds() - start - call.interleaved_seconds;
     work->thread_seconds = work->seconds + call.borrowed_seconds;
 }
 
 static void tell_loop(struct pool *pool, struct work *work, bool finished)
 {
-    *ARRAY_PUSH(&pool->news) = (struct news){work, finished};
-    if (pool->news.count == 1)
+    *ARRAY_PUSH(&pool->events) = (struct pool_event){work, finished};
+    if (pool->events.count == 1)
         uv_async_send(&pool->async);
 }
 
-static void run_next_work(struct pool *pool, bool as_guest)
+static void run_next_work(struct pool *pool, bool interleaved)
 {
-    struct work *work = pool->waiting;
-    pool->waiting = work->next;
+    struct work *work = pool->queue.waiting;
+    pool->queue.waiting = work->next;
     tell_loop(pool, work, false);
     while (work->task.announce && !work->announced)
         pthread_cond_wait(&pool->has_ended, &pool->mutex);
     bool reserves = task_reserves_pool(&work->task, pool->thread_count);
     pool->reservations += reserves;
     pthread_mutex_unlock(&pool->mutex);
-    compute(pool, work, as_guest);
+    compute(pool, work, interleaved);
     pthread_mutex_lock(&pool->mutex);
     if (reserves && --pool->reservations == 0)
         pthread_cond_broadcast(&pool->has_work);
-    pool->unfinished--;
+    pool->queue.unfinished--;
     tell_loop(pool, work, true);
 }
 
 /* Whole tasks keep threads busier than pieces do, as nobody waits for the last piece. But in a
  * large pool, an urgent task on one thread would hold the whole cluster up. */
-static struct crew_call *call_to_help(const struct pool *pool)
+static struct parallel_call *call_to_help(const struct pool *pool)
 {
-    struct crew_call *call = pool->calls;
+    struct parallel_call *call = pool->calls;
     if (pool->reservations > 0) {
         while (call != NULL && !task_reserves_pool(&call->work->task, pool->thread_count))
             call = call->next;
         return call;
     }
-    if (call == NULL || pool->waiting == NULL)
+    if (call == NULL || pool->queue.waiting == NULL)
         return call;
     const struct work *running = call->work;
     bool urgent = task_takes_whole_pool(&running->task, pool->thread_count) &&
-                  goes_before(&running->task, running->service, pool->waiting);
+                  task_goes_before(&running->task, running->service, pool->queue.waiting);
     return urgent ? call : NULL;
 }
 
@@ -219,10 +216,10 @@ static void *run_thread(void *argument)
     struct pool *pool = argument;
     pthread_mutex_lock(&pool->mutex);
     while (!pool->closing) {
-        struct crew_call *call = call_to_help(pool);
+        struct parallel_call *call = call_to_help(pool);
         if (call != NULL)
             run_piece(call, true);
-        else if (pool->waiting != NULL && pool->reservations == 0)
+        else if (pool->queue.waiting != NULL && pool->reservations == 0)
             run_next_work(pool, false);
         else
             pthread_cond_wait(&pool->has_work, &pool->mutex);
@@ -231,26 +228,26 @@ static void *run_thread(void *argument)
     return NULL;
 }
 
-static void deliver_news(uv_async_t *async)
+static void deliver_events(uv_async_t *async)
 {
     struct pool *pool = async->data;
     pthread_mutex_lock(&pool->mutex);
-    struct news *news = pool->news.items;
-    size_t count = pool->news.count;
-    pool->news.items = NULL;
-    pool->news.count = 0;
+    struct pool_event *events = pool->events.items;
+    size_t count = pool->events.count;
+    pool->events.items = NULL;
+    pool->events.count = 0;
     pthread_mutex_unlock(&pool->mutex);
     for (size_t i = 0; i < count; i++) {
-        struct work *work = news[i].work;
-        (news[i].finished ? pool->handler->finished : pool->handler->started)(pool->owner, work);
-        if (!news[i].finished && work->task.announce) {
+        struct work *work = events[i].work;
+        (events[i].finished ? pool->handler->finished : pool->handler->started)(pool->owner, work);
+        if (!events[i].finished && work->task.announce) {
             pthread_mutex_lock(&pool->mutex);
             work->announced = true;
             pthread_cond_broadcast(&pool->has_ended);
             pthread_mutex_unlock(&pool->mutex);
         }
     }
-    free(news);
+    free(events);
 }
 
 struct pool *pool_create(uv_loop_t *loop, int64_t *threads, const struct pool_handler *handler,
@@ -263,7 +260,7 @@ struct pool *pool_create(uv_loop_t *loop, int64_t *threads, const struct pool_ha
                           .mutex = PTHREAD_MUTEX_INITIALIZER,
                           .has_work = PTHREAD_COND_INITIALIZER,
                           .has_ended = PTHREAD_COND_INITIALIZER};
-    uv_async_init(loop, &pool->async, deliver_news);
+    uv_async_init(loop, &pool->async, deliver_events);
     pool->async.data = pool;
     pthread_mutex_lock(&pool->mutex);
     while (pool->thread_count < *threads &&
@@ -278,7 +275,7 @@ static void free_pool(uv_handle_t *handle)
 {
     struct pool *pool = handle->data;
     free(pool->threads);
-    free(pool->news.items);
+    free(pool->events.items);
     free(pool);
 }
 
@@ -296,12 +293,7 @@ void pool_close(struct pool *pool)
 bool pool_wants(struct pool *pool, const struct task *task, double service)
 {
     pthread_mutex_lock(&pool->mutex);
-    /* Short tasks end faster than the loop turns, so more of them are kept in hand. */
-    int in_hand = task->cost < 2e7 ? 8 : 1 + pool->thread_count / 8;
-    int busy = task_takes_whole_pool(task, pool->thread_count) ? 1 : pool->thread_count;
-    bool wants = pool->unfinished < busy + in_hand ||
-                 (pool->waiting != NULL ? goes_before(task, service, pool->waiting)
-                                        : pool->unfinished <= pool->thread_count && busy > 1);
+    bool wants = run_queue_wants(&pool->queue, pool->thread_count, task, service);
     pthread_mutex_unlock(&pool->mutex);
     return wants;
 }
@@ -309,12 +301,7 @@ bool pool_wants(struct pool *pool, const struct task *task, double service)
 void pool_submit(struct pool *pool, struct work *work)
 {
     pthread_mutex_lock(&pool->mutex);
-    struct work **link = &pool->waiting;
-    while (*link != NULL && !goes_before(&work->task, work->service, *link))
-        link = &(*link)->next;
-    work->next = *link;
-    *link = work;
-    pool->unfinished++;
+    run_queue_add(&pool->queue, work);
     pthread_cond_signal(&pool->has_work);
     pthread_mutex_unlock(&pool->mutex);
 }
@@ -322,14 +309,7 @@ void pool_submit(struct pool *pool, struct work *work)
 bool pool_withdraw(struct pool *pool, struct work *work)
 {
     pthread_mutex_lock(&pool->mutex);
-    struct work **link = &pool->waiting;
-    while (*link != NULL && *link != work)
-        link = &(*link)->next;
-    bool found = *link != NULL;
-    if (found) {
-        *link = work->next;
-        pool->unfinished--;
-    }
+    bool found = run_queue_withdraw(&pool->queue, work);
     pthread_mutex_unlock(&pool->mutex);
     return found;
 }

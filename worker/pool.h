@@ -1,25 +1,9 @@
-/* The compute threads. The loop hands them work whose blocks are pinned in memory, a little ahead
- * of time, so that no thread waits for the loop between two tasks. */
+/* The compute threads, which take their work from a run_queue. */
 #pragma once
 
-#include "linalg/kernels/kernel.h"
+#include "worker/core/run_queue.h"
 
 #include <uv.h>
-
-struct work {
-    /* Set by the loop: */
-    struct task task;
-    struct kernel_blocks blocks;
-    double service; /* that its job had had; between jobs, the less goes first */
-    /* Set by the pool: */
-    bool succeeded;
-    struct error error;
-    struct outcome outcome;
-    uint64_t checksums[CHAIN_OUTPUTS];
-    double seconds, thread_seconds;
-    struct work *next;
-    bool announced;
-};
 
 struct pool_handler {
     /* On the loop. If the task has `announce`, its kernel waits until this has returned. */
@@ -38,7 +22,7 @@ struct pool *pool_create(uv_loop_t *loop, int64_t *threads, const struct pool_ha
 /* No work may be left. The pool is freed once the loop has run. */
 void pool_close(struct pool *pool);
 
-/* Whether the pool is short of work, or this would go before all that is waiting. */
+/* See run_queue_wants. */
 bool pool_wants(struct pool *pool, const struct task *task, double service);
 
 /* `work` is borrowed until `finished`, or until it is withdrawn. */

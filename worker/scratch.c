@@ -1,6 +1,6 @@
 /* Blocks to their scratch extents and back, a chunk at a time, so that each chunk is summed
  * while it is in the cache. */
-#include "worker/worker.h"
+#include "worker/scratch.h"
 
 #include "common/file.h"
 
@@ -59,30 +59,19 @@ static bool matches(struct disk_request *request)
            error_set(&request->error, STATUS_FAILED, "its checksum does not match");
 }
 
-bool scratch_save_part(struct disk_request *request)
-{
-    return save_chunk(request, request->bytes, request->size, request->offset);
-}
-
-bool scratch_load_part(struct disk_request *request)
-{
-    return load_chunk(request, request->bytes, request->size, request->offset);
-}
-
-bool scratch_save(struct disk_request *request)
-{
-    return pass_chunks(request, save_chunk);
-}
-
-bool scratch_load(struct disk_request *request)
+/* Without `bytes`, it only checks. */
+static bool load(struct disk_request *request)
 {
     return pass_chunks(request, load_chunk) && matches(request);
 }
 
-bool scratch_write_result(struct disk_request *request)
+static bool write_output(struct disk_request *request)
 {
+    if (request->bytes != NULL)
+        return result_writer_put(request->context, (const double *)request->bytes,
+                                 request->size / (int64_t)sizeof(double), &request->error);
     /* It is checked whole first: damaged, it could name another block's columns. */
-    if (!scratch_load(request))
+    if (!load(request))
         return false;
     bool written = pass_chunks(request, write_chunk);
     if (!written && request->cause == 0)
@@ -91,7 +80,8 @@ bool scratch_write_result(struct disk_request *request)
     return written && matches(request);
 }
 
-/* On a descriptor of its own, as others may be reading the file. Not every file system can. */
+/* Past the page cache, which spares the processor a copy and the system a page for each. On a
+ * descriptor of its own, as others may be reading the file. Not every file system can. */
 static bool move_directly(struct disk_request *request, bool saving)
 {
     const struct scratch_extent *extent = &request->block->scratch;
@@ -107,15 +97,50 @@ static bool move_directly(struct disk_request *request, bool saving)
     return done;
 }
 
-bool scratch_save_directly(struct disk_request *request)
-{
-    return move_directly(request, true) || scratch_save(request);
-}
-
-bool scratch_load_directly(struct disk_request *request)
+static bool load_directly(struct disk_request *request)
 {
     if (!move_directly(request, false))
-        return scratch_load(request);
+        return load(request);
     request->checksum = checksum_extend(0, request->bytes, request->size);
     return matches(request);
+}
+
+static bool read_input(struct disk_request *request)
+{
+    const struct stored_block *block = request->block;
+    errno = 0; /* a file that ends too early sets none */
+    bool done = matrix_file_read(&block->lent_file, block->area, (double *)request->bytes,
+                                 matrix_area_shape(block->lent_file.layout, block->area).stride,
+                                 &request->error);
+    request->cause = done ? 0 : errno;
+    return done;
+}
+
+static bool run(struct disk_request *request)
+{
+    switch (request->operation) {
+    case DISK_SAVE:
+        return pass_chunks(request, save_chunk);
+    case DISK_LOAD:
+        return load(request);
+    case DISK_SAVE_UNCACHED:
+        return move_directly(request, true) || pass_chunks(request, save_chunk);
+    case DISK_LOAD_UNCACHED:
+        return load_directly(request);
+    case DISK_SAVE_PART:
+        return save_chunk(request, request->bytes, request->size, request->offset);
+    case DISK_LOAD_PART:
+        return load_chunk(request, request->bytes, request->size, request->offset);
+    case DISK_READ_INPUT:
+        return read_input(request);
+    case DISK_WRITE_OUTPUT:
+        break;
+    }
+    return write_output(request);
+}
+
+void scratch_run(void *context)
+{
+    struct disk_request *request = context;
+    request->succeeded = run(request);
 }

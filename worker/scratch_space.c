@@ -15,12 +15,12 @@
 /* A hole is kept this long for the next block. Giving it back at once would be slow: ext4 and XFS
  * first write its dirty pages out. */
 enum {
-    HOLE_PULSES = 3
+    HOLE_TICKS = 3
 };
 
 #define GIVEN_BACK UINT64_MAX
 
-/* What is done off the loop, once a pulse. */
+/* What is done off the loop, once a tick. */
 struct upkeep {
     struct scratch_space *space;
     int descriptors[SCRATCH_FILE_LIMIT], file_count;
@@ -156,7 +156,7 @@ int scratch_space_reserve(struct scratch_space *space, int64_t size, struct scra
 void scratch_space_release(struct scratch_space *space, struct scratch_extent *extent)
 {
     if (extent->size > 0)
-        add_hole(space, *extent, space->pulse);
+        add_hole(space, *extent, space->tick);
     space->used -= extent->size;
     *extent = (struct scratch_extent){0};
 }
@@ -197,7 +197,7 @@ static void take_old_holes(struct upkeep *upkeep, struct scratch_file *file, uin
     size_t kept = 0;
     for (size_t i = 0; i < file->holes.count; i++) {
         struct scratch_hole hole = file->holes.items[i];
-        if (hole.freed_at == GIVEN_BACK || hole.freed_at + age > upkeep->space->pulse)
+        if (hole.freed_at == GIVEN_BACK || hole.freed_at + age > upkeep->space->tick)
             file->holes.items[kept++] = hole;
         else
             *ARRAY_PUSH(&upkeep->holes) =
@@ -206,9 +206,9 @@ static void take_old_holes(struct upkeep *upkeep, struct scratch_file *file, uin
     file->holes.count = kept;
 }
 
-void scratch_space_pulse(struct scratch_space *space, bool full)
+void scratch_space_tick(struct scratch_space *space, bool full)
 {
-    space->pulse++;
+    space->tick++;
     if (space->in_upkeep)
         return;
     space->in_upkeep = true;
@@ -218,7 +218,7 @@ void scratch_space_pulse(struct scratch_space *space, bool full)
     for (int i = 0; i < space->file_count; i++) {
         upkeep->descriptors[i] = space->files[i].descriptor;
         if (!upkeep->closes_files)
-            take_old_holes(upkeep, &space->files[i], full ? 0 : HOLE_PULSES);
+            take_old_holes(upkeep, &space->files[i], full ? 0 : HOLE_TICKS);
     }
     if (upkeep->closes_files)
         forget_files(space);

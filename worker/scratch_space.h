@@ -5,6 +5,7 @@
 #include "common/background.h"
 #include "common/error.h"
 #include "common/memory.h"
+#include "worker/core/port.h"
 
 enum {
     /* A file takes one writer at a time, so there is one for each thread that may write. */
@@ -12,15 +13,9 @@ enum {
     SCRATCH_FILE_LIMIT = 32 /* more than DISK_THREADS only if `ulimit -f` keeps them small */
 };
 
-/* Whole pages. Any thread may read and write them until the extent is released. */
-struct scratch_extent {
-    int descriptor;
-    int64_t offset, size; /* no extent if the size is 0 */
-};
-
 struct scratch_hole {
     int64_t offset, size;
-    uint64_t freed_at; /* the pulse; UINT64_MAX once the file system has its room back */
+    uint64_t freed_at; /* the tick; UINT64_MAX once the file system has its room back */
 };
 
 struct scratch_file {
@@ -34,10 +29,10 @@ struct scratch_space {
     struct background *background;
     struct scratch_file files[SCRATCH_FILE_LIMIT];
     int file_count;
-    uint64_t turn, pulse;
+    uint64_t turn, tick;
     bool in_upkeep;
     int64_t used, peak; /* bytes in extents: now, and at most */
-    int64_t capacity;   /* what the files and the disk's free room came to, about a pulse ago */
+    int64_t capacity;   /* what the files and the disk's free room came to, about a tick ago */
 };
 
 /* Both arguments are borrowed. */
@@ -56,7 +51,7 @@ void scratch_space_release(struct scratch_space *space, struct scratch_extent *e
 
 /* Call it several times a second. It measures the disk, and gives back what has lain unused
  * for a while or, if the disk is `full`, all that is unused. */
-void scratch_space_pulse(struct scratch_space *space, bool full);
+void scratch_space_tick(struct scratch_space *space, bool full);
 
 /* The bytes that could still be written. */
 int64_t scratch_space_room(const struct scratch_space *space);

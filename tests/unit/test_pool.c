@@ -1,5 +1,5 @@
-/* The compute threads, with tasks that share pieces, reserve the pool, run as guests and are taken
- * back. It is at its most telling under ThreadSanitizer. */
+/* The compute threads, with tasks that share pieces, reserve the pool, are interleaved and are
+ * taken back. It is at its most telling under ThreadSanitizer. */
 #include "worker/pool.h"
 
 #include "common/checksum.h"
@@ -58,7 +58,7 @@ static void on_finished(void *owner, struct work *work)
     fixture->finished++;
 }
 
-/* Job 1 has large tasks, some of which claim the whole pool. Job 2's are fit to be their guests. */
+/* Job 1 has large tasks, some of which claim the whole pool. Job 2's are fit to interleave. */
 static void draw_copy(struct slot *slot, const double *source, uint64_t *seed)
 {
     bool large = random_below(seed, 2);

@@ -1,6 +1,6 @@
 /* How a worker tells a damaged scratch file from an output that cannot be written. */
 #include "common/file.h"
-#include "worker/worker.h"
+#include "worker/scratch.h"
 
 #include <fcntl.h>
 #include <setjmp.h>
@@ -24,8 +24,10 @@ static bool write_fails_with_damage(const char *output, bool damaged)
         assert_true(file_write_at(block.scratch.descriptor, "x", 1, sizeof(double), &error));
     struct result_writer writer = {.file = {open(output, O_WRONLY), 0, {2, 1, false}},
                                    .shape = {1, 2, 3}};
-    struct disk_request request = {.block = &block, .context = &writer, .size = sizeof column};
-    assert_false(scratch_write_result(&request));
+    struct disk_request request = {
+        .operation = DISK_WRITE_OUTPUT, .block = &block, .context = &writer, .size = sizeof column};
+    scratch_run(&request);
+    assert_false(request.succeeded);
     close(writer.file.descriptor);
     close(block.scratch.descriptor);
     return request.checksum != block.checksum;

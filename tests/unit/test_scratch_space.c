@@ -77,10 +77,10 @@ static void check_and_release(struct fixture *fixture, int index)
     scratch_space_release(&fixture->space, extent);
 }
 
-static void pulse(struct fixture *fixture, int times)
+static void tick(struct fixture *fixture, int times)
 {
     for (int i = 0; i < times; i++) {
-        scratch_space_pulse(&fixture->space, false);
+        scratch_space_tick(&fixture->space, false);
         uv_run(&fixture->loop, UV_RUN_DEFAULT);
     }
 }
@@ -95,7 +95,7 @@ static void extents_keep_their_bytes_while_room_is_reused(void **state)
         if (random_below(&seed, 4) > 0)
             fill(fixture, index, 1 + (int64_t)random_below(&seed, LARGEST));
         if (round % 100 == 0) /* holes are punched while others come and go */
-            scratch_space_pulse(&fixture->space, round % 200 == 0);
+            scratch_space_tick(&fixture->space, round % 200 == 0);
         if (round % 100 == 10)
             uv_run(&fixture->loop, UV_RUN_DEFAULT);
     }
@@ -124,10 +124,10 @@ static void unused_room_goes_back_to_the_file_system(void **state)
         fill(fixture, i, LARGEST);
     for (int i = 0; i < EXTENTS - 1; i++)
         check_and_release(fixture, i);
-    pulse(fixture, 10);
+    tick(fixture, 10);
     assert_true(allocated(&fixture->space) < EXTENTS * LARGEST / 10);
     check_and_release(fixture, EXTENTS - 1);
-    pulse(fixture, 1);
+    tick(fixture, 1);
     assert_int_equal(fixture->space.file_count, 0);
 }
 
@@ -147,7 +147,7 @@ static void removed_directory_still_has_room_and_is_made_again(void **state)
 {
     struct fixture *fixture = *state;
     assert_int_equal(rmdir(fixture->directory), 0);
-    pulse(fixture, 1);
+    tick(fixture, 1);
     assert_true(scratch_space_room(&fixture->space) > 0);
     fill(fixture, 0, 1);
 }

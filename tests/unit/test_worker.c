@@ -1,10 +1,13 @@
 /* A real worker on a thread of its own, with the test in the coordinator's place. */
-#include "worker/worker.h"
+#include "worker/daemon.h"
 
 #include "common/file.h"
+#include "common/memory.h"
+#include "common/random.h"
 #include "linalg/kernel_call.h"
 #include "tests/unit/block_peer.h"
 #include "tests/unit/loopback.h"
+#include "worker/buffers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +29,7 @@ static const struct shape shape = {LINES, STRIDE - HEADER_SIZE, STRIDE};
 struct fixture {
     struct loopback loopback;
     struct link *control;
-    struct block_peer home;
+    struct block_peer source;
     ARRAY(struct report) reports;
     struct heartbeat heartbeat;
     char directory[32], *key_file;
@@ -62,8 +65,8 @@ static void on_accepted(void *owner, struct link *link)
     static const struct link_handler handler = {.frame = on_frame, .closed = on_closed};
     struct fixture *fixture = owner;
     if (link_peer(link)->role == LINK_DATA) {
-        block_peer_close(&fixture->home);
-        fixture->home.transfer = transfer_accept(link, &block_peer_handler, &fixture->home);
+        block_peer_close(&fixture->source);
+        fixture->source.transfer = transfer_accept(link, &block_peer_handler, &fixture->source);
     } else {
         fixture->control = link;
         link_adopt(link, &handler, fixture);
@@ -134,12 +137,12 @@ static int set_up(void **state)
     for (uint32_t k = 0; k < INPUTS; k++) {
         for (int i = 0; i < LINES * STRIDE; i++)
             fixture->blocks[k][i] = (k + 1.0) * i;
-        block_peer_offer(&fixture->home, k, (char *)fixture->blocks[k], BLOCK_BYTES);
+        block_peer_offer(&fixture->source, k, (char *)fixture->blocks[k], BLOCK_BYTES);
     }
     getrlimit(RLIMIT_FSIZE, &fixture->file_size);
     uv_thread_create(&fixture->thread, run_worker, fixture);
     expect(fixture, REPORT_READY);
-    RUN_UNTIL(&fixture->loopback, fixture->home.transfer != NULL);
+    RUN_UNTIL(&fixture->loopback, fixture->source.transfer != NULL);
     return 0;
 }
 
@@ -149,7 +152,7 @@ static int tear_down(void **state)
     give(fixture, (struct order){.kind = ORDER_DISMISS});
     RUN_UNTIL(&fixture->loopback, fixture->control == NULL);
     uv_thread_join(&fixture->thread);
-    block_peer_close(&fixture->home);
+    block_peer_close(&fixture->source);
     loopback_close(&fixture->loopback);
     /* The directory must be empty. */
     bool clean = fixture->clean_exit && !unlink(fixture->key_file) && !rmdir(fixture->directory);
@@ -206,12 +209,12 @@ static void lease(struct fixture *fixture, uint32_t first, uint32_t end)
 
 static void request(struct fixture *fixture, struct block_name name)
 {
-    block_peer_fetch(&fixture->home, name, (char *)fixture->blocks[RESULT], BLOCK_BYTES, 0);
+    block_peer_fetch(&fixture->source, name, (char *)fixture->blocks[RESULT], BLOCK_BYTES, 0);
 }
 
 static void expect_sum_of(struct fixture *fixture, int inputs)
 {
-    const struct peer_block *block = &fixture->home.blocks[RESULT];
+    const struct peer_block *block = &fixture->source.blocks[RESULT];
     RUN_UNTIL(&fixture->loopback, block->arrival > 0 || block->failed);
     assert_false(block->failed);
     for (int i = 0; i < LINES * STRIDE; i++)
@@ -288,13 +291,13 @@ static void returning_worker_offers_its_complete_blocks(void **state)
     bring_inputs(fixture, 1);
     lease(fixture, 0, INPUTS);
     expect(fixture, REPORT_DONE);
-    fixture->home.blocks[1].available = CHUNK_SIZE;
+    fixture->source.blocks[1].available = CHUNK_SIZE;
     order_fetch(fixture, 1);
     RUN_UNTIL(&fixture->loopback, fixture->heartbeat.bytes_received > BLOCK_BYTES);
     link_close(fixture->control);
     expect(fixture, REPORT_READY);
     assert_int_equal(count_reports(fixture, REPORT_HOLDING), 2);
-    fixture->home.blocks[1].available = BLOCK_BYTES;
+    fixture->source.blocks[1].available = BLOCK_BYTES;
     bring_inputs(fixture, INPUTS);
     lease(fixture, 1, INPUTS);
     expect_result(fixture);
@@ -328,7 +331,7 @@ static void unreadable_part_of_a_relayed_block_is_a_passing_failure(void **state
 {
     struct fixture *fixture = *state;
     bring_inputs(fixture, 2);
-    fixture->home.blocks[2].available = CHUNK_SIZE;
+    fixture->source.blocks[2].available = CHUNK_SIZE;
     order_fetch(fixture, 2);
     RUN_UNTIL(&fixture->loopback, lseek(next_scratch_file(fixture, -1), 0, SEEK_END) == CHUNK_SIZE);
     assert_int_equal(ftruncate(next_scratch_file(fixture, -1), 0), 0);
@@ -372,7 +375,7 @@ static void impossible_orders_fail_the_job_and_not_the_worker(void **state)
 static void spare_buffers_never_raise_the_peak(void **state)
 {
     (void)state;
-    struct buffers buffers = {.budget = 64 << 20};
+    struct buffers buffers = {0};
     struct buffer held[6] = {0};
     uint64_t seed = 3;
     int64_t peak = 0;

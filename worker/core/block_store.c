@@ -1,8 +1,24 @@
-#include "worker/block_store.h"
+#include "worker/core/block_store.h"
 
-#include "common/random.h"
-
+#include <assert.h>
 #include <stdlib.h>
+
+struct buffer block_store_take_buffer(struct block_store *store, int64_t size)
+{
+    assert(block_charge(size) <= block_store_room(store));
+    struct buffer buffer = store->port->take_buffer(store->port->owner, size);
+    store->used += buffer.charge;
+    store->peak = larger(store->peak, store->used);
+    return buffer;
+}
+
+void block_store_give_buffer(struct block_store *store, struct buffer *buffer)
+{
+    store->used -= buffer->charge;
+    if (buffer->bytes != NULL)
+        store->port->give_buffer(store->port->owner, buffer);
+    *buffer = (struct buffer){0};
+}
 
 static void link_block(struct block_store *store, struct stored_block *block)
 {
@@ -32,7 +48,8 @@ struct stored_block *block_store_find_state(const struct block_store *store, uin
 struct stored_block *block_store_add(struct block_store *store, struct block_name name,
                                      int64_t size)
 {
-    struct stored_block *block = memory_allocate(1, sizeof *block);
+    block_store_drop(store, block_store_find(store, name));
+    struct stored_block *block = memory_allocate_raw(sizeof *block);
     *block = (struct stored_block){
         .name = name, .size = size, .used_at = ++store->clock, .place = store->all.count};
     *ARRAY_PUSH(&store->all) = block;
@@ -43,24 +60,61 @@ struct stored_block *block_store_add(struct block_store *store, struct block_nam
 void block_store_rename(struct block_store *store, struct stored_block *block,
                         struct block_name name)
 {
+    block_store_drop(store, block_store_find(store, name));
     hash_table_remove(&store->by_index, &block->by_index);
     block->name = name;
     link_block(store, block);
 }
 
+static void end_fetch(struct block_store *store, struct stored_block *block)
+{
+    if (block->fetch == NULL)
+        return;
+    store->port->end_fetch(store->port->owner, block->fetch);
+    store->arriving -= block->buffer.charge;
+    free(block->fetch->chunk);
+    free(block->fetch);
+    block->fetch = NULL;
+}
+
+void block_store_fill(struct block_store *store, struct stored_block *block, int64_t received)
+{
+    block->received = received;
+    store->port->offer(store->port->owner, block->name);
+    if (received < block->size)
+        return;
+    end_fetch(store, block);
+    block->complete = true;
+    store->port->wake(store->port->owner);
+}
+
+enum supply block_store_supply(const struct stored_block *block, int64_t size, int64_t sent,
+                               int64_t end)
+{
+    if (block == NULL)
+        return sent > 0 ? SUPPLY_FAILED : SUPPLY_LATER;
+    if (block->size != size || block->in_task || block->lent)
+        return SUPPLY_FAILED;
+    return end > block->received ? SUPPLY_LATER : SUPPLY_READY;
+}
+
+/* The block has lost a pin or its place, which may be what a task waits for. */
 static void release(struct block_store *store, struct stored_block *block)
 {
+    store->port->wake(store->port->owner);
     if (!block->dropped || block->pins > 0)
         return;
-    buffers_give(&store->buffers, &block->buffer);
+    block_store_give_buffer(store, &block->buffer);
     block_store_release_scratch(store, block);
     free(block);
 }
 
 void block_store_drop(struct block_store *store, struct stored_block *block)
 {
-    if (block->dropped)
+    if (block == NULL || block->dropped)
         return;
+    end_fetch(store, block);
+    store->port->offer(store->port->owner, block->name);
     hash_table_remove(&store->by_index, &block->by_index);
     struct stored_block *last = store->all.items[--store->all.count];
     store->all.items[block->place] = last;
@@ -78,15 +132,16 @@ void block_store_unpin(struct block_store *store, struct stored_block *block)
 
 void block_store_release_scratch(struct block_store *store, struct stored_block *block)
 {
-    scratch_space_release(&store->scratch, &block->scratch);
-    block->saved = block->shelved = false;
+    if (block->scratch.size > 0)
+        store->port->release_extent(store->port->owner, &block->scratch);
+    block->scratch = (struct scratch_extent){0};
+    block->saved = block->uncached = false;
 }
 
-void block_store_clear(struct block_store *store)
+void block_store_close(struct block_store *store)
 {
     while (store->all.count > 0)
         block_store_drop(store, store->all.items[0]);
-    buffers_trim(&store->buffers);
     free(store->all.items);
     free(store->by_index.buckets);
 }

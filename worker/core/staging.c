@@ -1,7 +1,4 @@
-/* Pins a task's blocks for the pool, and turns what comes back into blocks and reports. */
-#include "worker/worker.h"
-
-#include "common/random.h"
+#include "worker/core/staging.h"
 
 #include <stdlib.h>
 
@@ -10,15 +7,15 @@ static struct block_name state_before(const struct task *task)
     return (struct block_name){task->job, task->chain, task->position, task->stamp_before};
 }
 
-struct task_inputs staging_inputs(const struct worker *worker, const struct task *task)
+struct task_inputs staging_inputs(const struct block_store *store, const struct task *task)
 {
     struct task_inputs inputs = {0};
     for (uint32_t i = 0; i < task->operand_count; i++) {
         struct block_name name = {task->job, task->operands[i].index, 0, task->operands[i].version};
-        inputs.blocks[inputs.count++] = block_store_find(&worker->store, name);
+        inputs.blocks[inputs.count++] = block_store_find(store, name);
     }
     if (task->position > 0)
-        inputs.blocks[inputs.count++] = block_store_find(&worker->store, state_before(task));
+        inputs.blocks[inputs.count++] = block_store_find(store, state_before(task));
     return inputs;
 }
 
@@ -30,19 +27,18 @@ int64_t staging_new_bytes(const struct task *task)
     return bytes;
 }
 
-static void release(struct worker *worker, struct staged_task *staged)
+static void release(struct staging *staging, struct staged_task *staged)
 {
-    for (size_t i = 0; i < worker->staged.count; i++)
-        if (worker->staged.items[i] == staged)
-            worker->staged.items[i] = worker->staged.items[--worker->staged.count];
+    for (size_t i = 0; i < staging->tasks.count; i++)
+        if (staging->tasks.items[i] == staged)
+            staging->tasks.items[i] = staging->tasks.items[--staging->tasks.count];
     for (uint32_t i = 0; i < staged->work.task.operand_count; i++)
-        block_store_unpin(&worker->store, staged->operands[i]);
+        block_store_unpin(staging->store, staged->operands[i]);
     for (int i = 0; i < CHAIN_OUTPUTS; i++)
-        buffers_give(&worker->store.buffers, &staged->outputs[i]);
+        block_store_give_buffer(staging->store, &staged->outputs[i]);
     staged->state->in_task = false;
-    block_store_unpin(&worker->store, staged->state);
+    block_store_unpin(staging->store, staged->state);
     free(staged);
-    worker_wake(worker);
 }
 
 static bool sizes_agree(const struct task *task, const struct task_inputs *inputs)
@@ -57,60 +53,61 @@ static bool sizes_agree(const struct task *task, const struct task_inputs *input
 }
 
 /* Until its first step has ended, a state goes under a position that no order names. */
-static struct stored_block *new_state(struct worker *worker, const struct task *task)
+static struct stored_block *new_state(struct staging *staging, const struct task *task)
 {
-    struct block_name name = {task->job, task->chain, UINT32_MAX, ++worker->store.clock};
-    struct stored_block *state = block_store_add(&worker->store, name, shape_bytes(task->state));
-    state->buffer = buffers_take(&worker->store.buffers, state->size);
+    struct block_name name = {task->job, task->chain, UINT32_MAX, ++staging->store->clock};
+    struct stored_block *state = block_store_add(staging->store, name, shape_bytes(task->state));
+    state->buffer = block_store_take_buffer(staging->store, state->size);
     return state;
 }
 
-bool staging_begin(struct worker *worker, const struct task *task, double service)
+void staging_begin(struct staging *staging, const struct task *task, double service)
 {
-    struct task_inputs inputs = staging_inputs(worker, task);
+    struct task_inputs inputs = staging_inputs(staging->store, task);
     if (!sizes_agree(task, &inputs)) {
-        worker_give_up(worker, task->job, "a task's shapes do not match its blocks");
-        return false;
+        reporter_give_up(staging->reporter, task->job, "a task's shapes do not match its blocks",
+                         false);
+        return;
     }
     struct staged_task *staged = memory_allocate(1, sizeof *staged);
     struct kernel_blocks *blocks = &staged->work.blocks;
     staged->work.task = *task;
     staged->work.service = service;
-    *ARRAY_PUSH(&worker->staged) = staged;
+    *ARRAY_PUSH(&staging->tasks) = staged;
     for (uint32_t i = 0; i < task->operand_count; i++) {
         staged->operands[i] = inputs.blocks[i];
         staged->operands[i]->pins++;
         blocks->operands[i] = (const double *)inputs.blocks[i]->buffer.bytes;
     }
-    staged->state = task->position > 0 ? inputs.blocks[inputs.count - 1] : new_state(worker, task);
+    staged->state = task->position > 0 ? inputs.blocks[inputs.count - 1] : new_state(staging, task);
     staged->state->pins++;
     staged->state->in_task = true;
     staged->state->checksum = 0;
-    block_store_release_scratch(&worker->store, staged->state);
+    block_store_release_scratch(staging->store, staged->state);
     blocks->state = blocks->outputs[0] = (double *)staged->state->buffer.bytes;
     bool allocated = blocks->state != NULL;
     for (uint32_t i = task->state_is_output; i < task->output_count; i++) {
         staged->outputs[i] =
-            buffers_take(&worker->store.buffers, shape_bytes(task->outputs[i].shape));
+            block_store_take_buffer(staging->store, shape_bytes(task->outputs[i].shape));
         blocks->outputs[i] = (double *)staged->outputs[i].bytes;
         allocated &= blocks->outputs[i] != NULL;
     }
     if (allocated) {
-        pool_submit(worker->pool, &staged->work);
+        staging->store->port->submit_work(staging->store->port->owner, &staged->work);
     } else {
-        release(worker, staged);
-        worker_give_up_for_memory(worker, task->job);
+        block_store_drop(staging->store, staged->state);
+        release(staging, staged);
+        reporter_out_of_memory(staging->reporter, task->job);
     }
-    return allocated;
 }
 
-bool staging_withdraw(struct worker *worker, struct staged_task *staged)
+bool staging_withdraw(struct staging *staging, struct staged_task *staged)
 {
-    if (!pool_withdraw(worker->pool, &staged->work))
+    if (!staging->store->port->withdraw_work(staging->store->port->owner, &staged->work))
         return false;
     if (staged->work.task.position == 0)
-        worker_drop(worker, staged->state);
-    release(worker, staged);
+        block_store_drop(staging->store, staged->state);
+    release(staging, staged);
     return true;
 }
 
@@ -120,18 +117,17 @@ static struct report report_of(const struct task *task, enum report_kind kind)
         .kind = kind, .ticket = task->ticket, .name = {task->job, task->chain, task->position, 0}};
 }
 
-static void on_started(void *owner, struct work *work)
+void staging_started(void *owner, struct work *work)
 {
-    struct worker *worker = owner;
+    const struct staging *staging = owner;
+    const struct worker_port *port = staging->store->port;
     struct report report = report_of(&work->task, REPORT_STARTED);
-    if (!((struct staged_task *)work)->discarded)
-        control_report(worker, &report);
-    if (work->task.announce && worker->welcome)
-        link_flush(worker->control);
-    worker_wake(worker);
+    if (staging->reporter->connected && !((struct staged_task *)work)->discarded)
+        port->report(port->owner, &report, work->task.announce);
+    port->wake(port->owner);
 }
 
-static uint64_t publish_outputs(struct worker *worker, struct staged_task *staged)
+static uint64_t publish_outputs(struct staging *staging, struct staged_task *staged)
 {
     const struct task *task = &staged->work.task;
     uint64_t version = task->stamp_after;
@@ -143,55 +139,49 @@ static uint64_t publish_outputs(struct worker *worker, struct staged_task *stage
     }
     for (uint32_t i = 0; i < task->output_count; i++) {
         struct block_name name = {task->job, task->outputs[i].index, 0, version};
-        worker_drop(worker, block_store_find(&worker->store, name));
         struct stored_block *block =
-            block_store_add(&worker->store, name, shape_bytes(task->outputs[i].shape));
+            block_store_add(staging->store, name, shape_bytes(task->outputs[i].shape));
         block->buffer = staged->outputs[i];
         staged->outputs[i] = (struct buffer){0};
-        block->received = block->size;
-        block->complete = true;
         block->checksum = staged->work.checksums[i];
         block->stamp = task->stamp_after;
         block->outcome = staged->work.outcome;
-        server_offer(worker, name);
+        block_store_fill(staging->store, block, block->size);
     }
-    worker_drop(worker, staged->state);
+    block_store_drop(staging->store, staged->state);
     return version;
 }
 
-static void advance_state(struct worker *worker, struct stored_block *state,
+static void advance_state(struct staging *staging, struct stored_block *state,
                           const struct task *task)
 {
     struct block_name name = {task->job, task->chain, task->position + 1, task->stamp_after};
-    worker_drop(worker, block_store_find(&worker->store, name));
-    block_store_rename(&worker->store, state, name);
-    state->received = state->size;
-    state->complete = true;
-    server_offer(worker, name);
+    block_store_rename(staging->store, state, name);
+    block_store_fill(staging->store, state, state->size);
 }
 
-static void on_finished(void *owner, struct work *work)
+void staging_finished(void *owner, struct work *work)
 {
-    struct worker *worker = owner;
+    struct staging *staging = owner;
     struct staged_task *staged = (struct staged_task *)work;
-    if (!work->succeeded && !staged->discarded)
-        worker_give_up(worker, work->task.job, work->error.message);
+    if (!work->succeeded && !staged->discarded) {
+        reporter_give_up(staging->reporter, work->task.job, work->error.message, false);
+        block_store_drop(staging->store, staged->state);
+    }
     if (!staged->discarded && !staged->state->dropped) {
         struct report report = report_of(&work->task, REPORT_DONE);
         report.seconds = work->seconds;
         report.thread_seconds = work->thread_seconds;
         report.outcome = work->outcome;
         if (work->task.output_count > 0)
-            report.name.version = publish_outputs(worker, staged);
+            report.name.version = publish_outputs(staging, staged);
         else
-            advance_state(worker, staged->state, &work->task);
-        control_report(worker, &report);
+            advance_state(staging, staged->state, &work->task);
+        reporter_send(staging->reporter, &report);
         report = report_of(&work->task, REPORT_RECALLED);
         report.ticket = staged->recall;
         if (staged->recall != 0)
-            control_report(worker, &report);
+            reporter_send(staging->reporter, &report);
     }
-    release(worker, staged);
+    release(staging, staged);
 }
-
-const struct pool_handler staging_handler = {on_started, on_finished};

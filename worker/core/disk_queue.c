@@ -1,0 +1,65 @@
+#include "worker/core/disk_queue.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* A fault gets about a second to pass. That is well within a lease, and long enough for the room of
+ * freed blocks to come back, here and from workers on the same disk. */
+enum {
+    RETRIES = 1000 / HEARTBEAT_MILLISECONDS
+};
+
+static void start(struct disk_request *request)
+{
+    const struct worker_port *port = request->queue->store->port;
+    request->cause = 0;
+    port->start_io(port->owner, request);
+}
+
+void disk_queue_submit(struct disk_queue *queue, const struct disk_request *request)
+{
+    struct disk_request *copy = memory_allocate_raw(sizeof *copy);
+    *copy = *request;
+    copy->queue = queue;
+    copy->block->pins++;
+    queue->unfinished++;
+    start(copy);
+}
+
+static bool deserves_retry(const struct disk_request *request)
+{
+    return !request->succeeded && request->cause != 0 && request->cause != EFBIG &&
+           request->operation != DISK_SAVE_UNCACHED && request->retries < RETRIES &&
+           !request->block->dropped && !request->queue->closing;
+}
+
+void disk_queue_finish(void *finished)
+{
+    struct disk_request *request = finished;
+    struct disk_queue *queue = request->queue;
+    if (deserves_retry(request)) {
+        *ARRAY_PUSH(&queue->retries) = request;
+        return;
+    }
+    request->ended(request);
+    block_store_unpin(queue->store, request->block);
+    queue->unfinished--;
+    free(request);
+}
+
+bool disk_queue_is_full(const struct disk_queue *queue)
+{
+    for (size_t i = 0; i < queue->retries.count; i++)
+        if (queue->retries.items[i]->cause == ENOSPC || queue->retries.items[i]->cause == EDQUOT)
+            return true;
+    return false;
+}
+
+void disk_queue_retry(struct disk_queue *queue)
+{
+    for (size_t i = 0; i < queue->retries.count; i++) {
+        queue->retries.items[i]->retries++;
+        start(queue->retries.items[i]);
+    }
+    queue->retries.count = 0;
+}

@@ -1,0 +1,334 @@
+#include "worker/core/task_queue.h"
+
+#include "common/text.h"
+#include "worker/core/fetcher.h"
+
+#include <stdlib.h>
+
+/* This many tasks beyond those in the pool have their blocks read back from disk. */
+enum {
+    PREFETCHED_TASKS = 2
+};
+
+#define SERVICE_FADE 0.98
+
+struct queued_task {
+    struct task task;
+    TAILQ_ENTRY(queued_task) siblings;
+    struct hash_entry by_chain;
+};
+
+struct queued_job {
+    uint64_t id;
+    double service;                  /* the cost of its recent tasks */
+    TAILQ_HEAD(, queued_task) tasks; /* by priority */
+    struct hash_table by_chain;
+};
+
+static struct queued_job *find_job(const struct task_queue *queue, uint64_t id)
+{
+    for (size_t i = 0; i < queue->jobs.count; i++)
+        if (queue->jobs.items[i]->id == id)
+            return queue->jobs.items[i];
+    return NULL;
+}
+
+static struct queued_job *add_job(struct task_queue *queue, uint64_t id)
+{
+    struct queued_job *job = *ARRAY_PUSH(&queue->jobs) = memory_allocate(1, sizeof *job);
+    job->id = id;
+    TAILQ_INIT(&job->tasks);
+    return job;
+}
+
+/* The queue may be long, but a task is leased only while few go before it. */
+static void enqueue(struct queued_job *job, const struct task *task)
+{
+    struct queued_task *queued = memory_allocate(1, sizeof *queued),
+                       *next = TAILQ_FIRST(&job->tasks);
+    queued->task = *task;
+    while (next != NULL && next->task.priority <= task->priority)
+        next = TAILQ_NEXT(next, siblings);
+    if (next != NULL)
+        TAILQ_INSERT_BEFORE(next, queued, siblings);
+    else
+        TAILQ_INSERT_TAIL(&job->tasks, queued, siblings);
+    hash_table_add(&job->by_chain, &queued->by_chain, task->chain, queued);
+}
+
+static void dequeue(struct task_queue *queue, struct queued_job *job, struct queued_task *queued)
+{
+    queue->count--;
+    TAILQ_REMOVE(&job->tasks, queued, siblings);
+    hash_table_remove(&job->by_chain, &queued->by_chain);
+    free(queued);
+}
+
+static void remove_job(struct task_queue *queue, size_t index)
+{
+    struct queued_job *job = queue->jobs.items[index];
+    queue->jobs.items[index] = queue->jobs.items[--queue->jobs.count];
+    for (struct queued_task *queued = TAILQ_FIRST(&job->tasks), *next; queued; queued = next) {
+        next = TAILQ_NEXT(queued, siblings);
+        free(queued);
+    }
+    queue->count -= (int64_t)job->by_chain.count;
+    free(job->by_chain.buckets);
+    free(job);
+}
+
+static int64_t memory_needed(const struct task *task)
+{
+    int64_t bytes = staging_new_bytes(task);
+    bytes += task->position > 0 ? block_charge(shape_bytes(task->state)) : 0;
+    for (uint32_t i = 0; i < task->operand_count; i++)
+        bytes += block_charge(shape_bytes(task->operands[i].shape));
+    return bytes;
+}
+
+void task_queue_add(struct task_queue *queue, const struct task *task)
+{
+    if (memory_needed(task) > queue->store->budget) {
+        struct error error;
+        error_format(&error, STATUS_FAILED,
+                     "one task needs %s of memory, and it has %s: raise --memory or lower "
+                     "--block-size",
+                     text_bytes(memory_needed(task)).text, text_bytes(queue->store->budget).text);
+        reporter_give_up(queue->reporter, task->job, error.message, false);
+        return;
+    }
+    struct queued_job *job = find_job(queue, task->job);
+    enqueue(job != NULL ? job : add_job(queue, task->job), task);
+    queue->count++;
+    queue->store->port->wake(queue->store->port->owner);
+}
+
+/* Returns the chain's task that has started, if any. */
+static struct staged_task *take_back(struct task_queue *queue, uint64_t id, uint32_t chain)
+{
+    struct queued_job *job = find_job(queue, id);
+    for (struct queued_task *queued; job && (queued = hash_table_find(&job->by_chain, chain));)
+        dequeue(queue, job, queued);
+    for (size_t i = 0; i < queue->staging->tasks.count; i++) {
+        struct staged_task *staged = queue->staging->tasks.items[i];
+        if (staged->work.task.job == id && staged->work.task.chain == chain && !staged->discarded)
+            return staging_withdraw(queue->staging, staged) ? NULL : staged;
+    }
+    return NULL;
+}
+
+void task_queue_cancel(struct task_queue *queue, uint64_t job, uint32_t chain)
+{
+    struct staged_task *running = take_back(queue, job, chain);
+    if (running != NULL)
+        running->discarded = true;
+    for (struct stored_block *state; (state = block_store_find_state(queue->store, job, chain));)
+        block_store_drop(queue->store, state);
+}
+
+void task_queue_recall(struct task_queue *queue, const struct order *order)
+{
+    struct staged_task *running = take_back(queue, order->name.job, order->name.index);
+    if (running != NULL)
+        running->recall = order->ticket;
+    else
+        reporter_send(queue->reporter, &(struct report){.kind = REPORT_RECALLED,
+                                                        .ticket = order->ticket,
+                                                        .name = order->name});
+}
+
+void task_queue_end_job(struct task_queue *queue, uint64_t id)
+{
+    for (size_t i = queue->staging->tasks.count; i-- > 0;) {
+        struct staged_task *staged = queue->staging->tasks.items[i];
+        if (staged->work.task.job == id && !staging_withdraw(queue->staging, staged))
+            staged->discarded = true;
+    }
+    for (size_t i = queue->jobs.count; i-- > 0;)
+        if (queue->jobs.items[i]->id == id)
+            remove_job(queue, i);
+}
+
+void task_queue_clear(struct task_queue *queue)
+{
+    for (size_t i = queue->staging->tasks.count; i-- > 0;)
+        staging_withdraw(queue->staging, queue->staging->tasks.items[i]);
+    while (queue->jobs.count > 0)
+        remove_job(queue, 0);
+}
+
+static bool is_available(const struct stored_block *block)
+{
+    return block != NULL && block->complete && !block->in_task;
+}
+
+static bool all_available(const struct task_inputs *inputs, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (!is_available(inputs->blocks[i]))
+            return false;
+    return true;
+}
+
+/* Whether it has all its inputs, or will when the step before it leaves the pool. */
+static bool is_near(const struct task_queue *queue, const struct task *task,
+                    const struct task_inputs *inputs)
+{
+    if (!all_available(inputs, task->operand_count))
+        return false;
+    for (size_t i = 0; i < queue->staging->tasks.count; i++) {
+        const struct task *before = &queue->staging->tasks.items[i]->work.task;
+        if (before->ticket == task->ticket && before->position + 1 == task->position)
+            return true;
+    }
+    return all_available(inputs, inputs->count);
+}
+
+/* Near tasks get their place in the queue as their rank; the others come after them all. */
+static void rank_blocks(struct task_queue *queue)
+{
+    for (size_t i = 0; i < queue->store->all.count; i++)
+        queue->store->all.items[i]->rank = RANK_UNNEEDED;
+    int64_t place = 0;
+    for (size_t j = 0; j < queue->jobs.count; j++) {
+        for (const struct queued_task *queued = TAILQ_FIRST(&queue->jobs.items[j]->tasks);
+             queued != NULL; queued = TAILQ_NEXT(queued, siblings), place++) {
+            const struct task *task = &queued->task;
+            struct task_inputs inputs = staging_inputs(queue->store, task);
+            int64_t rank = place + (is_near(queue, task, &inputs) ? 0 : RANK_UNNEEDED / 2);
+            for (uint32_t i = 0; i < inputs.count; i++)
+                if (inputs.blocks[i] != NULL)
+                    inputs.blocks[i]->rank = smaller(inputs.blocks[i]->rank, rank);
+        }
+    }
+}
+
+/* One pass over the queue, in order. */
+struct walk {
+    int64_t place;
+    int64_t promised; /* memory that earlier tasks will need when they start */
+    int waiting;      /* near tasks that have been passed */
+    bool ranked;
+};
+
+enum step_taken {
+    WALK_ON,
+    WALK_AGAIN,
+    WALK_ENDS
+};
+
+static bool has_room(struct task_queue *queue, struct walk *walk, int64_t bytes)
+{
+    if (bytes == 0 || block_store_room(queue->store) >= walk->promised + bytes)
+        return true;
+    if (!spill_is_short_of(queue->spill, walk->promised + bytes))
+        return false;
+    if (!walk->ranked)
+        rank_blocks(queue);
+    walk->ranked = true;
+    spill_make_room(queue->spill, walk->promised + bytes, walk->place);
+    if (queue->reporter->failures.count > 0)
+        return false;
+    /* Only fetches hold the memory now, and one may wait for an upload, or for a block that this
+     * very task is to make again. */
+    if (spill_is_short_of(queue->spill, walk->promised + bytes) &&
+        queue->staging->tasks.count == 0 && queue->spill->disk->unfinished == 0) {
+        fetcher_divert(queue->spill);
+        return false;
+    }
+    return block_store_room(queue->store) >= walk->promised + bytes;
+}
+
+static void count_service(struct task_queue *queue, struct queued_job *job, double cost)
+{
+    for (size_t i = 0; i < queue->jobs.count; i++)
+        queue->jobs.items[i]->service *= SERVICE_FADE;
+    job->service += cost;
+}
+
+/* Starting a task or a read changes the queue or the store, so the walk then begins again. */
+static enum step_taken consider_task(struct task_queue *queue, struct walk *walk,
+                                     struct queued_job *job, struct queued_task *queued)
+{
+    const struct worker_port *port = queue->store->port;
+    const struct task *task = &queued->task;
+    struct task_inputs inputs = staging_inputs(queue->store, task);
+    if (!is_near(queue, task, &inputs))
+        return WALK_ON;
+    bool ready = all_available(&inputs, inputs.count);
+    struct stored_block *absent = NULL;
+    int64_t bytes = staging_new_bytes(task);
+    for (uint32_t i = 0; i < inputs.count; i++) {
+        struct stored_block *block = inputs.blocks[i];
+        if (block == NULL)
+            continue;
+        if (block->buffer.bytes == NULL) {
+            absent = block;
+            bytes += block_charge(block->size);
+        }
+        /* A state is changed in place, so nothing may be reading it. */
+        ready &= block_in_memory(block) &&
+                 (i < task->operand_count ||
+                  (block->pins == 0 && !port->is_sending(port->owner, block->name)));
+    }
+    if (!has_room(queue, walk, bytes))
+        return WALK_ENDS;
+    if (absent != NULL) {
+        spill_load(queue->spill, absent);
+        return WALK_AGAIN;
+    }
+    if (ready && port->wants_work(port->owner, task, job->service)) {
+        staging_begin(queue->staging, task, job->service);
+        count_service(queue, job, task->cost);
+        dequeue(queue, job, queued);
+        return WALK_AGAIN;
+    }
+    walk->promised += bytes;
+    /* Successors of running steps are passed for free, or a large pool would never fill. */
+    walk->waiting += all_available(&inputs, inputs.count);
+    return walk->waiting < PREFETCHED_TASKS + queue->threads / 4 ? WALK_ON : WALK_ENDS;
+}
+
+static enum step_taken consider_job(struct task_queue *queue, struct walk *walk,
+                                    struct queued_job *job)
+{
+    for (struct queued_task *queued = TAILQ_FIRST(&job->tasks); queued != NULL;
+         queued = TAILQ_NEXT(queued, siblings), walk->place++) {
+        enum step_taken taken = consider_task(queue, walk, job, queued);
+        if (taken != WALK_ON)
+            return taken;
+    }
+    return WALK_ON;
+}
+
+static int compare_service(const void *first, const void *second)
+{
+    const struct queued_job *a = *(struct queued_job *const *)first;
+    const struct queued_job *b = *(struct queued_job *const *)second;
+    return (a->service > b->service) - (a->service < b->service);
+}
+
+void task_queue_review(struct task_queue *queue)
+{
+    enum step_taken taken = WALK_AGAIN;
+    while (taken == WALK_AGAIN && queue->count > 0 && queue->reporter->failures.count == 0) {
+        qsort(queue->jobs.items, queue->jobs.count, sizeof *queue->jobs.items, compare_service);
+        struct walk walk = {0};
+        taken = WALK_ON;
+        for (size_t j = 0; taken == WALK_ON && j < queue->jobs.count; j++)
+            taken = consider_job(queue, &walk, queue->jobs.items[j]);
+    }
+}
+
+const struct task *task_queue_find_runnable(const struct task_queue *queue)
+{
+    for (size_t j = 0; j < queue->jobs.count; j++) {
+        for (const struct queued_task *queued = TAILQ_FIRST(&queue->jobs.items[j]->tasks);
+             queued != NULL; queued = TAILQ_NEXT(queued, siblings)) {
+            struct task_inputs inputs = staging_inputs(queue->store, &queued->task);
+            if (all_available(&inputs, inputs.count))
+                return &queued->task;
+        }
+    }
+    return NULL;
+}

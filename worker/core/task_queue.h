@@ -1,0 +1,31 @@
+/* The leased tasks. Jobs take turns, the least served first; within a job, priority decides. */
+#pragma once
+
+#include "worker/core/spill.h"
+#include "worker/core/staging.h"
+
+struct task_queue {
+    struct block_store *store;
+    struct reporter *reporter;
+    struct spill *spill;
+    struct staging *staging;
+    int64_t threads;
+    int64_t count;                   /* of tasks */
+    ARRAY(struct queued_job *) jobs; /* the least served first */
+};
+
+/* These carry out ORDER_TASK, ORDER_CANCEL and ORDER_RECALL. */
+void task_queue_add(struct task_queue *queue, const struct task *task);
+void task_queue_cancel(struct task_queue *queue, uint64_t job, uint32_t chain);
+void task_queue_recall(struct task_queue *queue, const struct order *order);
+
+/* Forgets the job's tasks, and discards the work of those that are running. */
+void task_queue_end_job(struct task_queue *queue, uint64_t id);
+/* Forgets all tasks that have not started. */
+void task_queue_clear(struct task_queue *queue);
+
+/* Starts what can start, and makes room and reads blocks back for what comes next. */
+void task_queue_review(struct task_queue *queue);
+
+/* A queued task that has all its inputs, in memory or on disk; NULL if there is none. */
+const struct task *task_queue_find_runnable(const struct task_queue *queue);
