@@ -9,7 +9,7 @@
 
 enum {
     MOST_SWEEPS = 4, /* over the factor panels, by any one panel */
-    MOST_SPREAD = 7
+    MOST_PARTITIONS = 128
 };
 
 struct input builder_input(const struct job_request *request, int index)
@@ -87,10 +87,9 @@ static struct shape current_state(const struct builder *builder)
 void builder_step(struct builder *builder, struct kernel_call call, struct operands operands,
                   struct work work)
 {
-    int spread = 0;
-    while (spread < MOST_SPREAD && (INT64_C(1) << spread) < builder->params->cluster.threads)
-        spread++;
-    call.flags |= spread << CALL_SPREAD_SHIFT;
+    call.partitions = 1;
+    while (call.partitions < smaller(MOST_PARTITIONS, builder->params->cluster.threads))
+        call.partitions *= 2;
     struct shape state = current_state(builder);
     if (builder->plan->chains.items[builder->plan->chains.count - 1].step_count == 0)
         work.passes += PASSES_OF_FIRST_TOUCH * (double)(state.lines * state.stride);
@@ -113,44 +112,55 @@ void builder_pass(struct builder *builder, struct kernel_call call, struct opera
                  (struct work){.passes = passes * (double)(state.lines * state.stride)});
 }
 
-static struct work product_work(const struct builder *builder, uint16_t flags, int64_t depth)
+static struct work product_work(const struct builder *builder, bool accumulates, int64_t depth)
 {
     struct shape state = current_state(builder);
     double m = (double)state.length, n = (double)state.lines, k = (double)depth;
-    double clearing = flags & CALL_ACCUMULATE ? 0 : 2 * m * n;
+    double clearing = accumulates ? 0 : 2 * m * n;
     return (struct work){2 * m * n * k, 0, (m + n) * k + clearing};
 }
 
-void builder_multiply(struct builder *builder, uint16_t flags, uint32_t a, uint32_t b,
-                      int64_t depth)
+void builder_gemm(struct builder *builder, uint32_t flags, uint32_t a, uint32_t b, int64_t depth)
 {
-    builder_step(builder, CALL(KERNEL_MULTIPLY, flags, 0), OPERANDS(a, b),
-                 product_work(builder, flags, depth));
+    builder_step(builder, CALL(KERNEL_GEMM, flags, 0), OPERANDS(a, b),
+                 product_work(builder, flags & GEMM_ACCUMULATE, depth));
 }
 
-void builder_rank_update(struct builder *builder, struct kernel_call call, uint32_t a,
-                         int64_t depth)
+void builder_syrk(struct builder *builder, struct kernel_call call, uint32_t a, int64_t depth)
 {
-    struct work work = product_work(builder, call.flags, depth);
+    struct work work = product_work(builder, call.flags & SYRK_ACCUMULATE, depth);
     double n = (double)current_state(builder).lines, triangle = n * n * (double)depth;
     work.flops -= triangle;
     /* Users do not count the zeros of an operand that ends in a triangle. */
-    double zeros = call.flags & CALL_IDENTITY ? (work.flops + triangle / 3) / 2 : 0;
+    double zeros = call.flags & SYRK_TRAPEZOID ? (work.flops + triangle / 3) / 2 : 0;
     work.flops -= zeros;
     work.slow_flops = zeros + triangle / 8;
     builder_step(builder, call, OPERANDS(a), work);
 }
 
-void builder_load(struct builder *builder, uint32_t lane, struct input input, struct rectangle area,
-                  uint16_t flags)
+static void load(struct builder *builder, enum kernel_id kernel, uint32_t flags, struct input input,
+                 struct rectangle area)
 {
-    uint32_t source = builder_source(builder, input, area);
     bool flipped = builder_input_is_flipped(input);
-    plan_chain(builder->plan, lane,
-               builder_panel(area.rows, area.columns + ((flags & CALL_NUMBERED) != 0)));
+    uint32_t source = builder_source(builder, input, area);
     builder_pass(builder,
-                 CALL(KERNEL_LOAD, flags | (flipped ? CALL_TRANSPOSE_A : 0), area.row, area.column),
+                 CALL(kernel, flags | (flipped ? SOURCE_TRANSPOSED : 0), area.row, area.column),
                  OPERANDS(source, builder->prescan), flipped ? 4 : 3);
+}
+
+void builder_load(struct builder *builder, uint32_t lane, struct input input, struct rectangle area,
+                  uint32_t flags)
+{
+    plan_chain(builder->plan, lane,
+               builder_panel(area.rows, area.columns + ((flags & LOAD_ROW_NUMBERS) != 0)));
+    load(builder, KERNEL_LOAD, flags, input, area);
+}
+
+void builder_load_right_sides(struct builder *builder, uint32_t lane, int64_t first, int64_t count)
+{
+    plan_chain(builder->plan, lane, builder_panel(builder->n, count));
+    load(builder, KERNEL_LOAD_RIGHT_SIDES, 0, builder_input(builder->request, 1),
+         (struct rectangle){0, first, builder->n, count});
 }
 
 void builder_copy(struct builder *builder, uint32_t lane, uint32_t block)
@@ -178,11 +188,6 @@ void builder_image(struct builder *builder, int64_t rows, int64_t row)
         output_result(builder, row, current_state(builder).lines, rows);
 }
 
-void builder_empty_result(struct builder *builder)
-{
-    output_result(builder, 0, 0, 1);
-}
-
 uint32_t builder_tally(struct builder *builder, int64_t columns)
 {
     return plan_output(builder->plan, (struct shape){TALLY_COLUMNS, columns, columns}, 0, NOWHERE);
@@ -194,16 +199,17 @@ void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t co
     builder->priority = UNHURRIED;
     plan_chain(builder->plan, 0, builder_panel(builder->n, TALLY_COLUMNS));
     for (int64_t i = 0; i < count; i++)
-        builder_pass(builder, CALL(KERNEL_GATHER, i > 0 ? CALL_ACCUMULATE : 0, 0),
+        builder_pass(builder, CALL(KERNEL_GATHER, i == 0 ? GATHER_FIRST : 0, 0),
                      OPERANDS(tallies[i]), 1);
 }
 
 uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count)
 {
-    uint16_t flags = builder->params->method == METHOD_CHOLESKY ? CALL_MIRRORED : 0;
+    uint32_t flags = builder->params->method == METHOD_CHOLESKY ? AUDIT_SYMMETRIC : 0;
     builder_gather(builder, tallies, count);
     builder_pass(builder, CALL(KERNEL_AUDIT, flags, 0), OPERANDS(builder->prescan), 4);
-    uint32_t total = plan_output_state(builder->plan, 0, NOWHERE);
-    output_result(builder, 0, builder->request->diagonal ? builder->n : 0, 1);
+    uint32_t total = plan_check(builder->plan, ROLE_INVERSE_SUMS);
+    if (builder->request->diagonal)
+        output_result(builder, 0, builder->n, 1);
     return total;
 }

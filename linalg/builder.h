@@ -22,7 +22,7 @@ struct operands {
 #define OPERANDS(...)                                                                              \
     ((struct operands){sizeof((uint32_t[]){__VA_ARGS__}) / sizeof(uint32_t), {__VA_ARGS__}})
 #define NO_OPERANDS ((struct operands){0})
-#define CALL(kernel, flags, ...) ((struct kernel_call){kernel, flags, {__VA_ARGS__}})
+#define CALL(kernel, flags, ...) ((struct kernel_call){kernel, 0, flags, {__VA_ARGS__}})
 #define NOWHERE ((struct placement){0})
 
 /* The priority of a step that should run as late as the steps that need it allow. */
@@ -89,14 +89,15 @@ void builder_pass(struct builder *builder, struct kernel_call call, struct opera
                   double passes);
 
 /* Steps that add a product, whose inner dimension is `depth`, to the state. */
-void builder_multiply(struct builder *builder, uint16_t flags, uint32_t a, uint32_t b,
-                      int64_t depth);
-void builder_rank_update(struct builder *builder, struct kernel_call call, uint32_t a,
-                         int64_t depth);
+void builder_gemm(struct builder *builder, uint32_t flags, uint32_t a, uint32_t b, int64_t depth);
+void builder_syrk(struct builder *builder, struct kernel_call call, uint32_t a, int64_t depth);
 
 /* Begins a chain whose state is `area` of the input, scaled and shifted. */
 void builder_load(struct builder *builder, uint32_t lane, struct input input, struct rectangle area,
-                  uint16_t flags);
+                  uint32_t flags);
+
+/* Begins a chain whose state is these columns of B, as right-hand sides for S. */
+void builder_load_right_sides(struct builder *builder, uint32_t lane, int64_t first, int64_t count);
 
 /* Begins a chain whose state is a copy of a block. */
 void builder_copy(struct builder *builder, uint32_t lane, uint32_t block);
@@ -106,10 +107,6 @@ void builder_result(struct builder *builder, uint32_t file, int64_t row);
 
 /* Outputs the mirror image of the state's first `rows` rows, if any. It lands from `row` down. */
 void builder_image(struct builder *builder, int64_t rows, int64_t row);
-
-/* A chain runs only if a result needs it, so one that only checks outputs a result of no entries.
- */
-void builder_empty_result(struct builder *builder);
 
 uint32_t builder_tally(struct builder *builder, int64_t columns);
 

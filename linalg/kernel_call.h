@@ -11,102 +11,161 @@
 
 /* Each entry gives (arguments) operands -> outputs other than the state, with optional ones in
  * brackets. S = R A C is the equilibrated matrix, Y its inverse, u a probe vector, and z = u^T S.
- */
+ * Timelines store the values, so a new kernel comes last. */
 enum kernel_id {
-    /* (row, column) source, prescan. The state becomes that part of the matrix. */
+    /* (row, column) source, prescan. The state becomes that part of S. */
     KERNEL_LOAD,
     /* (row, column) prescan, [L]. The state becomes columns of the identity, with the first one in
-     * its `row`. They stand for the columns from `column` on, or for those that L's leaf chose. */
+     * its `row`. They stand for the columns from `column` on, or for those that L's pivots chose.
+     */
     KERNEL_IDENTITY,
-    /* block. The state becomes the block or, with CALL_ACCUMULATE, has it added. */
+    /* block. The state becomes the block. */
     KERNEL_COPY,
     /* (row) -> L, U, [row numbers]. Factors the state from `row` down, with partial pivoting. */
-    KERNEL_LU_LEAF,
+    KERNEL_GETRF,
     /* (row). Factors the state in place. Its top is the diagonal block at `row` of the matrix. */
-    KERNEL_CHOLESKY_LEAF,
+    KERNEL_POTRF,
     /* (row) tile -> L^-1, U^-1, P. The state is scratch. */
-    KERNEL_TILE_LEAF,
+    KERNEL_INVERT_TILE,
     /* (row) factor panel. One stage of a triangular solve of the state: permute, substitute and
      * multiply. The panel's diagonal block meets the state at `row`. */
-    KERNEL_ELIMINATE,
-    /* A, B. state += A B. */
-    KERNEL_MULTIPLY,
-    /* (first, row) A. state += A[first:] A[first + row:]^T, of which the square at the state's
-     * `row` gets only one triangle. */
-    KERNEL_RANK_UPDATE,
-    /* tile, P. state = P tile or, with CALL_TRANSPOSE_A, tile P. */
-    KERNEL_PERMUTE,
+    KERNEL_TRSM_UPDATE,
+    /* A, B. state = A B. */
+    KERNEL_GEMM,
+    /* (first, row) A. state = A[first:] A[first + row:]^T, of which the square at the state's `row`
+     * gets only one triangle. */
+    KERNEL_SYRK,
+    /* tile, P. state = P tile. */
+    KERNEL_PERMUTE_ROWS,
+    /* prescan. The state becomes random right-hand sides for S. */
+    KERNEL_SAMPLE,
+    /* prescan, final row numbers -> the weights for L. The state becomes p, as a result. It
+     * reports the largest ratio of a row's size to that of an earlier pivot's row. */
+    KERNEL_ROW_ORDER,
+    /* (row) L, the row numbers after it, final row numbers. The state becomes columns of the whole
+     * L, from the diagonal at `row` down. */
+    KERNEL_EXTRACT_LOWER,
+    /* U, prescan. The state becomes columns of the whole U, down to the diagonal. */
+    KERNEL_EXTRACT_UPPER,
+    /* prescan. Checks the state, whole columns of a solution, and makes a result of it by undoing
+     * the scaling. */
+    KERNEL_FINISH_SOLUTION,
+    /* prescan -> [tally]. The same for whole columns of Y. */
+    KERNEL_FINISH_INVERSE,
+    /* (row, column) prescan -> [mirror image], tally. The same for a tile of Y, whose check is left
+     * to KERNEL_AUDIT. */
+    KERNEL_FINISH_TILE,
+    /* (row, column) prescan, [weights] -> [tally]. The same for part of L or U, or of its inverse.
+     * It is checked at once if there is no tally. */
+    KERNEL_FINISH_FACTOR,
+    /* prescan. Measures Y by the solutions of KERNEL_SAMPLE's columns. */
+    KERNEL_FINISH_ESTIMATE,
+    /* prescan. Measures errors by the solutions of KERNEL_PERTURB's columns. */
+    KERNEL_FINISH_ERRORS,
+    /* (row, column) prescan -> [mirror image]. Makes a result of a tile of a product C, and reports
+     * its share of u^T C v. */
+    KERNEL_FINISH_PRODUCT,
+    /* Reports the state's largest magnitude. */
+    KERNEL_MAX_NORM,
+    /* tally. Adds it to the state, which is a tally of every column in order. */
+    KERNEL_GATHER,
+    /* prescan -> [the diagonal]. Compares the state, a tally of Y, with u. */
+    KERNEL_AUDIT,
+    /* (row) prescan, a tally of Y. The state becomes, from `row` down, the columns of the identity
+     * at which each probe found the worst residual. */
+    KERNEL_SELECT,
+    /* tile, P. state = tile P. */
+    KERNEL_PERMUTE_COLUMNS,
     /* (place, column) prescan. Puts the state's columns, which are A's from `column` on, in the
-     * order of elimination from `place` on. With CALL_TRANSPOSE_A, puts its rows back in A's order.
+     * order of elimination from `place` on. The state has row numbers. */
+    KERNEL_ORDER_COLUMNS,
+    /* prescan. Puts the state's rows, which are in the order of elimination, back in A's. */
+    KERNEL_RESTORE_ROWS,
+    /* prescan. As KERNEL_SAMPLE, but the first is the column of the identity for the state's
+     * longest row.
      */
-    KERNEL_REORDER,
-    /* prescan. The state becomes random right-hand sides, for S^T with CALL_TRANSPOSE_A, or for A
-     * with CALL_CHECKED. With CALL_ACCUMULATE the first is the column of the identity for the
-     * state's longest row. */
-    KERNEL_ESTIMATE,
+    KERNEL_RESAMPLE,
+    /* (0, column) source, prescan. The state becomes those columns of R B. */
+    KERNEL_LOAD_RIGHT_SIDES,
+    /* block. state += block. */
+    KERNEL_ADD,
     /* (0, column) source, prescan, y. state -= S y, for the columns of S that the source holds. */
     KERNEL_RESIDUAL,
     /* y, its residual, its right-hand sides. The state becomes the largest magnitude in each row of
      * each: an envelope. */
     KERNEL_ENVELOPE,
-    /* (0, column) source, prescan, envelope. The state's first column += |S| |y|, likewise. */
+    /* (0, column) source, prescan, envelope. The state's first column += |S| |y|, likewise. It is
+     * cleared first if `column` is 0. */
     KERNEL_MAGNITUDE,
     /* prescan, envelope. From |S| |y|, the state becomes SAMPLES right-hand sides for each cause of
      * error, with the sizes of its residual and random factors. The first has no negative entry. A
      * last set is for the residual that refinement would leave. */
     KERNEL_PERTURB,
-    /* prescan, final row numbers -> the weights for L. The state becomes p, as a result. It
-     * reports the largest ratio of a row's size to that of an earlier pivot's row. */
-    KERNEL_ROW_ORDER,
-    /* (row) L, its leaf's row numbers, final row numbers. The state becomes columns of the whole L,
-     * from the diagonal at `row` down. */
-    KERNEL_EXTRACT_LOWER,
-    /* U, prescan. The state becomes columns of the whole U, down to the diagonal. */
-    KERNEL_EXTRACT_UPPER,
-    /* (row, column) prescan -> [mirror image], [tally], [empty result]. Weighs the state, which is
-     * part of Y or of a solution, and makes a result of it by undoing the scaling. */
-    KERNEL_FINISH,
-    /* (row, column) prescan, [weights] -> [tally]. The same for part of L or U, or of its inverse.
-     */
-    KERNEL_FINISH_FACTOR,
-    /* prescan -> an empty result. Measures Y by the solutions of KERNEL_ESTIMATE's columns. With
-     * CALL_IDENTITY, the first is a column of Y. */
-    KERNEL_FINISH_ESTIMATE,
-    /* prescan -> an empty result. Measures errors by the solutions of KERNEL_PERTURB's columns. */
-    KERNEL_FINISH_ERRORS,
-    /* (row, column) prescan -> [mirror image]. Makes a result of a tile of a product C, and reports
-     * its share of u^T C v. With CALL_TRANSPOSE_A it is a tile of C^T, and only the image counts.
-     */
-    KERNEL_FINISH_PRODUCT,
-    /* tally. Adds it to the state, which is a tally of every column in order. */
-    KERNEL_GATHER,
-    /* prescan -> the diagonal or an empty result. Compares the state, a tally of Y, with u. With
-     * CALL_MIRRORED, Y is symmetric. */
-    KERNEL_AUDIT,
-    /* (row) prescan, an audited tally. The state becomes, from `row` down, the columns of the
-     * identity at which each probe found the worst residual. */
-    KERNEL_SELECT,
     KERNEL_COUNT
 };
 
-/* A flag means the same to every kernel that heeds it. */
-enum call_flag {
-    CALL_ACCUMULATE = 1 << 0, /* the state holds a value already */
-    CALL_SUBTRACT = 1 << 1,
-    CALL_TRANSPOSE_A = 1 << 2, /* of the first operand */
-    CALL_TRANSPOSE_B = 1 << 3,
-    CALL_UPPER = 1 << 4,    /* the triangle that counts */
-    CALL_PIVOTED = 1 << 5,  /* the panel is an L: it has a unit diagonal and row swaps */
-    CALL_NUMBERED = 1 << 6, /* the state's last column holds each row's original number */
-    CALL_IDENTITY = 1 << 7, /* the state is columns of the identity, or has been solved from them */
-    CALL_CHECKED = 1 << 8,  /* the state's headers say what z times each column must come to */
-    CALL_MIRRORED = 1 << 9, /* the state is on or above the diagonal of a symmetric result */
-    CALL_TALLIED = 1 << 10, /* the last output is a tally */
-    CALL_IN_ORDER = 1 << 11, /* the state is the result's columns from `column` on */
-    CALL_TOLERANT = 1 << 12, /* a zero pivot does not halt the job */
-    /* The bits from here up are the base-2 logarithm of the number of threads to cut a step up for.
-     * The plan fixes it, so that a step gives the same bits on a worker of any size. */
-    CALL_SPREAD_SHIFT = 13
+/* Each kernel's flags. A call with any other is refused. */
+
+/* Of the four kernels that read a source. */
+enum source_flag {
+    SOURCE_TRANSPOSED = 1 << 0,
+    LOAD_ROW_NUMBERS = 1 << 1, /* KERNEL_LOAD only: the state has them, and they start from 0 */
+};
+
+enum getrf_flag {
+    GETRF_TOLERANT = 1 << 0 /* a zero pivot does not halt the job */
+};
+
+enum trsm_flag {
+    TRSM_UPPER = 1 << 0,
+    TRSM_TRANSPOSED = 1 << 1,
+    TRSM_PIVOTED = 1 << 2,     /* the panel is an L: it has a unit diagonal and row swaps */
+    TRSM_IDENTITY = 1 << 3,    /* the state is columns of the identity, whose zeros are skipped */
+    TRSM_ROW_NUMBERS = 1 << 4, /* the state has them, and they are swapped too */
+};
+
+enum gemm_flag {
+    GEMM_ACCUMULATE = 1 << 0, /* the product is added to the state */
+    GEMM_NEGATE = 1 << 1,
+    GEMM_TRANSPOSE_A = 1 << 2,
+    GEMM_TRANSPOSE_B = 1 << 3,
+};
+
+enum syrk_flag {
+    SYRK_ACCUMULATE = 1 << 0,
+    SYRK_NEGATE = 1 << 1,
+    SYRK_TRANSPOSE = 1 << 2,
+    SYRK_UPPER = 1 << 3,
+    SYRK_TRAPEZOID = 1 << 4, /* A ends in a triangle */
+};
+
+enum sample_flag {
+    SAMPLE_TRANSPOSED = 1 << 0, /* they are for S^T */
+    SAMPLE_UNSCALED = 1 << 1,   /* they are for A, and are then scaled as B would be */
+};
+
+/* Of KERNEL_FINISH_TILE and KERNEL_FINISH_PRODUCT. */
+enum tile_flag {
+    TILE_SYMMETRIC = 1 << 0, /* the state is on or above the diagonal of a symmetric result */
+    TILE_TRANSPOSED =
+        1 << 1, /* of a product only: it is a tile of C^T, and only its mirror counts */
+};
+
+enum factor_flag {
+    FACTOR_UPPER = 1 << 0,
+    FACTOR_INVERTED = 1 << 1,
+};
+
+enum estimate_flag {
+    ESTIMATE_AIMED = 1 << 0 /* KERNEL_RESAMPLE made the first column, so it is one of Y */
+};
+
+enum gather_flag {
+    GATHER_FIRST = 1 << 0 /* the state is cleared first */
+};
+
+enum audit_flag {
+    AUDIT_SYMMETRIC = 1 << 0 /* Y is */
 };
 
 enum {

@@ -73,6 +73,18 @@ uint32_t plan_output_state(struct plan *plan, uint32_t flags, struct placement p
     return plan_output(plan, chain->state, flags, placement);
 }
 
+void plan_role(struct plan *plan, enum chain_role role)
+{
+    current_chain(plan)->role = role;
+}
+
+uint32_t plan_check(struct plan *plan, enum chain_role role)
+{
+    plan_role(plan, role);
+    current_chain(plan)->required = true;
+    return plan_output_state(plan, 0, (struct placement){0});
+}
+
 /* Without this, a worker's window could fill with steps that wait for one outside it. */
 static void inherit_priorities(struct plan *plan)
 {
@@ -109,7 +121,8 @@ static void total_chain(struct plan *plan, const struct plan_chain *chain)
         const struct plan_step *step = &plan->steps.items[chain->first_step + position];
         plan->flops += step->flops;
         plan->cost += step->cost;
-        fingerprint(plan, (uint64_t)step->call.kernel << 16 | step->call.flags);
+        fingerprint(plan, (uint64_t)step->call.kernel << 32 | step->call.flags);
+        fingerprint(plan, step->call.partitions);
         for (int i = 0; i < STEP_ARGUMENTS; i++)
             fingerprint(plan, step->call.arguments[i]);
         for (uint32_t i = 0; i < step->operand_count; i++)

@@ -45,6 +45,23 @@ struct plan_step {
     float cost;  /* the flops that dgemm does in the step's time; never 0 */
 };
 
+/* What a chain's outcome tells the check. */
+enum chain_role {
+    ROLE_NONE,
+    ROLE_PIVOTS,            /* of a factor panel or a tile */
+    ROLE_ROW_ORDER,         /* p */
+    ROLE_LOWER_FACTOR,      /* part of L or of its inverse, as a result */
+    ROLE_UPPER_FACTOR,      /* and of U */
+    ROLE_SOLUTION,          /* whole columns of one */
+    ROLE_INVERSE,           /* part of one */
+    ROLE_SYMMETRIC_INVERSE, /* part of one triangle */
+    ROLE_INVERSE_SUMS,      /* the check of an inverse whose parts were summed apart */
+    ROLE_RESIDUAL,          /* entries of I - A X */
+    ROLE_ESTIMATE,          /* of the sizes of the inverse */
+    ROLE_ERROR_BOUND,       /* on a result, entry by entry */
+    ROLE_PRODUCT,           /* a tile of one */
+};
+
 struct plan_chain {
     struct shape state;
     uint32_t first_step, step_count;
@@ -52,6 +69,8 @@ struct plan_chain {
     /* Chains of one lane share a worker and move together. Lanes are dealt in rising order, each to
      * the worker that would finish it first. */
     uint32_t lane;
+    enum chain_role role;
+    bool required; /* it runs for its outcome, even if nothing needs its outputs */
     bool state_is_output;
 };
 
@@ -86,8 +105,14 @@ uint32_t plan_output(struct plan *plan, struct shape shape, uint32_t flags,
 /* The same for the state itself, which must be the first output. */
 uint32_t plan_output_state(struct plan *plan, uint32_t flags, struct placement placement);
 
+/* Gives the current chain its role. */
+void plan_role(struct plan *plan, enum chain_role role);
+
+/* The same for a chain that no result needs. It is required, and its state is its first output. */
+uint32_t plan_check(struct plan *plan, enum chain_role role);
+
 /* Totals the plan, and lowers each step's priority to that of the most urgent one that needs it.
- * Only chains that some result needs will run. */
+ * Only chains that are required, or that such a chain or a result needs, will run. */
 void plan_finish(struct plan *plan);
 
 void plan_free(struct plan *plan);

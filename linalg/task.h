@@ -26,7 +26,11 @@ struct block_name {
 
 /* What a step computes. Only planners and kernels know the meaning: see linalg/kernel_call.h. */
 struct kernel_call {
-    uint16_t kernel, flags;
+    uint16_t kernel;
+    /* The number of threads to cut the step up for. The plan fixes it, so that a step gives the
+     * same bits on a worker of any size. */
+    uint16_t partitions;
+    uint32_t flags; /* the kernel's own */
     int32_t arguments[STEP_ARGUMENTS];
 };
 

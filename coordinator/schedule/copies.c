@@ -72,7 +72,10 @@ void copy_drop(struct sched_job *job, uint32_t block, struct copy *copy)
 
 bool copies_wanted(const struct sched_job *job, uint32_t block)
 {
+    uint32_t maker = block_plan(job, block)->chain;
     return job->blocks[block].uses > 0 ||
+           (maker != PLAN_NONE && chain_plan(job, maker)->required &&
+            job->chains[maker].version == 0) ||
            (block_plan(job, block)->flags & BLOCK_RESULT &&
             copy_find(job, block, NODE_COORDINATOR)->state != COPY_HELD);
 }

@@ -34,8 +34,12 @@ void lineage_reconcile(struct sched_job *job, uint32_t index)
 static void set_version(struct sched_job *job, uint32_t index, uint64_t version,
                         const struct outcome *outcome)
 {
-    job->accepted_cost +=
-        job->chains[index].cost * ((version != 0) - (job->chains[index].version != 0));
+    int change = (version != 0) - (job->chains[index].version != 0);
+    job->accepted_cost += job->chains[index].cost * change;
+    if (chain_plan(job, index)->required) {
+        job->unstored -= change;
+        mark_chain(job, index);
+    }
     job->chains[index].version = version;
     job->outcomes[index] = *outcome;
     action_add(job->scheduler, ACTION_ACCEPT, job->id, NODE_COORDINATOR)->commit =

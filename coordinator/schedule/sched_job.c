@@ -52,6 +52,7 @@ static void restore_chain_commits(struct sched_job *job, const struct job_offer 
     }
     for (uint32_t index = 0; index < job->plan->chains.count; index++) {
         struct chain *chain = &job->chains[index];
+        job->unstored += chain->version == 0 && chain_plan(job, index)->required;
         if (chain->version == 0)
             continue;
         job->accepted_cost += chain->cost;

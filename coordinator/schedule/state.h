@@ -167,7 +167,8 @@ struct sched_job {
     struct seat *seats; /* by worker number */
     enum tier best_tier;
     uint32_t eligible_workers, expected_workers;
-    int64_t unstored; /* result blocks not yet at the coordinator */
+    int64_t
+        unstored; /* result blocks, and outcomes of required chains, not yet at the coordinator */
     double flops_done;
     int64_t steps_done;
     int damaged_inputs;

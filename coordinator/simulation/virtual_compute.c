@@ -14,8 +14,7 @@
 double simulation_lost_seconds(const struct task *task, int64_t threads)
 {
     uint16_t kernel = task->call.kernel;
-    bool leaf =
-        kernel == KERNEL_LU_LEAF || kernel == KERNEL_CHOLESKY_LEAF || kernel == KERNEL_TILE_LEAF;
+    bool leaf = kernel == KERNEL_GETRF || kernel == KERNEL_POTRF || kernel == KERNEL_INVERT_TILE;
     return leaf && threads >= LARGE_POOL ? LEAF_SECONDS_PER_COLUMN * (double)task->state.lines : 0;
 }
 

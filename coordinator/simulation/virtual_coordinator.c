@@ -32,6 +32,8 @@ static void check_answer(struct simulation *world, const struct world_job *job)
         }
         if (ancestry_of(&outcomes[index]) != 0 && ancestry_of(&outcomes[index]) != ancestry)
             error_format(&world->broken, STATUS_FAILED, "chain %u mixes versions", index);
+        if (ancestry_of(&outcomes[index]) == 0 && chain->required)
+            error_format(&world->broken, STATUS_FAILED, "required chain %u has no outcome", index);
     }
     for (uint32_t block = 0; block < plan->blocks.count; block++)
         if (plan->blocks.items[block].flags & BLOCK_RESULT &&

@@ -67,53 +67,54 @@ static void note_inverse(struct evidence *evidence, const double *numbers)
     evidence->input_drift = hypot(evidence->input_drift, numbers[OUTCOME_INPUT_DRIFT]);
 }
 
-static void note_finish(struct evidence *evidence, uint16_t flags, const double *numbers)
+static void note_result(struct evidence *evidence, struct worst *worst, const double *numbers)
 {
-    bool inverse = flags & CALL_IDENTITY, whole = flags & CALL_CHECKED;
-    if (!inverse && !whole) {
-        evidence->residual_entry = fmax(evidence->residual_entry, numbers[OUTCOME_LARGEST]);
-        return;
-    }
     if (!evidence->request->diagonal)
         note_entries(evidence, numbers);
-    evidence->nonzero |= inverse || numbers[OUTCOME_NORM] != 0;
-    note_worst(inverse ? &evidence->inverse : &evidence->other, numbers);
+    note_worst(worst, numbers);
     note_pushes(evidence->pushes, numbers);
-    if (!(flags & CALL_MIRRORED))
-        note_reach(evidence, numbers);
-    if (inverse)
-        note_inverse(evidence, numbers);
 }
 
-static void note_factor(struct evidence *evidence, uint16_t flags, const double *numbers)
+static void note_factor(struct evidence *evidence, const double *numbers)
 {
     note_worst(&evidence->other, numbers);
     evidence->overflow |= numbers[OUTCOME_LARGEST] == DBL_MAX;
     evidence->factor_condition = fmax(evidence->factor_condition, numbers[OUTCOME_NORM]);
-    if (flags & CALL_UPPER) {
-        note_entries(evidence, numbers);
-        note_reach(evidence, numbers);
-    }
 }
 
-static void note_chain(struct evidence *evidence, struct kernel_call call, const double *numbers)
+static void note_chain(struct evidence *evidence, enum chain_role role, const double *numbers)
 {
-    switch (call.kernel) {
-    case KERNEL_LU_LEAF:
-    case KERNEL_CHOLESKY_LEAF:
-    case KERNEL_TILE_LEAF:
+    switch (role) {
+    case ROLE_PIVOTS:
         note_leaf(evidence, numbers);
         break;
-    case KERNEL_ROW_ORDER:
+    case ROLE_ROW_ORDER:
         evidence->row_disorder = numbers[OUTCOME_LARGEST];
         break;
-    case KERNEL_FINISH:
-        note_finish(evidence, call.flags, numbers);
+    case ROLE_UPPER_FACTOR:
+        note_entries(evidence, numbers);
+        note_reach(evidence, numbers);
+        note_factor(evidence, numbers);
         break;
-    case KERNEL_FINISH_FACTOR:
-        note_factor(evidence, call.flags, numbers);
+    case ROLE_LOWER_FACTOR:
+        note_factor(evidence, numbers);
         break;
-    case KERNEL_FINISH_ESTIMATE:
+    case ROLE_SOLUTION:
+        evidence->nonzero |= numbers[OUTCOME_NORM] != 0;
+        note_result(evidence, &evidence->other, numbers);
+        break;
+    case ROLE_INVERSE:
+    case ROLE_SYMMETRIC_INVERSE:
+        evidence->nonzero = true;
+        note_result(evidence, &evidence->inverse, numbers);
+        note_inverse(evidence, numbers);
+        if (role == ROLE_INVERSE)
+            note_reach(evidence, numbers);
+        break;
+    case ROLE_RESIDUAL:
+        evidence->residual_entry = fmax(evidence->residual_entry, numbers[OUTCOME_LARGEST]);
+        break;
+    case ROLE_ESTIMATE:
         note_inverse(evidence, numbers);
         /* The factors' own check is all that they owe. */
         if (evidence->request->operation != OPERATION_FACTOR) {
@@ -121,24 +122,24 @@ static void note_chain(struct evidence *evidence, struct kernel_call call, const
             evidence->peak = fmaxl(evidence->peak, widen(numbers, OUTCOME_PEAK));
         }
         break;
-    case KERNEL_FINISH_ERRORS:
+    case ROLE_ERROR_BOUND:
         note_pushes(evidence->errors, numbers);
         evidence->refined_error =
             fmaxl(evidence->refined_error, widen(numbers, OUTCOME_REFINED_ERROR));
         break;
-    case KERNEL_AUDIT:
+    case ROLE_INVERSE_SUMS:
         note_worst(&evidence->tallied, numbers);
         note_entries(evidence, numbers);
         note_pushes(evidence->pushes, numbers);
         note_reach(evidence, numbers);
         note_inverse(evidence, numbers);
         break;
-    case KERNEL_FINISH_PRODUCT:
+    case ROLE_PRODUCT:
         note_entries(evidence, numbers);
         for (int probe = 0; probe < PROBES; probe++)
             evidence->weighed[probe] += numbers[OUTCOME_WEIGHED + probe];
         break;
-    default:
+    case ROLE_NONE:
         break;
     }
 }
@@ -148,11 +149,8 @@ struct evidence evidence_gather(const struct job_request *request, const struct 
                                 const struct outcome *outcomes)
 {
     struct evidence evidence = {request, params, prescan->numbers, .n = request->inputs[0].rows};
-    for (size_t i = 0; i < plan->chains.count; i++) {
-        const struct plan_chain *chain = &plan->chains.items[i];
-        note_chain(&evidence, plan->steps.items[chain->first_step + chain->step_count - 1].call,
-                   outcomes[i].numbers);
-    }
+    for (size_t i = 0; i < plan->chains.count; i++)
+        note_chain(&evidence, plan->chains.items[i].role, outcomes[i].numbers);
     return evidence;
 }
 

@@ -11,39 +11,53 @@
 #include <string.h>
 #include <time.h>
 
+#define FLAGS_UP_TO(last) (2 * (last)-1)
+
 static const struct kernel {
     bool (*run)(const struct step *step);
     struct {
         uint32_t fewest, most;
     } operands, outputs;
+    uint32_t flags;
 } kernels[KERNEL_COUNT] = {
-    [KERNEL_LOAD] = {step_load, {2, 2}, {0, 0}},
-    [KERNEL_IDENTITY] = {step_identity, {1, 2}, {0, 0}},
-    [KERNEL_COPY] = {step_copy, {1, 1}, {0, 0}},
-    [KERNEL_LU_LEAF] = {step_lu_leaf, {0, 0}, {2, 3}},
-    [KERNEL_CHOLESKY_LEAF] = {step_cholesky_leaf, {0, 0}, {0, 0}},
-    [KERNEL_TILE_LEAF] = {step_tile_leaf, {1, 1}, {3, 3}},
-    [KERNEL_ELIMINATE] = {step_eliminate, {1, 1}, {0, 0}},
-    [KERNEL_MULTIPLY] = {step_multiply, {2, 2}, {0, 0}},
-    [KERNEL_RANK_UPDATE] = {step_rank_update, {1, 1}, {0, 0}},
-    [KERNEL_PERMUTE] = {step_permute, {2, 2}, {0, 0}},
-    [KERNEL_REORDER] = {step_reorder, {1, 1}, {0, 0}},
-    [KERNEL_ESTIMATE] = {step_estimate, {1, 1}, {0, 0}},
-    [KERNEL_RESIDUAL] = {step_residual, {3, 3}, {0, 0}},
-    [KERNEL_ENVELOPE] = {step_envelope, {3, 3}, {0, 0}},
-    [KERNEL_MAGNITUDE] = {step_magnitude, {3, 3}, {0, 0}},
-    [KERNEL_PERTURB] = {step_perturb, {2, 2}, {0, 0}},
-    [KERNEL_ROW_ORDER] = {step_row_order, {2, 2}, {1, 1}},
-    [KERNEL_EXTRACT_LOWER] = {step_extract_lower, {2, 3}, {0, 0}},
-    [KERNEL_EXTRACT_UPPER] = {step_extract_upper, {2, 2}, {0, 0}},
-    [KERNEL_FINISH] = {step_finish, {1, 1}, {0, 2}},
-    [KERNEL_FINISH_FACTOR] = {step_finish_factor, {1, 2}, {0, 1}},
-    [KERNEL_FINISH_ESTIMATE] = {step_finish_estimate, {1, 1}, {1, 1}},
-    [KERNEL_FINISH_ERRORS] = {step_finish_errors, {1, 1}, {1, 1}},
-    [KERNEL_FINISH_PRODUCT] = {step_finish_product, {1, 1}, {0, 1}},
-    [KERNEL_GATHER] = {step_gather, {1, 1}, {0, 0}},
-    [KERNEL_AUDIT] = {step_audit, {1, 1}, {1, 1}},
-    [KERNEL_SELECT] = {step_select, {2, 2}, {0, 0}},
+    [KERNEL_LOAD] = {step_load, {2, 2}, {0, 0}, SOURCE_TRANSPOSED | LOAD_ROW_NUMBERS},
+    [KERNEL_LOAD_RIGHT_SIDES] = {step_load_right_sides, {2, 2}, {0, 0}, SOURCE_TRANSPOSED},
+    [KERNEL_IDENTITY] = {step_identity, {1, 2}, {0, 0}, 0},
+    [KERNEL_COPY] = {step_copy, {1, 1}, {0, 0}, 0},
+    [KERNEL_ADD] = {step_add, {1, 1}, {0, 0}, 0},
+    [KERNEL_GETRF] = {step_getrf, {0, 0}, {2, 3}, GETRF_TOLERANT},
+    [KERNEL_POTRF] = {step_potrf, {0, 0}, {0, 0}, 0},
+    [KERNEL_INVERT_TILE] = {step_invert_tile, {1, 1}, {3, 3}, 0},
+    [KERNEL_TRSM_UPDATE] = {step_trsm_update, {1, 1}, {0, 0}, FLAGS_UP_TO(TRSM_ROW_NUMBERS)},
+    [KERNEL_GEMM] = {step_gemm, {2, 2}, {0, 0}, FLAGS_UP_TO(GEMM_TRANSPOSE_B)},
+    [KERNEL_SYRK] = {step_syrk, {1, 1}, {0, 0}, FLAGS_UP_TO(SYRK_TRAPEZOID)},
+    [KERNEL_PERMUTE_ROWS] = {step_permute_rows, {2, 2}, {0, 0}, 0},
+    [KERNEL_PERMUTE_COLUMNS] = {step_permute_columns, {2, 2}, {0, 0}, 0},
+    [KERNEL_ORDER_COLUMNS] = {step_order_columns, {1, 1}, {0, 0}, 0},
+    [KERNEL_RESTORE_ROWS] = {step_restore_rows, {1, 1}, {0, 0}, 0},
+    [KERNEL_SAMPLE] = {step_sample, {1, 1}, {0, 0}, SAMPLE_TRANSPOSED | SAMPLE_UNSCALED},
+    [KERNEL_RESAMPLE] = {step_resample, {1, 1}, {0, 0}, 0},
+    [KERNEL_RESIDUAL] = {step_residual, {3, 3}, {0, 0}, SOURCE_TRANSPOSED},
+    [KERNEL_ENVELOPE] = {step_envelope, {3, 3}, {0, 0}, 0},
+    [KERNEL_MAGNITUDE] = {step_magnitude, {3, 3}, {0, 0}, SOURCE_TRANSPOSED},
+    [KERNEL_PERTURB] = {step_perturb, {2, 2}, {0, 0}, 0},
+    [KERNEL_ROW_ORDER] = {step_row_order, {2, 2}, {1, 1}, 0},
+    [KERNEL_EXTRACT_LOWER] = {step_extract_lower, {2, 3}, {0, 0}, 0},
+    [KERNEL_EXTRACT_UPPER] = {step_extract_upper, {2, 2}, {0, 0}, 0},
+    [KERNEL_FINISH_SOLUTION] = {step_finish_solution, {1, 1}, {0, 0}, 0},
+    [KERNEL_FINISH_INVERSE] = {step_finish_inverse, {1, 1}, {0, 1}, 0},
+    [KERNEL_FINISH_TILE] = {step_finish_tile, {1, 1}, {1, 2}, TILE_SYMMETRIC},
+    [KERNEL_FINISH_FACTOR] = {step_finish_factor, {1, 2}, {0, 1}, FACTOR_UPPER | FACTOR_INVERTED},
+    [KERNEL_FINISH_ESTIMATE] = {step_finish_estimate, {1, 1}, {0, 0}, ESTIMATE_AIMED},
+    [KERNEL_FINISH_ERRORS] = {step_finish_errors, {1, 1}, {0, 0}, 0},
+    [KERNEL_FINISH_PRODUCT] = {step_finish_product,
+                               {1, 1},
+                               {0, 1},
+                               TILE_SYMMETRIC | TILE_TRANSPOSED},
+    [KERNEL_MAX_NORM] = {step_max_norm, {0, 0}, {0, 0}, 0},
+    [KERNEL_GATHER] = {step_gather, {1, 1}, {0, 0}, GATHER_FIRST},
+    [KERNEL_AUDIT] = {step_audit, {1, 1}, {0, 1}, AUDIT_SYMMETRIC},
+    [KERNEL_SELECT] = {step_select, {2, 2}, {0, 0}, 0},
 };
 
 enum {
@@ -153,7 +167,7 @@ static bool prepare(const struct task *task, const struct kernel_blocks *blocks,
     uint32_t skipped = task->output_count > 0 && task->state_is_output;
     step->operand_count = task->operand_count;
     step->output_count = task->output_count - skipped;
-    bool fits = task->output_count <= CHAIN_OUTPUTS &&
+    bool fits = (task->call.flags & ~kernel->flags) == 0 && task->output_count <= CHAIN_OUTPUTS &&
                 step->operand_count >= kernel->operands.fewest &&
                 step->operand_count <= kernel->operands.most &&
                 step->output_count >= kernel->outputs.fewest &&
@@ -177,7 +191,7 @@ bool kernel_run(const struct task *task, const struct kernel_blocks *blocks, str
     struct outcome found = {0};
     struct step step = {.flags = task->call.flags,
                         .arguments = task->call.arguments,
-                        .crew = {team, INT64_C(1) << (task->call.flags >> CALL_SPREAD_SHIFT)},
+                        .crew = {team, larger(task->call.partitions, 1)},
                         .outcome = &found};
     if (task->call.kernel >= KERNEL_COUNT || !prepare(task, blocks, &step) ||
         !kernels[task->call.kernel].run(&step))

@@ -6,7 +6,7 @@
 #include "linalg/kernels/crew.h"
 
 struct step {
-    uint16_t flags;
+    uint32_t flags;
     const int32_t *arguments; /* none is negative */
     struct view state;        /* has room for headers */
     struct view operands[STEP_OPERANDS];
@@ -17,29 +17,37 @@ struct step {
 };
 
 bool step_load(const struct step *step);
+bool step_load_right_sides(const struct step *step);
 bool step_identity(const struct step *step);
-bool step_estimate(const struct step *step);
+bool step_copy(const struct step *step);
+bool step_add(const struct step *step);
+bool step_getrf(const struct step *step);
+bool step_potrf(const struct step *step);
+bool step_invert_tile(const struct step *step);
+bool step_trsm_update(const struct step *step);
+bool step_gemm(const struct step *step);
+bool step_syrk(const struct step *step);
+bool step_permute_rows(const struct step *step);
+bool step_permute_columns(const struct step *step);
+bool step_order_columns(const struct step *step);
+bool step_restore_rows(const struct step *step);
+bool step_sample(const struct step *step);
+bool step_resample(const struct step *step);
 bool step_residual(const struct step *step);
 bool step_envelope(const struct step *step);
 bool step_magnitude(const struct step *step);
 bool step_perturb(const struct step *step);
-bool step_lu_leaf(const struct step *step);
-bool step_cholesky_leaf(const struct step *step);
-bool step_tile_leaf(const struct step *step);
-bool step_copy(const struct step *step);
-bool step_eliminate(const struct step *step);
-bool step_multiply(const struct step *step);
-bool step_rank_update(const struct step *step);
-bool step_permute(const struct step *step);
-bool step_reorder(const struct step *step);
 bool step_row_order(const struct step *step);
 bool step_extract_lower(const struct step *step);
 bool step_extract_upper(const struct step *step);
-bool step_finish(const struct step *step);
+bool step_finish_solution(const struct step *step);
+bool step_finish_inverse(const struct step *step);
+bool step_finish_tile(const struct step *step);
 bool step_finish_factor(const struct step *step);
 bool step_finish_estimate(const struct step *step);
 bool step_finish_errors(const struct step *step);
 bool step_finish_product(const struct step *step);
+bool step_max_norm(const struct step *step);
 bool step_gather(const struct step *step);
 bool step_audit(const struct step *step);
 bool step_select(const struct step *step);
@@ -50,13 +58,11 @@ static inline bool step_has(const struct step *step, unsigned flags)
     return (step->flags & flags) != 0;
 }
 
-/* Operand 0 or 1, transposed if the call says so. */
-static inline struct view step_operand(const struct step *step, int index)
+/* The operand, transposed if the call has this flag. */
+static inline struct view step_operand(const struct step *step, int index, unsigned transposing)
 {
     struct view operand = step->operands[index];
-    return step_has(step, index == 0 ? CALL_TRANSPOSE_A : CALL_TRANSPOSE_B)
-               ? view_transpose(operand)
-               : operand;
+    return step_has(step, transposing) ? view_transpose(operand) : operand;
 }
 
 static inline bool panel_has_headers(struct view block)

@@ -2,12 +2,9 @@
 #include "linalg/kernels/scaling.h"
 #include "linalg/kernels/weigh.h"
 
-static bool begin(const struct step *step, int64_t columns)
+static bool fits(const struct step *step, int64_t columns)
 {
-    if (step->state.columns != columns || !prescan_covers(step->operands[0], step->state.rows))
-        return false;
-    panel_clear(CREW_ALONE, step->outputs[0]);
-    return true;
+    return step->state.columns == columns && prescan_covers(step->operands[0], step->state.rows);
 }
 
 /* If the samples are M times random vectors, this is about the 2-norm of the longest row of C M. */
@@ -34,10 +31,10 @@ static int exponent_for(long double length)
 bool step_finish_estimate(const struct step *step)
 {
     struct view state = step->state, prescan = step->operands[0];
-    if (!begin(step, SAMPLES))
+    if (!fits(step, SAMPLES))
         return false;
     double *numbers = step->outcome->numbers;
-    int64_t first = step_has(step, CALL_IDENTITY);
+    int64_t first = step_has(step, ESTIMATE_AIMED);
     unsigned causes = weigh_causes(prescan);
     for (int64_t j = 0; j < SAMPLES; j++) {
         const double *header = panel_header(state, j);
@@ -60,7 +57,7 @@ bool step_finish_estimate(const struct step *step)
 bool step_finish_errors(const struct step *step)
 {
     struct view state = step->state, prescan = step->operands[0];
-    if (!begin(step, ERROR_SAMPLES))
+    if (!fits(step, ERROR_SAMPLES))
         return false;
     double *numbers = step->outcome->numbers;
     int exponent = exponent_for(longest_row(view_columns(state, 0, SAMPLES), prescan));

@@ -24,6 +24,7 @@ struct finish {
     int64_t row, column;
     int64_t mirrored_rows; /* those of the state that lie above the diagonal block */
     bool has_diagonal_block;
+
     unsigned causes;
     struct column_findings *found; /* for each column of the state */
 };
@@ -44,8 +45,7 @@ static struct view begin_column(const struct finish *finish, int64_t j)
 {
     struct view column = view_columns(finish->state, j, 1);
     double *header = panel_header(finish->state, j);
-    if (step_has(finish->step, CALL_IN_ORDER))
-        header[HEADER_COLUMN] = (double)(finish->column + j);
+
     struct sums *sums = &finish->found[j].sums;
     *sums =
         weigh_column(column, view_rows(finish->weights, finish->row, column.rows), finish->causes);
@@ -81,15 +81,18 @@ static void unscale_inverse(const struct finish *finish, struct view column,
         found->sums.of[TALLY_DIAGONAL] = column.values[diagonal];
 }
 
-static void finish_columns(void *context, struct range range)
+static void finish_inverse_columns(void *context, struct range range)
+{
+    const struct finish *finish = context;
+    for (int64_t j = range.first; j < range.first + range.count; j++)
+        unscale_inverse(finish, begin_column(finish, j), &finish->found[j]);
+}
+
+static void finish_solution_columns(void *context, struct range range)
 {
     const struct finish *finish = context;
     for (int64_t j = range.first; j < range.first + range.count; j++) {
         struct view column = begin_column(finish, j);
-        if (step_has(finish->step, CALL_IDENTITY)) {
-            unscale_inverse(finish, column, &finish->found[j]);
-            continue;
-        }
         scaling_undo(finish->prescan, column, finish->row,
                      header_exponent(panel_header(finish->state, j)));
         finish->found[j].largest = weigh_largest(column);
@@ -108,10 +111,9 @@ static double check_column(const struct finish *finish, int64_t j, double size)
     return miss;
 }
 
-static void report_whole_columns(const struct finish *finish, int exponent)
+static void report_whole_columns(const struct finish *finish, bool inverse, int exponent)
 {
     double *numbers = finish->step->outcome->numbers;
-    bool inverse = step_has(finish->step, CALL_IDENTITY);
     numbers[OUTCOME_EXPONENT] = exponent;
     for (int64_t j = 0; j < finish->state.columns; j++) {
         const struct sums *sums = &finish->found[j].sums;
@@ -132,46 +134,66 @@ static void report_whole_columns(const struct finish *finish, int exponent)
     }
 }
 
-static bool begin(const struct step *step, struct finish *finish)
+static struct finish begin(const struct step *step)
 {
-    struct view state = step->state;
-    *finish = (struct finish){step,
-                              state,
-                              step->operands[0],
-                              step->operands[step->operand_count - 1],
-                              .row = step->arguments[0],
-                              .column = step->arguments[1]};
-    if (!step_has(step, CALL_MIRRORED | CALL_TRANSPOSE_A))
-        return true;
+    return (struct finish){step,
+                           step->state,
+                           step->operands[0],
+                           step->operands[step->operand_count - 1],
+                           .row = step->arguments[0],
+                           .column = step->arguments[1]};
+}
+
+/* Whether a tile's place and its mirror image, of which there are `images`, fit its flags. */
+static bool begin_tile(struct finish *finish, uint32_t images)
+{
+    const struct step *step = finish->step;
+    struct view state = finish->state;
+    if (!step_has(step, TILE_SYMMETRIC | TILE_TRANSPOSED))
+        return images == 0;
     int64_t end = finish->row + state.rows;
-    finish->has_diagonal_block = step_has(step, CALL_MIRRORED) && end > finish->column;
+    finish->has_diagonal_block = step_has(step, TILE_SYMMETRIC) && end > finish->column;
     finish->mirrored_rows = state.rows - (finish->has_diagonal_block ? state.columns : 0);
     if (finish->has_diagonal_block &&
         (end != finish->column + state.columns || finish->mirrored_rows < 0))
         return false;
-    if (step->output_count <= step_has(step, CALL_TALLIED))
+    if (images == 0)
         return true;
     finish->image = step->outputs[0];
     return view_has_size(finish->image, state.columns, finish->mirrored_rows) &&
            panel_has_headers(finish->image);
 }
 
-/* Whether the prescan, the weights and the tally fit. If so, it makes ready to weigh. */
-static bool begin_weighing(struct finish *finish, int64_t extent)
+/* Whether the prescan, the weights and the tally, which is the last output, fit. If so, it makes
+ * ready to weigh. */
+static bool begin_weighing(struct finish *finish)
 {
     const struct step *step = finish->step;
-    bool tallied = step_has(step, CALL_TALLIED);
-    if (tallied && step->output_count > 0)
+    struct view state = finish->state;
+    bool tallied = step->output_count > 0;
+    if (tallied)
         finish->tally = step->outputs[step->output_count - 1];
-    if (!prescan_covers(finish->prescan, extent) ||
-        finish->weights.rows < finish->row + finish->state.rows ||
-        finish->weights.columns <= PRESCAN_SIZES || step_has(step, CALL_TRANSPOSE_A) ||
-        (tallied && !view_has_size(finish->tally, finish->state.columns + finish->mirrored_rows,
-                                   TALLY_COLUMNS)))
+    if (!prescan_covers(finish->prescan, finish->row + state.rows) ||
+        finish->weights.rows < finish->row + state.rows ||
+        finish->weights.columns <= PRESCAN_SIZES ||
+        (tallied &&
+         !view_has_size(finish->tally, state.columns + finish->mirrored_rows, TALLY_COLUMNS)))
         return false;
-    for (uint32_t i = finish->image.values != NULL; i < step->output_count; i++)
-        panel_clear(CREW_ALONE, step->outputs[i]);
-    finish->found = memory_allocate(finish->state.columns, sizeof *finish->found);
+    if (tallied)
+        panel_clear(CREW_ALONE, finish->tally);
+    finish->causes = weigh_causes(finish->prescan);
+    finish->found = memory_allocate(state.columns, sizeof *finish->found);
+    return true;
+}
+
+/* The same for a state whose columns are the result's from `column` on. It numbers them so. */
+static bool begin_weighing_in_order(struct finish *finish)
+{
+    if (!prescan_covers(finish->prescan, finish->column + finish->state.columns) ||
+        !begin_weighing(finish))
+        return false;
+    for (int64_t j = 0; j < finish->state.columns; j++)
+        panel_header(finish->state, j)[HEADER_COLUMN] = (double)(finish->column + j);
     return true;
 }
 
@@ -204,27 +226,50 @@ static void emit_image(const struct finish *finish)
               view_transpose(view_rows(finish->state, 0, finish->mirrored_rows)));
 }
 
-bool step_finish(const struct step *step)
+bool step_finish_solution(const struct step *step)
 {
-    struct finish finish;
-    struct view state = step->state;
-    bool mirrored = step_has(step, CALL_MIRRORED);
-    if (!begin(step, &finish) || (mirrored && !step_has(step, CALL_TALLIED)) ||
-        !begin_weighing(
-            &finish, larger(finish.row + state.rows, mirrored ? finish.column + state.columns : 0)))
+    struct finish finish = begin(step);
+    if (!begin_weighing(&finish))
         return false;
-    finish.causes = weigh_causes(finish.prescan);
-    int exponent = step_has(step, CALL_IDENTITY) ? 0 : panel_exponent(state);
+    int exponent = panel_exponent(step->state);
+    crew_split_columns(step->crew, step->state, finish_solution_columns, &finish);
+    report_whole_columns(&finish, false, exponent);
+    end_weighing(&finish);
+    return true;
+}
+
+bool step_finish_inverse(const struct step *step)
+{
+    struct finish finish = begin(step);
+    if (!begin_weighing(&finish))
+        return false;
+    crew_split_columns(step->crew, step->state, finish_inverse_columns, &finish);
+    report_whole_columns(&finish, true, 0);
+    end_weighing(&finish);
+    return true;
+}
+
+bool step_finish_tile(const struct step *step)
+{
+    struct finish finish = begin(step);
+    if (!begin_tile(&finish, step->output_count - 1) || !begin_weighing_in_order(&finish))
+        return false;
     fill_diagonal_block(&finish);
-    crew_split_columns(step->crew, view_transpose(view_rows(state, 0, finish.mirrored_rows)),
+    crew_split_columns(step->crew, view_transpose(view_rows(step->state, 0, finish.mirrored_rows)),
                        weigh_image, &finish);
-    crew_split_columns(step->crew, state, finish_columns, &finish);
+    crew_split_columns(step->crew, step->state, finish_inverse_columns, &finish);
     /* Unscaling rounds an entry and its image differently if one of them underflows on the way. */
     fill_diagonal_block(&finish);
     emit_image(&finish);
-    if (step_has(step, CALL_CHECKED))
-        report_whole_columns(&finish, exponent);
     end_weighing(&finish);
+    return true;
+}
+
+bool step_max_norm(const struct step *step)
+{
+    for (int64_t j = 0; j < step->state.columns; j++)
+        raise_to(&step->outcome->numbers[OUTCOME_LARGEST],
+                 weigh_largest(view_columns(step->state, j, 1)));
     return true;
 }
 
@@ -232,8 +277,8 @@ bool step_finish(const struct step *step)
 static void finish_factor_columns(void *context, struct range range)
 {
     const struct finish *finish = context;
-    bool upper = step_has(finish->step, CALL_UPPER);
-    bool inverse = step_has(finish->step, CALL_IDENTITY);
+    bool upper = step_has(finish->step, FACTOR_UPPER);
+    bool inverse = step_has(finish->step, FACTOR_INVERTED);
     for (int64_t j = range.first; j < range.first + range.count; j++) {
         struct view column = begin_column(finish, j);
         struct column_findings *found = &finish->found[j];
@@ -257,17 +302,16 @@ static void finish_factor_columns(void *context, struct range range)
  * the first factor's tally holds its columns' norms, by which the second's columns are weighed. */
 bool step_finish_factor(const struct step *step)
 {
-    struct finish finish;
+    struct finish finish = begin(step);
     struct view state = step->state;
-    if (step_has(step, CALL_MIRRORED) || !begin(step, &finish) ||
-        !begin_weighing(&finish, larger(finish.row + state.rows, finish.column + state.columns)))
+    if (!begin_weighing_in_order(&finish))
         return false;
     finish.causes = 1U << CAUSE_ARITHMETIC;
     crew_split_columns(step->crew, state, finish_factor_columns, &finish);
-    for (int64_t j = 0; j < state.columns && step_has(step, CALL_CHECKED); j++) {
+    for (int64_t j = 0; j < state.columns && step->output_count == 0; j++) {
         double size = finish.found[j].sums.of[TALLY_LENGTH];
         check_column(&finish, j, size);
-        if (step_has(step, CALL_IDENTITY))
+        if (step_has(step, FACTOR_INVERTED))
             raise_to(&step->outcome->numbers[OUTCOME_NORM],
                      size / fabs(panel_header(state, j)[HEADER_EXPECTED]));
     }
@@ -316,14 +360,13 @@ static void report_product(struct finish finish, struct view block, int64_t row,
 
 bool step_finish_product(const struct step *step)
 {
-    struct finish finish;
-    if (!begin(step, &finish) || !prescan_covers(finish.prescan, 0) ||
-        step->output_count != (finish.image.values != NULL))
+    struct finish finish = begin(step);
+    if (!begin_tile(&finish, step->output_count) || !prescan_covers(finish.prescan, 0))
         return false;
     panel_number_columns(step->state, finish.column);
     fill_diagonal_block(&finish);
     emit_image(&finish);
-    if (!step_has(step, CALL_TRANSPOSE_A))
+    if (!step_has(step, TILE_TRANSPOSED))
         report_product(finish, step->state, finish.row, finish.column);
     if (finish.image.values != NULL)
         report_product(finish, finish.image, finish.column, finish.row);

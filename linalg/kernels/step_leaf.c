@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* Factors `a`, and reports its share of the determinant. The caller frees the pivots. */
-static int32_t *factor_and_report(const struct step *step, struct view a)
+static int32_t *factor_and_report(const struct step *step, struct view a, bool tolerant)
 {
     int32_t *pivots = memory_allocate(a.columns, sizeof *pivots);
     decompose_lu(step->crew, a, pivots);
@@ -23,7 +23,7 @@ static int32_t *factor_and_report(const struct step *step, struct view a)
             numbers[OUTCOME_LOG_DET] += log(fabs(pivot));
     }
     numbers[OUTCOME_NEGATIVE] = negative;
-    step->outcome->halts = numbers[OUTCOME_COLUMN] != 0 && !step_has(step, CALL_TOLERANT);
+    step->outcome->halts = numbers[OUTCOME_COLUMN] != 0 && !tolerant;
     return pivots;
 }
 
@@ -58,7 +58,7 @@ static double emit_upper(struct crew crew, struct view output, struct view value
     return largest;
 }
 
-bool step_lu_leaf(const struct step *step)
+bool step_getrf(const struct step *step)
 {
     struct view state = step->state, lower = step->outputs[0], upper = step->outputs[1];
     int64_t row = step->arguments[0], n = state.rows, width = state.columns - 1;
@@ -68,7 +68,7 @@ bool step_lu_leaf(const struct step *step)
         return false;
     struct view active = view_part(state, row, 0, n - row, width);
     struct view numbers = view_columns(state, width, 1);
-    int32_t *pivots = factor_and_report(step, active);
+    int32_t *pivots = factor_and_report(step, active, step_has(step, GETRF_TOLERANT));
     view_swap_rows(view_rows_from(numbers, row), pivots, width, false);
 
     emit(step->crew, lower, active);
@@ -84,7 +84,7 @@ bool step_lu_leaf(const struct step *step)
     return true;
 }
 
-bool step_cholesky_leaf(const struct step *step)
+bool step_potrf(const struct step *step)
 {
     struct view state = step->state;
     if (state.columns > state.rows)
@@ -106,7 +106,7 @@ static void invert_triangle(struct crew crew, struct factor_panel triangle, stru
     triangle_solve(crew, triangle, inverse);
 }
 
-bool step_tile_leaf(const struct step *step)
+bool step_invert_tile(const struct step *step)
 {
     struct view state = step->state, order = step->outputs[2];
     int64_t n = state.rows;
@@ -115,7 +115,7 @@ bool step_tile_leaf(const struct step *step)
         !view_has_size(order, n, 1))
         return false;
     crew_copy(step->crew, state, step->operands[0]);
-    int32_t *pivots = factor_and_report(step, state);
+    int32_t *pivots = factor_and_report(step, state, false);
     invert_triangle(step->crew, (struct factor_panel){state, .unit = true}, step->outputs[0]);
     invert_triangle(step->crew, (struct factor_panel){state, .upper = true}, step->outputs[1]);
     view_clear(view_headers(order));

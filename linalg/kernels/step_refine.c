@@ -36,7 +36,7 @@ static void add_rows(void *context, struct range rows)
 static bool add_term(const struct step *step, int64_t columns, bool magnitudes)
 {
     struct term term = {view_columns(step->state, 0, columns),
-                        step_operand(step, 0),
+                        step_operand(step, 0, SOURCE_TRANSPOSED),
                         step->operands[1],
                         step->operands[2],
                         step->arguments[1],
@@ -46,7 +46,7 @@ static bool add_term(const struct step *step, int64_t columns, bool magnitudes)
         term.y.columns < columns || !prescan_covers(term.prescan, n))
         return false;
     term.y.columns = columns;
-    if (!step_has(step, CALL_ACCUMULATE))
+    if (magnitudes && term.column == 0)
         panel_clear(step->crew, step->state);
     double flops = (double)term.source.columns * (2 * (double)columns + TILE_COLUMNS / 2.0);
     crew_split(step->crew, n, flops, add_rows, &term);

@@ -40,23 +40,34 @@ static void expect_of_right_sides(struct view b, struct view prescan)
 
 bool step_load(const struct step *step)
 {
-    struct view source = step_operand(step, 0), prescan = step->operands[1];
+    struct view source = step_operand(step, 0, SOURCE_TRANSPOSED), prescan = step->operands[1];
     struct load load = {view_columns(step->state, 0, source.columns), prescan, step->arguments[0],
                         step->arguments[1]};
-    bool numbered = step_has(step, CALL_NUMBERED), right_side = step_has(step, CALL_CHECKED);
-    int64_t extent = larger(load.row + source.rows, right_side ? 0 : load.column + source.columns);
+    bool numbered = step_has(step, LOAD_ROW_NUMBERS);
+    int64_t extent = larger(load.row + source.rows, load.column + source.columns);
     if (!view_has_size(step->state, source.rows, source.columns + numbered) ||
         !prescan_covers(prescan, 0) ||
-        ((right_side || prescan_scales(prescan)) && !prescan_covers(prescan, extent)))
+        (prescan_scales(prescan) && !prescan_covers(prescan, extent)))
         return false;
     panel_number_columns(step->state, load.column);
     crew_copy(step->crew, load.target, source);
-    crew_split_columns(step->crew, load.target, right_side ? scale_right_sides : scale_columns,
-                       &load);
+    crew_split_columns(step->crew, load.target, scale_columns, &load);
     for (int64_t i = 0; numbered && i < source.rows; i++)
         *view_at(step->state, i, source.columns) = (double)i;
-    if (right_side)
-        expect_of_right_sides(step->state, prescan);
+    return true;
+}
+
+bool step_load_right_sides(const struct step *step)
+{
+    struct view source = step_operand(step, 0, SOURCE_TRANSPOSED);
+    struct load load = {step->state, .prescan = step->operands[1]};
+    if (!view_has_size(load.target, source.rows, source.columns) ||
+        !prescan_covers(load.prescan, source.rows))
+        return false;
+    panel_number_columns(load.target, step->arguments[1]);
+    crew_copy(step->crew, load.target, source);
+    crew_split_columns(step->crew, load.target, scale_right_sides, &load);
+    expect_of_right_sides(load.target, load.prescan);
     return true;
 }
 
@@ -97,12 +108,12 @@ static int64_t longest_row(struct view state, struct view prescan)
 }
 
 /* Where the probes were scaled in place of the rows, dividing by their factors makes up for it. */
-bool step_estimate(const struct step *step)
+static bool draw_samples(const struct step *step, bool aimed)
 {
     struct view state = step->state, prescan = step->operands[0];
     if (!prescan_covers(prescan, state.rows))
         return false;
-    bool aimed = step_has(step, CALL_ACCUMULATE), transposed = step_has(step, CALL_TRANSPOSE_A);
+    bool transposed = step_has(step, SAMPLE_TRANSPOSED);
     int64_t row = aimed ? longest_row(state, prescan) : 0;
     panel_number_columns(state, row);
     for (int64_t j = 0; j < state.columns; j++)
@@ -110,10 +121,20 @@ bool step_estimate(const struct step *step)
             *view_at(state, i, j) =
                 (aimed && j == 0 ? i == row : prescan_sample(prescan, (int)j, i)) /
                 (transposed ? 1 : prescan_factor(prescan, PRESCAN_PROBE_FACTORS, i));
-    if (step_has(step, CALL_CHECKED))
+    if (step_has(step, SAMPLE_UNSCALED))
         scale_right_sides(&(struct load){state, .prescan = prescan},
                           (struct range){0, state.columns});
     if (!transposed)
         expect_of_right_sides(state, prescan);
     return true;
+}
+
+bool step_sample(const struct step *step)
+{
+    return draw_samples(step, false);
+}
+
+bool step_resample(const struct step *step)
+{
+    return draw_samples(step, true);
 }

@@ -7,7 +7,7 @@ bool step_gather(const struct step *step)
     struct view total = step->state, tally = step->operands[0];
     if (total.columns != TALLY_COLUMNS || tally.columns != TALLY_COLUMNS)
         return false;
-    if (!step_has(step, CALL_ACCUMULATE))
+    if (step_has(step, GATHER_FIRST))
         panel_clear(CREW_ALONE, total);
     for (int number = 0; number < TALLY_COLUMN; number++) {
         bool length = number >= TALLY_LENGTH && number < TALLY_LENGTH + CAUSES;
@@ -47,7 +47,7 @@ static void audit_column(const struct step *step, int64_t j, double least_size)
     sums_note_norms(&sums, numbers);
     sums_note_drift(&sums, miss, 1, numbers);
     double factor = *view_at(prescan, j, PRESCAN_COLUMN_FACTORS);
-    bool symmetric = step_has(step, CALL_MIRRORED);
+    bool symmetric = step_has(step, AUDIT_SYMMETRIC);
     if (symmetric)
         raise_to(&numbers[OUTCOME_PEAK], factor * sums.of[TALLY_LENGTH] / least_size);
     for (int cause = 0; cause < CAUSES; cause++)
@@ -60,13 +60,15 @@ bool step_audit(const struct step *step)
 {
     struct view total = step->state, prescan = step->operands[0], result = step->outputs[0];
     if (total.columns != TALLY_COLUMNS || !prescan_covers(prescan, total.rows) ||
-        !(view_has_size(result, total.rows, 1) || view_has_size(result, 0, 1)))
+        (step->output_count > 0 && !view_has_size(result, total.rows, 1)))
         return false;
     double least_size = INFINITY;
     for (int64_t j = 0; j < total.rows; j++)
         least_size = fmin(least_size, *view_at(prescan, j, PRESCAN_SIZES));
     for (int64_t j = 0; j < total.rows; j++)
         audit_column(step, j, least_size);
+    if (step->output_count == 0)
+        return true;
     view_clear(view_headers(result));
     view_copy(result, view_part(total, 0, TALLY_DIAGONAL, result.rows, 1));
     step->outcome->numbers[OUTCOME_LARGEST] = weigh_largest(result);

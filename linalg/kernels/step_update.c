@@ -1,7 +1,7 @@
 /* The kernels in the middle of a chain, where nearly all the flops are. */
 #include "common/memory.h"
 #include "linalg/kernels/product.h"
-#include "linalg/kernels/scaling.h"
+#include "linalg/kernels/step.h"
 #include "linalg/kernels/triangle.h"
 
 #include <stdlib.h>
@@ -15,11 +15,16 @@ bool step_copy(const struct step *step)
     struct view state = step->state, block = step->operands[0];
     if (!view_has_size(block, state.rows, state.columns) || block.stride != state.stride)
         return false;
-    if (!step_has(step, CALL_ACCUMULATE)) {
-        view_copy(view_headers(state), view_headers(block));
-        crew_copy(step->crew, state, block);
-        return true;
-    }
+    view_copy(view_headers(state), view_headers(block));
+    crew_copy(step->crew, state, block);
+    return true;
+}
+
+bool step_add(const struct step *step)
+{
+    struct view state = step->state, block = step->operands[0];
+    if (!view_has_size(block, state.rows, state.columns))
+        return false;
     for (int64_t j = 0; j < state.columns; j++) {
         double *sums = view_at(state, 0, j);
         const double *terms = view_at(block, 0, j);
@@ -52,12 +57,12 @@ static int32_t *read_pivots(struct view lower, int64_t rows)
     return pivots;
 }
 
-bool step_eliminate(const struct step *step)
+bool step_trsm_update(const struct step *step)
 {
     struct view state = step->state, factor = step->operands[0];
     int64_t row = step->arguments[0], width = factor.columns;
-    bool upper = step_has(step, CALL_UPPER), pivoted = step_has(step, CALL_PIVOTED);
-    bool identity = step_has(step, CALL_IDENTITY), numbered = step_has(step, CALL_NUMBERED);
+    bool upper = step_has(step, TRSM_UPPER), pivoted = step_has(step, TRSM_PIVOTED);
+    bool identity = step_has(step, TRSM_IDENTITY), numbered = step_has(step, TRSM_ROW_NUMBERS);
     struct view met =
         upper ? view_rows(state, 0, row + width) : view_rows_from(state, smaller(row, state.rows));
     struct view b = view_columns(met, 0, state.columns - numbered);
@@ -71,7 +76,7 @@ bool step_eliminate(const struct step *step)
     struct factor_panel panel = {view_rows(factor, 0, b.rows), upper, pivoted, pivots};
     if (identity)
         eliminate_identity(step->crew, panel, b);
-    else if (step_has(step, CALL_TRANSPOSE_A))
+    else if (step_has(step, TRSM_TRANSPOSED))
         triangle_eliminate_transposed(step->crew, panel, b);
     else
         triangle_eliminate(step->crew, panel, b);
@@ -82,79 +87,35 @@ bool step_eliminate(const struct step *step)
 }
 
 /* Makes the state ready for a sum, and returns the sign of the term. */
-static double begin_term(const struct step *step)
+static double begin_term(const struct step *step, unsigned accumulating, unsigned negating)
 {
-    if (!step_has(step, CALL_ACCUMULATE))
+    if (!step_has(step, accumulating))
         panel_clear(step->crew, step->state);
-    return step_has(step, CALL_SUBTRACT) ? -1 : 1;
+    return step_has(step, negating) ? -1 : 1;
 }
 
-bool step_multiply(const struct step *step)
+bool step_gemm(const struct step *step)
 {
-    struct view a = step_operand(step, 0), b = step_operand(step, 1);
+    struct view a = step_operand(step, 0, GEMM_TRANSPOSE_A);
+    struct view b = step_operand(step, 1, GEMM_TRANSPOSE_B);
     if (a.columns != b.rows || !view_has_size(step->state, a.rows, b.columns))
         return false;
-    product_add(step->crew, step->state, begin_term(step), a, b);
+    product_add(step->crew, step->state, begin_term(step, GEMM_ACCUMULATE, GEMM_NEGATE), a, b);
     return true;
 }
 
-bool step_rank_update(const struct step *step)
+bool step_syrk(const struct step *step)
 {
-    struct view c = step->state, a = step_operand(step, 0);
+    struct view c = step->state, a = step_operand(step, 0, SYRK_TRANSPOSE);
     int64_t first = step->arguments[0], row = step->arguments[1], end = row + c.columns;
     if (first + c.rows > a.rows || end > c.rows)
         return false;
     a = view_rows(a, first, c.rows);
     struct view own = view_rows(a, row, c.columns), b = view_transpose(own);
-    double sign = begin_term(step);
+    double sign = begin_term(step, SYRK_ACCUMULATE, SYRK_NEGATE);
     product_add(step->crew, view_rows(c, 0, row), sign, view_rows(a, 0, row), b);
-    product_add_triangle(step->crew, view_rows(c, row, c.columns), step_has(step, CALL_UPPER), sign,
+    product_add_triangle(step->crew, view_rows(c, row, c.columns), step_has(step, SYRK_UPPER), sign,
                          own);
     product_add(step->crew, view_rows_from(c, end), sign, view_rows_from(a, end), b);
-    return true;
-}
-
-bool step_permute(const struct step *step)
-{
-    struct view state = step->state, tile = step->operands[0], order = step->operands[1];
-    bool columns = step_has(step, CALL_TRANSPOSE_A);
-    if (!view_has_size(tile, state.rows, state.columns) ||
-        !view_has_size(order, columns ? state.columns : state.rows, 1))
-        return false;
-    if (columns) {
-        panel_clear(step->crew, state);
-        for (int64_t j = 0; j < state.columns; j++)
-            view_copy(view_columns(state, stored_index(order.values[j], order.rows), 1),
-                      view_columns(tile, j, 1));
-        return true;
-    }
-    view_clear(view_headers(state));
-    for (int64_t j = 0; j < state.columns; j++)
-        for (int64_t i = 0; i < state.rows; i++)
-            *view_at(state, i, j) = *view_at(tile, stored_index(order.values[i], order.rows), j);
-    return true;
-}
-
-bool step_reorder(const struct step *step)
-{
-    struct view prescan = step->operands[0], lines = step->state;
-    bool back = step_has(step, CALL_TRANSPOSE_A);
-    if (!back)
-        lines =
-            view_transpose(view_columns(lines, 0, lines.columns - step_has(step, CALL_NUMBERED)));
-    int64_t place = step->arguments[0], column = step->arguments[1], count = lines.rows;
-    if (count == 0 || !prescan_covers(prescan, place + count))
-        return false;
-    const double *order = view_at(prescan, place, PRESCAN_ORDER);
-    double *line = memory_allocate(count, sizeof *line);
-    for (int64_t j = 0; j < lines.columns; j++) {
-        for (int64_t i = 0; i < count; i++) {
-            int64_t origin = stored_index(order[i] - (double)column, count);
-            line[back ? origin : i] = *view_at(lines, back ? i : origin, j);
-        }
-        for (int64_t i = 0; i < count; i++)
-            *view_at(lines, i, j) = line[i];
-    }
-    free(line);
     return true;
 }

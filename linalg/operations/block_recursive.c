@@ -81,15 +81,15 @@ static struct shape tile_shape(const struct builder *builder, int64_t i, int64_t
     return builder_panel(builder_width(builder, i), builder_width(builder, j));
 }
 
-/* start + a b, or start - a b with CALL_SUBTRACT. `start` may be NULL. */
+/* start + a b, or start - a b with GEMM_NEGATE. `start` may be NULL. */
 static struct tiles multiply_add(struct recursion *recursion, const struct tiles *start,
-                                 uint16_t sign, struct tiles a, struct tiles b)
+                                 uint32_t sign, struct tiles a, struct tiles b)
 {
     struct builder *builder = recursion->builder;
     struct tiles c = zeros(recursion, a.row, b.column, a.rows, b.columns);
     for (int64_t i = c.row; i < c.row + c.rows; i++)
         for (int64_t j = c.column; j < c.column + c.columns; j++) {
-            uint16_t flags = sign | (start != NULL ? CALL_ACCUMULATE : 0);
+            uint32_t flags = sign | (start != NULL ? GEMM_ACCUMULATE : 0);
             if (start != NULL)
                 builder_copy(builder, place(builder, i, j), *at(*start, i, j));
             else
@@ -97,9 +97,8 @@ static struct tiles multiply_add(struct recursion *recursion, const struct tiles
             for (int64_t k = a.column; k < a.column + a.columns; k++) {
                 if (*at(a, i, k) == PLAN_NONE || *at(b, k, j) == PLAN_NONE)
                     continue;
-                builder_multiply(builder, flags, *at(a, i, k), *at(b, k, j),
-                                 builder_width(builder, k));
-                flags |= CALL_ACCUMULATE;
+                builder_gemm(builder, flags, *at(a, i, k), *at(b, k, j), builder_width(builder, k));
+                flags |= GEMM_ACCUMULATE;
             }
             *at(c, i, j) = plan_output_state(builder->plan, 0, NOWHERE);
         }
@@ -113,12 +112,12 @@ static struct tiles times(struct recursion *recursion, struct tiles a, struct ti
 
 static struct tiles minus_times(struct recursion *recursion, struct tiles a, struct tiles b)
 {
-    return multiply_add(recursion, NULL, CALL_SUBTRACT, a, b);
+    return multiply_add(recursion, NULL, GEMM_NEGATE, a, b);
 }
 
 enum side {
-    P_TIMES = 0,
-    TIMES_P = CALL_TRANSPOSE_A
+    P_TIMES = KERNEL_PERMUTE_ROWS,
+    TIMES_P = KERNEL_PERMUTE_COLUMNS
 };
 
 static struct tiles permute(struct recursion *recursion, enum side side, struct tiles m)
@@ -128,7 +127,7 @@ static struct tiles permute(struct recursion *recursion, enum side side, struct 
     for (int64_t i = m.row; i < m.row + m.rows; i++)
         for (int64_t j = m.column; j < m.column + m.columns; j++) {
             plan_chain(builder->plan, place(builder, i, j), tile_shape(builder, i, j));
-            builder_pass(builder, CALL(KERNEL_PERMUTE, side, 0),
+            builder_pass(builder, CALL(side, 0, 0),
                          OPERANDS(*at(m, i, j), recursion->pivots[side == P_TIMES ? i : j]), 4);
             *at(result, i, j) = plan_output_state(builder->plan, 0, NOWHERE);
         }
@@ -142,8 +141,9 @@ static void plan_leaf(struct recursion *recursion, struct tiles m)
     struct shape shape = tile_shape(builder, k, k);
     double square = (double)(order * order), cube = square * (double)order;
     plan_chain(builder->plan, place(builder, k, k), shape);
-    builder_step(builder, CALL(KERNEL_TILE_LEAF, 0, builder_start(builder, k)),
+    builder_step(builder, CALL(KERNEL_INVERT_TILE, 0, builder_start(builder, k)),
                  OPERANDS(*at(m, k, k)), (struct work){4 * cube / 3, 2 * cube, 10 * square});
+    plan_role(builder->plan, ROLE_PIVOTS);
     *at(recursion->l_inverse, k, k) = plan_output(builder->plan, shape, BLOCK_KEPT, NOWHERE);
     *at(recursion->u_inverse, k, k) = plan_output(builder->plan, shape, BLOCK_KEPT, NOWHERE);
     recursion->pivots[k] = plan_output(builder->plan, builder_panel(order, 1), BLOCK_KEPT, NOWHERE);
@@ -168,7 +168,7 @@ static struct decomposition decompose(struct recursion *recursion, struct quarte
     struct tiles t = factor_product(recursion, m.m1);
     struct tiles s = times(recursion, m.m3, t);
     struct tiles p1_m2 = permute(recursion, P_TIMES, m.m2);
-    get_lu(recursion, multiply_add(recursion, &m.m4, CALL_SUBTRACT, s, p1_m2));
+    get_lu(recursion, multiply_add(recursion, &m.m4, GEMM_NEGATE, s, p1_m2));
     return (struct decomposition){t, s, p1_m2};
 }
 
@@ -205,7 +205,7 @@ static struct tiles invert(struct recursion *recursion, struct tiles whole)
     assign(inverse, x2);
     assign(inverse, minus_times(recursion, y2, x1));
     assign(inverse, minus_times(recursion, y1, x2));
-    assign(inverse, multiply_add(recursion, &x1, CALL_SUBTRACT, y1, part(inverse, a.m3)));
+    assign(inverse, multiply_add(recursion, &x1, GEMM_NEGATE, y1, part(inverse, a.m3)));
     return inverse;
 }
 
@@ -226,22 +226,21 @@ static uint32_t finish_tile(struct builder *builder, uint32_t tile, int64_t i, i
     uint32_t lane = place(builder, i, j);
     builder->priority = builder->plan->blocks.items[tile].chain;
     builder_copy(builder, lane, tile);
-    builder_pass(builder,
-                 CALL(KERNEL_FINISH, CALL_IDENTITY | CALL_IN_ORDER | CALL_TALLIED, row,
-                      builder_start(builder, j)),
+    builder_pass(builder, CALL(KERNEL_FINISH_TILE, 0, row, builder_start(builder, j)),
                  OPERANDS(builder->prescan), 1);
+    plan_role(builder->plan, ROLE_INVERSE);
     if (!builder->request->diagonal)
         builder_result(builder, 0, row);
     return builder_tally(builder, builder_width(builder, j));
 }
 
 /* Adds the steps of state += sign (row i of m) v, where v has a block for each row of tiles. */
-static void times_vectors(struct builder *builder, uint16_t flags, struct tiles m, int64_t i,
+static void times_vectors(struct builder *builder, uint32_t flags, struct tiles m, int64_t i,
                           const uint32_t *v)
 {
     for (int64_t k = 0; k < m.columns; k++)
-        builder_multiply(builder, flags | (k > 0 ? CALL_ACCUMULATE : 0), *at(m, i, k), v[k],
-                         builder_width(builder, k));
+        builder_gemm(builder, flags | (k > 0 ? GEMM_ACCUMULATE : 0), *at(m, i, k), v[k],
+                     builder_width(builder, k));
 }
 
 /* The method is held to a limit on max |I - A X|, which a probe overstates up to sqrt(n) times. So
@@ -266,9 +265,9 @@ static void plan_worst_residual(struct builder *builder, struct tiles a, struct 
     }
     for (int64_t i = 0; i < count; i++) {
         builder_copy(builder, place(builder, i, i), e[i]);
-        times_vectors(builder, CALL_ACCUMULATE | CALL_SUBTRACT, a, i, x_e);
-        builder_pass(builder, CALL(KERNEL_FINISH, 0, 0), OPERANDS(builder->prescan), 1);
-        builder_empty_result(builder);
+        times_vectors(builder, GEMM_ACCUMULATE | GEMM_NEGATE, a, i, x_e);
+        builder_pass(builder, CALL(KERNEL_MAX_NORM, 0, 0), NO_OPERANDS, 1);
+        plan_check(builder->plan, ROLE_RESIDUAL);
     }
     free(e);
 }

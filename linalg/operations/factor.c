@@ -19,20 +19,21 @@ static uint32_t plan_row_order(struct builder *builder, const struct factor_bloc
     plan_chain(builder->plan, last, builder_panel(builder->n, 1));
     builder_pass(builder, CALL(KERNEL_ROW_ORDER, 0, 0),
                  OPERANDS(builder->prescan, factors[last].numbers), 16);
+    plan_role(builder->plan, ROLE_ROW_ORDER);
     builder_result(builder, OUTPUT_ORDER, 0);
     return plan_output(builder->plan, builder_panel(builder->n, PRESCAN_SIZES + 1), 0, NOWHERE);
 }
 
 /* Ends the chain of panel j of a factor, after multiplying it by `weights`. */
-static void finish(struct builder *builder, enum output output, int64_t j, uint16_t flags,
-                   uint32_t weights)
+static void finish(struct builder *builder, enum output output, int64_t j, uint32_t weights)
 {
     int64_t start = builder_start(builder, j), row = output == OUTPUT_LOWER ? start : 0;
-    flags |= (output == OUTPUT_UPPER ? CALL_UPPER : 0) |
-             (builder->request->inverse_factors ? CALL_IDENTITY : 0);
+    uint32_t flags = (output == OUTPUT_UPPER ? FACTOR_UPPER : 0) |
+                     (builder->request->inverse_factors ? FACTOR_INVERTED : 0);
     builder_pass(
-        builder, CALL(KERNEL_FINISH_FACTOR, flags | CALL_IN_ORDER, row, start),
+        builder, CALL(KERNEL_FINISH_FACTOR, flags, row, start),
         weights == builder->prescan ? OPERANDS(weights) : OPERANDS(builder->prescan, weights), 1);
+    plan_role(builder->plan, output == OUTPUT_UPPER ? ROLE_UPPER_FACTOR : ROLE_LOWER_FACTOR);
     builder_result(builder, output, row);
 }
 
@@ -54,7 +55,7 @@ static void plan_plain(struct builder *builder, const struct factor_blocks *fact
         builder_order(builder, 1, j, panels, URGENCY_RESULT);
         plan_chain(builder->plan, j, builder_panel(builder->n - start, width));
         builder_pass(builder, CALL(KERNEL_EXTRACT_LOWER, 0, start), operands, 4);
-        finish(builder, OUTPUT_LOWER, j, CALL_TALLIED, permuted_probes);
+        finish(builder, OUTPUT_LOWER, j, permuted_probes);
         tallies[j] = builder_tally(builder, width);
     }
     uint32_t t = add_up(builder, tallies);
@@ -63,7 +64,7 @@ static void plan_plain(struct builder *builder, const struct factor_blocks *fact
         plan_chain(builder->plan, j, builder->plan->blocks.items[factors[j].upper].shape);
         builder_pass(builder, CALL(KERNEL_EXTRACT_UPPER, 0, 0),
                      OPERANDS(factors[j].upper, builder->prescan), 3);
-        finish(builder, OUTPUT_UPPER, j, CALL_CHECKED, t);
+        finish(builder, OUTPUT_UPPER, j, t);
     }
 }
 
@@ -72,14 +73,14 @@ static void plan_inverted(struct builder *builder, const struct factor_blocks *f
 {
     for (int64_t j = 0; j < builder->panels; j++) {
         factors_invert_upper(builder, factors, j, builder->panels);
-        finish(builder, OUTPUT_UPPER, j, CALL_TALLIED, builder->prescan);
+        finish(builder, OUTPUT_UPPER, j, builder->prescan);
         tallies[j] = builder_tally(builder, builder_width(builder, j));
     }
     uint32_t t = add_up(builder, tallies);
     for (int64_t j = 0; j < builder->panels; j++) {
         factors_invert_lower(builder, factors, j, builder_start(builder, j), 2);
         builder_order(builder, 2, j, 2 * builder->panels, URGENCY_RESULT);
-        finish(builder, OUTPUT_LOWER, j, CALL_CHECKED, t);
+        finish(builder, OUTPUT_LOWER, j, t);
     }
 }
 

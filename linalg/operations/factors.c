@@ -22,9 +22,9 @@ static void load_panel(struct builder *builder, int64_t j, const int64_t *order)
     for (int64_t i = 0; order != NULL && i < width; i++)
         first = smaller(first, order[start + i]);
     builder_load(builder, j, builder_input(builder->request, 0),
-                 (struct rectangle){0, first, builder->n, width}, CALL_NUMBERED);
+                 (struct rectangle){0, first, builder->n, width}, LOAD_ROW_NUMBERS);
     if (order != NULL)
-        builder_pass(builder, CALL(KERNEL_REORDER, CALL_NUMBERED, start, first),
+        builder_pass(builder, CALL(KERNEL_ORDER_COLUMNS, 0, start, first),
                      OPERANDS(builder->prescan), 8);
 }
 
@@ -45,12 +45,14 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
         for (int64_t k = 0; k < j; k++) {
             order_panel(builder, j, k);
             factors_apply_lower(
-                builder, (struct swept){factors, 0, n, width, CALL_NUMBERED, .counted = true}, k);
+                builder, (struct swept){factors, 0, n, width, TRSM_ROW_NUMBERS, .counted = true},
+                k);
         }
         double m = (double)(n - start), b = (double)width, flops = b * b * (m - b / 3);
-        uint16_t flags = exported && !request->inverse_factors ? CALL_TOLERANT : 0;
-        builder_step(builder, CALL(KERNEL_LU_LEAF, flags, start), NO_OPERANDS,
+        uint32_t flags = exported && !request->inverse_factors ? GETRF_TOLERANT : 0;
+        builder_step(builder, CALL(KERNEL_GETRF, flags, start), NO_OPERANDS,
                      (struct work){flops, flops / 4, (4 * m + 3 * (double)n) * b});
+        plan_role(builder->plan, ROLE_PIVOTS);
         factors[j].lower =
             plan_output(builder->plan, builder_panel(n - start, width), BLOCK_KEPT, NOWHERE);
         factors[j].upper = plan_output(builder->plan, builder_panel(start + width, width),
@@ -74,14 +76,15 @@ struct factor_blocks *factors_plan_cholesky(struct builder *builder)
                      (struct rectangle){start, start, rows, width}, 0);
         for (int64_t k = 0; k < j; k++) {
             order_panel(builder, j, k);
-            builder_rank_update(builder,
-                                CALL(KERNEL_RANK_UPDATE, CALL_ACCUMULATE | CALL_SUBTRACT,
-                                     start - builder_start(builder, k), 0),
-                                factors[k].lower, builder_width(builder, k));
+            builder_syrk(builder,
+                         CALL(KERNEL_SYRK, SYRK_ACCUMULATE | SYRK_NEGATE,
+                              start - builder_start(builder, k), 0),
+                         factors[k].lower, builder_width(builder, k));
         }
         double m = (double)rows, b = (double)width, flops = b * b * (m - 2 * b / 3);
-        builder_step(builder, CALL(KERNEL_CHOLESKY_LEAF, 0, start), NO_OPERANDS,
+        builder_step(builder, CALL(KERNEL_POTRF, 0, start), NO_OPERANDS,
                      (struct work){flops, flops / 4, 2 * m * b});
+        plan_role(builder->plan, ROLE_PIVOTS);
         factors[j].lower = plan_output_state(builder->plan, BLOCK_KEPT, NOWHERE);
     }
     return factors;

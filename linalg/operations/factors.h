@@ -18,7 +18,7 @@ struct factor_blocks *factors_plan_cholesky(struct builder *builder);
 struct swept {
     const struct factor_blocks *factors;
     int64_t first_row, rows, columns; /* the part of the matrix's rows that it has */
-    uint16_t flags;                   /* for every step */
+    uint32_t flags;                   /* of KERNEL_TRSM_UPDATE, for every step */
     bool counted;                     /* its flops are among those that users count */
     bool triangular;                  /* it is a panel of U^-1, whose zeros users do not count */
 };

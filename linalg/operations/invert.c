@@ -51,8 +51,8 @@ void plan_lu_inverse(struct builder *builder)
             substitute_and_refine(&refiner, state, j);
         else
             substitute(builder, state, j);
-        uint16_t flags = CALL_CHECKED | CALL_IDENTITY | (diagonal ? CALL_TALLIED : 0);
-        builder_pass(builder, CALL(KERNEL_FINISH, flags, 0), OPERANDS(builder->prescan), 2);
+        builder_pass(builder, CALL(KERNEL_FINISH_INVERSE, 0, 0), OPERANDS(builder->prescan), 2);
+        plan_role(builder->plan, ROLE_INVERSE);
         if (diagonal)
             tallies[j] = builder_tally(builder, state.columns);
         else
@@ -74,14 +74,14 @@ static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, i
     int64_t panels = builder->panels;
     plan_chain(builder->plan, j, builder_panel(start + width, width));
     for (int64_t k = panels - 1; k >= j; k--) {
-        uint16_t flags =
-            CALL_UPPER | (k < panels - 1 ? CALL_ACCUMULATE : 0) | (k == j ? CALL_IDENTITY : 0);
+        uint32_t flags =
+            SYRK_UPPER | (k < panels - 1 ? SYRK_ACCUMULATE : 0) | (k == j ? SYRK_TRAPEZOID : 0);
         builder_order(builder, 2, j, 3 * panels - k, URGENCY_RESULT);
-        builder_rank_update(builder, CALL(KERNEL_RANK_UPDATE, flags, 0, start), w[k],
-                            builder_width(builder, k));
+        builder_syrk(builder, CALL(KERNEL_SYRK, flags, 0, start), w[k], builder_width(builder, k));
     }
-    uint16_t flags = CALL_IDENTITY | CALL_IN_ORDER | CALL_MIRRORED | CALL_TALLIED;
-    builder_pass(builder, CALL(KERNEL_FINISH, flags, 0, start), OPERANDS(builder->prescan), 5);
+    builder_pass(builder, CALL(KERNEL_FINISH_TILE, TILE_SYMMETRIC, 0, start),
+                 OPERANDS(builder->prescan), 5);
+    plan_role(builder->plan, ROLE_SYMMETRIC_INVERSE);
     if (!builder->request->diagonal) {
         builder_result(builder, 0, 0);
         builder_image(builder, start, start);

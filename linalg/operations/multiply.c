@@ -9,7 +9,7 @@ struct product {
     struct builder *builder;
     struct tiling tiling;
     uint32_t *a, *b; /* tiles by row of A and by column of B, then along the inner dimension */
-    uint16_t flags;  /* how those are transposed */
+    uint32_t flags;  /* how those are transposed */
     bool turned; /* both are, so the chains sum tiles of C^T = B^T A^T, which dgemm does faster */
 };
 
@@ -46,9 +46,9 @@ static void declare_operands(struct product *product)
     struct tiling tiling = product->tiling;
     struct input a = builder_input(builder->request, 0), b = builder_input(builder->request, 1);
     bool formed = builder_changes_a(builder->request);
-    product->flags = (!formed && builder_input_is_flipped(a) ? CALL_TRANSPOSE_A : 0) |
-                     (builder_input_is_flipped(b) ? CALL_TRANSPOSE_B : 0);
-    product->turned = product->flags == (CALL_TRANSPOSE_A | CALL_TRANSPOSE_B);
+    product->flags = (!formed && builder_input_is_flipped(a) ? GEMM_TRANSPOSE_A : 0) |
+                     (builder_input_is_flipped(b) ? GEMM_TRANSPOSE_B : 0);
+    product->turned = product->flags == (GEMM_TRANSPOSE_A | GEMM_TRANSPOSE_B);
     if (product->turned)
         product->flags = 0;
     builder->priority = UNHURRIED;
@@ -75,6 +75,12 @@ static void declare_operands(struct product *product)
     }
 }
 
+static uint32_t syrk_flags(uint32_t gemm_flags)
+{
+    return SYRK_UPPER | (gemm_flags & GEMM_ACCUMULATE ? SYRK_ACCUMULATE : 0) |
+           (gemm_flags & GEMM_TRANSPOSE_A ? SYRK_TRANSPOSE : 0);
+}
+
 /* Begins a chain that sums one layer's terms of tile (i, j). */
 static void plan_terms(const struct product *product, int64_t i, int64_t j, int64_t layer)
 {
@@ -86,15 +92,15 @@ static void plan_terms(const struct product *product, int64_t i, int64_t j, int6
     for (int64_t k = layer; k < tiling.inner.count; k += tiling.layers) {
         uint32_t a = product->a[i * tiling.inner.count + k];
         uint32_t b = product->b[j * tiling.inner.count + k];
-        uint16_t flags = product->flags | (k > layer ? CALL_ACCUMULATE : 0);
+        uint32_t flags = product->flags | (k > layer ? GEMM_ACCUMULATE : 0);
         int64_t depth = partition_length(tiling.inner, k);
         builder->priority = priority_of(&tiling, i, j, k);
         if (a == b)
-            builder_rank_update(builder, CALL(KERNEL_RANK_UPDATE, flags | CALL_UPPER, 0), a, depth);
+            builder_syrk(builder, CALL(KERNEL_SYRK, syrk_flags(flags), 0), a, depth);
         else if (product->turned)
-            builder_multiply(builder, flags, b, a, depth);
+            builder_gemm(builder, flags, b, a, depth);
         else
-            builder_multiply(builder, flags, a, b, depth);
+            builder_gemm(builder, flags, a, b, depth);
     }
 }
 
@@ -110,16 +116,16 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
     plan_terms(product, i, j, 0);
     builder->priority = priority_of(&tiling, i, j, tiling.inner.count - 1);
     for (int64_t layer = 1; layer < tiling.layers; layer++)
-        builder_pass(builder, CALL(KERNEL_COPY, CALL_ACCUMULATE, 0), OPERANDS(partial_sums[layer]),
-                     2);
+        builder_pass(builder, CALL(KERNEL_ADD, 0, 0), OPERANDS(partial_sums[layer]), 2);
+    plan_role(builder->plan, ROLE_PRODUCT);
     if (product->turned) {
-        builder_pass(builder, CALL(KERNEL_FINISH_PRODUCT, CALL_TRANSPOSE_A, column, row),
+        builder_pass(builder, CALL(KERNEL_FINISH_PRODUCT, TILE_TRANSPOSED, column, row),
                      OPERANDS(builder->prescan), 5);
         builder_image(builder, partition_length(tiling.columns, j), row);
         return;
     }
     builder_pass(builder,
-                 CALL(KERNEL_FINISH_PRODUCT, tiling.symmetric ? CALL_MIRRORED : 0, row, column),
+                 CALL(KERNEL_FINISH_PRODUCT, tiling.symmetric ? TILE_SYMMETRIC : 0, row, column),
                  OPERANDS(builder->prescan), tiling.symmetric ? 5 : 2);
     builder_result(builder, 0, row);
     if (tiling.symmetric && i < j)

@@ -49,8 +49,7 @@ static void times_matrix(struct refiner *refiner, enum kernel_id kernel, uint32_
     struct builder *builder = refiner->builder;
     struct input a = builder_input(builder->request, 0);
     for (int64_t k = 0; k < builder->panels; k++) {
-        uint16_t flags = (builder_input_is_flipped(a) ? CALL_TRANSPOSE_A : 0) |
-                         (kernel == KERNEL_RESIDUAL || k > 0 ? CALL_ACCUMULATE : 0);
+        uint32_t flags = builder_input_is_flipped(a) ? SOURCE_TRANSPOSED : 0;
         double entries = (double)(builder->n * builder_width(builder, k));
         builder_step(builder, CALL(kernel, flags, 0, builder_start(builder, k)),
                      OPERANDS(refiner->sources[k], builder->prescan, block),
@@ -88,7 +87,7 @@ static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int
         if (done == corrections)
             break;
         factors_solve(builder, state, index, refiner->travels);
-        builder_pass(builder, CALL(KERNEL_COPY, CALL_ACCUMULATE, 0), OPERANDS(y), 2);
+        builder_pass(builder, CALL(KERNEL_ADD, 0, 0), OPERANDS(y), 2);
         y = end_chain(builder);
     }
     uint32_t residual = end_chain(builder);
@@ -103,7 +102,7 @@ static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int
     builder_pass(builder, CALL(KERNEL_PERTURB, 0, 0), OPERANDS(builder->prescan, envelope), 4);
     factors_solve(builder, state, index, refiner->travels);
     builder_pass(builder, CALL(KERNEL_FINISH_ERRORS, 0, 0), OPERANDS(builder->prescan), 4);
-    builder_empty_result(builder);
+    plan_check(builder->plan, ROLE_ERROR_BOUND);
     return y;
 }
 
@@ -121,7 +120,7 @@ void refine_measure_inverse(struct builder *builder, const struct factor_blocks 
     struct refiner refiner = {builder, .travels = builder->params->cluster.workers > 1};
     plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
-    builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_CHECKED, 0), OPERANDS(builder->prescan), 8);
+    builder_pass(builder, CALL(KERNEL_SAMPLE, SAMPLE_UNSCALED, 0), OPERANDS(builder->prescan), 8);
     solve_and_bound(&refiner, (struct swept){factors, 0, builder->n, .columns = SAMPLES}, 0, 0);
     free(refiner.sources);
 }

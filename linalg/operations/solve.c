@@ -16,15 +16,16 @@ void plan_solve(struct builder *builder)
     bool travels = params->cluster.workers > 1 && 4 * b.columns <= params->block_size;
     struct refiner refiner = {builder, .travels = travels};
     for (int64_t j = 0; j * width < b.columns; j++) {
-        struct rectangle area = {0, j * width, b.rows, smaller(width, b.columns - j * width)};
+        int64_t columns = smaller(width, b.columns - j * width);
         builder_order(builder, 1, j, 0, URGENCY_RESULT);
-        builder_load(builder, travels ? 0 : builder->panels + j, b, area, CALL_CHECKED);
-        struct swept state = {factors, 0, b.rows, area.columns, .counted = true};
+        builder_load_right_sides(builder, travels ? 0 : builder->panels + j, j * width, columns);
+        struct swept state = {factors, 0, b.rows, columns, .counted = true};
         if (params->refinement != REFINEMENT_NONE)
             refine_solve(&refiner, state, j);
         else
             factors_solve(builder, state, j, travels);
-        builder_pass(builder, CALL(KERNEL_FINISH, CALL_CHECKED, 0), OPERANDS(builder->prescan), 2);
+        builder_pass(builder, CALL(KERNEL_FINISH_SOLUTION, 0, 0), OPERANDS(builder->prescan), 2);
+        plan_role(builder->plan, ROLE_SOLUTION);
         builder_result(builder, 0, 0);
     }
     factors_estimate(builder, factors, true);

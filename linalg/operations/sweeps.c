@@ -7,13 +7,13 @@ static bool is_cholesky(const struct builder *builder)
 }
 
 static void apply(struct builder *builder, struct swept state, int64_t k, uint32_t panel,
-                  uint16_t flags)
+                  uint32_t flags)
 {
     int64_t row = builder_start(builder, k) - state.first_row, width = builder_width(builder, k);
     double b = (double)width, n = (double)state.columns;
-    double rest = (double)(flags & CALL_UPPER ? row : state.rows - row - width);
+    double rest = (double)(flags & TRSM_UPPER ? row : state.rows - row - width);
     struct work work = {(b + 2 * rest) * b * n, b * b * n / 2, (b + rest) * b};
-    if (flags & CALL_IDENTITY)
+    if (flags & TRSM_IDENTITY)
         work = (struct work){(b / 3 + rest) * b * n, (b + rest) * b * n / 2, 2 * (b + rest) * b};
     double uncounted = state.counted ? 0 : work.flops;
     if (state.triangular && row + width == state.rows)
@@ -22,28 +22,27 @@ static void apply(struct builder *builder, struct swept state, int64_t k, uint32
         uncounted = b * n * n;
     work.flops -= uncounted;
     work.slow_flops += uncounted;
-    builder_step(builder, CALL(KERNEL_ELIMINATE, flags, row), OPERANDS(panel), work);
+    builder_step(builder, CALL(KERNEL_TRSM_UPDATE, flags, row), OPERANDS(panel), work);
 }
 
 void factors_apply_lower(struct builder *builder, struct swept state, int64_t k)
 {
     apply(builder, state, k, state.factors[k].lower,
-          state.flags | (is_cholesky(builder) ? 0 : CALL_PIVOTED));
+          state.flags | (is_cholesky(builder) ? 0 : TRSM_PIVOTED));
 }
 
 void factors_apply_upper(struct builder *builder, struct swept state, int64_t k)
 {
     if (is_cholesky(builder))
-        apply(builder, state, k, state.factors[k].lower, state.flags ^ CALL_TRANSPOSE_A);
+        apply(builder, state, k, state.factors[k].lower, state.flags ^ TRSM_TRANSPOSED);
     else
-        apply(builder, state, k, state.factors[k].upper, state.flags | CALL_UPPER);
+        apply(builder, state, k, state.factors[k].upper, state.flags | TRSM_UPPER);
 }
 
 void factors_restore_order(struct builder *builder)
 {
     if (builder->params->ordering != 0)
-        builder_pass(builder, CALL(KERNEL_REORDER, CALL_TRANSPOSE_A, 0), OPERANDS(builder->prescan),
-                     4);
+        builder_pass(builder, CALL(KERNEL_RESTORE_ROWS, 0, 0), OPERANDS(builder->prescan), 4);
 }
 
 void factors_invert_lower(struct builder *builder, const struct factor_blocks *factors, int64_t j,
@@ -57,7 +56,7 @@ void factors_invert_lower(struct builder *builder, const struct factor_blocks *f
                  OPERANDS(builder->prescan, factors[j].lower), 2);
     for (int64_t k = j; k < builder->panels; k++) {
         builder_order(builder, phase, j, k, URGENCY_RESULT);
-        state.flags = k == j ? CALL_IDENTITY : 0;
+        state.flags = k == j ? TRSM_IDENTITY : 0;
         factors_apply_lower(builder, state, k);
     }
 }
@@ -100,7 +99,7 @@ static void arrive(struct builder *builder, struct walk *walk, int64_t k)
 /* S^-1 = U^-1 L^-1 P, and its transpose is P^T L^-T U^-T. */
 static void walk_there_and_back(struct builder *builder, struct walk *walk)
 {
-    bool transposed = walk->state.flags & CALL_TRANSPOSE_A;
+    bool transposed = walk->state.flags & TRSM_TRANSPOSED;
     for (int64_t k = 0; k < builder->panels; k++) {
         arrive(builder, walk, k);
         (transposed ? factors_apply_upper : factors_apply_lower)(builder, walk->state, k);
@@ -123,20 +122,19 @@ void factors_solve(struct builder *builder, struct swept state, int64_t index, b
  */
 void factors_estimate(struct builder *builder, const struct factor_blocks *factors, bool aimed)
 {
-    struct walk walk = {{factors, 0, builder->n, SAMPLES, .flags = aimed ? CALL_TRANSPOSE_A : 0},
+    struct walk walk = {{factors, 0, builder->n, SAMPLES, .flags = aimed ? TRSM_TRANSPOSED : 0},
                         .travels = builder->params->cluster.workers > 1};
     plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
-    builder_pass(builder, CALL(KERNEL_ESTIMATE, walk.state.flags, 0), OPERANDS(builder->prescan),
-                 8);
+    builder_pass(builder, CALL(KERNEL_SAMPLE, aimed ? SAMPLE_TRANSPOSED : 0, 0),
+                 OPERANDS(builder->prescan), 8);
     walk_there_and_back(builder, &walk);
     if (aimed) {
-        builder_pass(builder, CALL(KERNEL_ESTIMATE, CALL_ACCUMULATE, 0), OPERANDS(builder->prescan),
-                     8);
+        builder_pass(builder, CALL(KERNEL_RESAMPLE, 0, 0), OPERANDS(builder->prescan), 8);
         walk.state.flags = 0;
         walk_there_and_back(builder, &walk);
     }
-    builder_pass(builder, CALL(KERNEL_FINISH_ESTIMATE, aimed ? CALL_IDENTITY : 0, 0),
+    builder_pass(builder, CALL(KERNEL_FINISH_ESTIMATE, aimed ? ESTIMATE_AIMED : 0, 0),
                  OPERANDS(builder->prescan), 4);
-    builder_empty_result(builder);
+    plan_check(builder->plan, ROLE_ESTIMATE);
 }

@@ -288,7 +288,7 @@ static void growth_in_both_orders_of_the_columns_is_escaped(void **state)
 static void spoil_one_entry(const struct task *task, double *values, void *context)
 {
     (void)context;
-    if (task->call.kernel == KERNEL_MULTIPLY || task->call.kernel == KERNEL_RANK_UPDATE)
+    if (task->call.kernel == KERNEL_GEMM || task->call.kernel == KERNEL_SYRK)
         values[4 * task->state.stride - task->state.length + 2] *= 50;
 }
 
@@ -357,7 +357,8 @@ static void a_call_that_does_not_fit_its_blocks_is_refused_untouched(void **stat
     int accepted = 0;
     for (int round = 0; round < 200000; round++) {
         struct task task = {.call = {random_below(&seed, KERNEL_COUNT + 1),
-                                     random_next(&seed) & random_mix(round, 0),
+                                     1,
+                                     round % 4 == 0 ? random_below(&seed, 64) : 0,
                                      {random_below(&seed, 4), random_below(&seed, 4)}},
                             .operand_count = random_below(&seed, STEP_OPERANDS + 1),
                             .output_count = random_below(&seed, CHAIN_OUTPUTS + 1)};
@@ -387,6 +388,8 @@ static void a_call_that_does_not_fit_its_blocks_is_refused_untouched(void **stat
             accepted++;
         else
             assert_memory_equal(before, memory[0], shape_bytes(task.state));
+        task.call.flags |= 1U << 31;
+        assert_false(kernel_run(&task, &blocks, NULL, &outcome, &error));
         for (size_t i = 0; i < COUNT_OF(shapes); i++)
             free(memory[i]);
     }

@@ -1,4 +1,5 @@
 /* What the planners promise of their plans, without running them. */
+#include "linalg/kernel_call.h"
 #include "linalg/planner.h"
 
 #include <math.h>
@@ -118,9 +119,21 @@ static void too_many_steps_are_refused_before_any_is_made(void **state)
     }
 }
 
+static void stored_timelines_keep_the_names_of_their_tasks(void **state)
+{
+    (void)state;
+    const char *const released[] = {"load",    "load",      "copy",     "lu-leaf",  "cholesky-leaf",
+                                    "lu-leaf", "eliminate", "multiply", "multiply", "permute",
+                                    "check",   "permute",   "permute",  "copy",     "check",
+                                    "check",   "check",     "check",    "check"};
+    for (size_t kernel = 0; kernel < COUNT_OF(released); kernel++)
+        assert_string_equal(kernel_call_name(kernel), released[kernel]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stored_timelines_keep_the_names_of_their_tasks),
         cmocka_unit_test(flops_are_those_of_the_textbook),
         cmocka_unit_test(a_small_inverse_is_a_few_steps),
         cmocka_unit_test(every_step_leaves_room_in_a_small_memory),

@@ -68,7 +68,7 @@ static void draw_copy(struct slot *slot, const double *source, uint64_t *seed)
     struct task task = {.job = large ? 1 : 2,
                         .priority = random_below(seed, 10),
                         .cost = large && random_below(seed, 2) ? 1e12 : 1e6,
-                        .call = {.kernel = KERNEL_COPY, .flags = 2 << CALL_SPREAD_SHIFT},
+                        .call = {.kernel = KERNEL_COPY, .partitions = 4},
                         .state = shape,
                         .operand_count = 1,
                         .operands = {{.shape = shape}},

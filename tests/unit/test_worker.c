@@ -191,7 +191,7 @@ static struct task step(uint32_t position)
                          .stamp_before = position,
                          .stamp_after = position + 1,
                          .priority = position,
-                         .call = {.kernel = KERNEL_COPY, .flags = position ? CALL_ACCUMULATE : 0},
+                         .call = {.kernel = position ? KERNEL_ADD : KERNEL_COPY},
                          .state = shape,
                          .operand_count = 1,
                          .operands = {{position, 1, shape}},
