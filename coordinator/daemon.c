@@ -60,7 +60,7 @@ static void carry_out(struct coordinator *coordinator, const struct action *acti
         registry_evict(worker);
         data_links_hang_up(coordinator->data_links, worker->instance);
     } else {
-        struct attempt *attempt = job_table_find_attempt(coordinator->jobs, action->job);
+        struct attempt *attempt = job_table_find_attempt(coordinator->jobs, action->attempt);
         if (action->kind == ACTION_ACCEPT && attempt != NULL)
             collector_accept(attempt, &action->commit);
         if (action->kind == ACTION_NOTE)

@@ -20,9 +20,11 @@ enum {
 
 enum block_flag {
     BLOCK_RESULT = 1, /* goes to `placement` in an output */
-    BLOCK_KEPT = 2,   /* stays on two workers until the job ends, so recovery does not cascade */
-    BLOCK_LATE = 4,   /* is first read long after it is made, so a spare copy can wait on disk */
-    BLOCK_PARKED = 8, /* with BLOCK_LATE: so does the first copy, because memory is dearer */
+    BLOCK_REPLICATED =
+        2, /* stays on two workers until the job ends, so recovery does not cascade */
+    BLOCK_COLD_REPLICA =
+        4,          /* is first read long after it is made, so a spare copy can wait on disk */
+    BLOCK_COLD = 8, /* with BLOCK_COLD_REPLICA: so does the first copy, because memory is dearer */
 };
 
 struct cluster_size {

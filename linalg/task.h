@@ -19,7 +19,7 @@ enum {
  * a hash of the versions of all that those steps read. A task names exact versions, so blocks of
  * different ancestry are never combined. */
 struct block_name {
-    uint64_t job;
+    uint64_t attempt;
     uint32_t index, position;
     uint64_t version;
 };
@@ -47,15 +47,15 @@ struct task_block {
 };
 
 /* One leased step. It may run once its operands are there and, unless `position` is 0, the state
- * {job, chain, position, stamp_before}. It turns that into {job, chain, position + 1, stamp_after}
- * in place or, if it has outputs, consumes it. All outputs get one version: a non-zero hash of
- * `stamp_after` and their checksums. */
+ * {attempt, chain, position, stamp_before}. It turns that into {attempt, chain, position + 1,
+ * stamp_after} in place or, if it has outputs, consumes it. All outputs get one version: a non-zero
+ * hash of `stamp_after` and their checksums. */
 struct task {
-    uint64_t job;
-    uint64_t ticket; /* of this attempt at the chain; reports repeat it */
+    uint64_t attempt;
+    uint64_t ticket; /* of this replica of the chain; reports repeat it */
     uint32_t chain, position;
     uint64_t stamp_before, stamp_after;
-    uint64_t priority; /* within the job, the lowest goes first */
+    uint64_t priority; /* within the attempt, the lowest goes first */
     double cost;       /* in flops of dgemm */
     struct kernel_call call;
     struct shape state; /* may be empty */

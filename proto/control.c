@@ -7,7 +7,7 @@ const struct schema address_schema = SCHEMA(struct address,
     FIELD_UNSIGNED(struct address, port));
 
 const struct schema block_name_schema = SCHEMA(struct block_name,
-    FIELD_UNSIGNED(struct block_name, job),
+    FIELD_UNSIGNED(struct block_name, attempt),
     FIELD_UNSIGNED(struct block_name, index),
     FIELD_UNSIGNED(struct block_name, position),
     FIELD_UNSIGNED(struct block_name, version));
@@ -39,7 +39,7 @@ static const struct schema task_block_schema = SCHEMA(struct task_block,
     FIELD_UNSIGNED(struct task_block, version));
 
 static const struct schema task_schema = SCHEMA(struct task,
-    FIELD_UNSIGNED(struct task, job),
+    FIELD_UNSIGNED(struct task, attempt),
     FIELD_UNSIGNED(struct task, ticket),
     FIELD_UNSIGNED(struct task, chain),
     FIELD_UNSIGNED(struct task, position),
@@ -109,7 +109,7 @@ const struct schema heartbeat_schema = SCHEMA(struct heartbeat,
     FIELD_AT_MOST(struct heartbeat, disk_peak, INT64_MAX));
 
 const struct schema traffic_schema = SCHEMA(struct traffic,
-    FIELD_UNSIGNED(struct traffic, job),
+    FIELD_UNSIGNED(struct traffic, attempt),
     FIELD_UNSIGNED(struct traffic, source),
     FIELD_AT_MOST(struct traffic, bytes, INT64_MAX));
 // clang-format on

@@ -82,7 +82,7 @@ struct heartbeat {
 
 /* The bytes that one fetch brought. It comes just before the fetch's report, if that has one. */
 struct traffic {
-    uint64_t job;
+    uint64_t attempt;
     uint32_t source; /* as in the order */
     int64_t bytes;
 };

@@ -30,7 +30,7 @@ enum order_kind {
     /* Queue `task`. Its inputs may be absent, and their fetches not yet ordered. */
     ORDER_TASK,
     /* Forget the queued tasks, state and state fetch of chain `name.index`, and discard the work of
-     * its running task without a report. Tasks of a new attempt may follow at once. */
+     * its running task without a report. Tasks of a new replica may follow at once. */
     ORDER_CANCEL,
     /* Forget the queued tasks of chain `name.index` but keep its state. Answer REPORT_RECALLED,
      * after the REPORT_DONE of its running task if there is one. */
@@ -47,9 +47,9 @@ enum order_kind {
     /* Free `name`, or end its fetch, without a report. An unknown name is no error. */
     ORDER_DROP,
     /* `name` is not needed soon: keep it on disk, if there is room, until something asks for it. */
-    ORDER_SHELVE,
-    /* Forget everything of `name.job`. */
-    ORDER_END_JOB,
+    ORDER_SPILL,
+    /* Forget everything of `name.attempt`. */
+    ORDER_END_ATTEMPT,
     /* The hand-over is complete: exit with status 0. */
     ORDER_DISMISS,
 };
@@ -71,7 +71,7 @@ enum report_kind {
      * made it if that ran here, and otherwise a stamp of 0. Then REPORT_READY. */
     REPORT_HOLDING,
     REPORT_READY,
-    /* `name` is the task's job, chain and position. */
+    /* `name` is the task's attempt, chain and position. */
     REPORT_STARTED,
     /* Likewise. After a last step, `name.version` is the outputs' version and `outcome` is set. */
     REPORT_DONE,
@@ -80,7 +80,8 @@ enum report_kind {
     REPORT_FETCH_FAILED,
     /* A block that was here is damaged or unreadable, and is gone. Tasks that need it wait on. */
     REPORT_LOST,
-    /* This worker cannot go on with `name.job` (no room, a refused task); `message` says why. */
+    /* This worker cannot go on with `name.attempt` (no room, a refused task); `message` says why.
+     */
     REPORT_FAILED,
     /* The worker asks to hand its blocks over and leave. */
     REPORT_LEAVING,

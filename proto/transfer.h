@@ -1,6 +1,6 @@
 /* Moves blocks over a data link. Both ends are alike: each may fetch from the other, many blocks at
  * once. A block travels in order, in the chunks of common/checksum.h. A source sends the most
- * urgent chunk that it has, taking jobs in turn.
+ * urgent chunk that it has, taking attempts in turn.
  *
  * Everything here belongs to the loop's thread. Callbacks come from the loop, or from inside
  * transfer_close, and may call any function here but that. */

@@ -38,10 +38,10 @@ struct outgoing {
     TAILQ_ENTRY(outgoing) siblings;
 };
 
-/* The requests of one job that may have a chunk to send: their priorities and ids. Those that have
- * ended or must wait are taken out when they come to the top. */
+/* The requests of one attempt that may have a chunk to send: their priorities and ids. Those that
+ * have ended or must wait are taken out when they come to the top. */
 struct send_queue {
-    uint64_t job;
+    uint64_t attempt;
     struct heap requests;
 };
 
@@ -62,7 +62,7 @@ struct transfer {
     TAILQ_HEAD(, outgoing) outgoing;
     struct hash_table outgoing_by_id;
     ARRAY(struct send_queue) queues;
-    uint64_t last_job; /* that was served */
+    uint64_t last_attempt; /* that was served */
 
     TAILQ_HEAD(, incoming) incoming;
     struct hash_table incoming_by_id;

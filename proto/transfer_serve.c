@@ -19,10 +19,11 @@ static void enqueue(struct transfer *transfer, struct outgoing *outgoing)
 {
     size_t i = 0;
     while (i < transfer->queues.count &&
-           transfer->queues.items[i].job != outgoing->serving.name.job)
+           transfer->queues.items[i].attempt != outgoing->serving.name.attempt)
         i++;
     if (i == transfer->queues.count)
-        *ARRAY_PUSH(&transfer->queues) = (struct send_queue){.job = outgoing->serving.name.job};
+        *ARRAY_PUSH(&transfer->queues) =
+            (struct send_queue){.attempt = outgoing->serving.name.attempt};
     heap_push(&transfer->queues.items[i].requests, outgoing->serving.priority, outgoing->id);
     outgoing->queued = true;
 }
@@ -67,18 +68,19 @@ static struct outgoing *most_urgent(const struct transfer *transfer, struct heap
     return NULL;
 }
 
-/* The most urgent block of the job whose id follows, cyclically, the one served last. */
+/* The most urgent block of the attempt whose id follows, cyclically, the one served last. */
 static struct outgoing *choose(struct transfer *transfer)
 {
     struct outgoing *best = NULL;
-    uint64_t first_job = transfer->last_job + 1;
+    uint64_t first_attempt = transfer->last_attempt + 1;
     for (size_t i = transfer->queues.count; i-- > 0;) {
         struct send_queue *queue = &transfer->queues.items[i];
         struct outgoing *next = most_urgent(transfer, &queue->requests);
         if (next == NULL) {
             free(queue->requests.items);
             *queue = transfer->queues.items[--transfer->queues.count];
-        } else if (best == NULL || queue->job - first_job < best->serving.name.job - first_job) {
+        } else if (best == NULL ||
+                   queue->attempt - first_attempt < best->serving.name.attempt - first_attempt) {
             best = next;
         }
     }
@@ -101,7 +103,7 @@ static void send_chunk(struct transfer *transfer, struct outgoing *outgoing)
                                     last ? serving->checksum : 0};
         link_send_payload(transfer->link, FRAME_CHUNK, &block_chunk_schema, &chunk,
                           (struct bytes){bytes, (size_t)size});
-        transfer->last_job = serving->name.job;
+        transfer->last_attempt = serving->name.attempt;
         if (last)
             end_serving(transfer, outgoing);
     }

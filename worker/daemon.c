@@ -143,7 +143,7 @@ static void end_fetch(void *owner, struct fetch *fetch)
         fetching_cancel(fetch->context);
     if (fetch->landed > 0 && worker->core.reporter.connected)
         link_send(worker->control.link, FRAME_TRAFFIC, &traffic_schema,
-                  &(struct traffic){fetch->block->name.job, fetch->source, fetch->landed});
+                  &(struct traffic){fetch->block->name.attempt, fetch->source, fetch->landed});
 }
 
 static void throttle(void *owner, void *connection, int change)

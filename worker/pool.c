@@ -12,8 +12,8 @@ enum {
     CHUNKS_PER_PIECE = 32
 };
 
-/* A task of at most this many flops may run between two pieces of another job's, so that a small
- * job need not wait out a long task at each of its steps. */
+/* A task of at most this many flops may run between two pieces of another attempt's, so that a
+ * small attempt need not wait out a long task at each of its steps. */
 #define INTERLEAVED_COST 1e9
 
 /* A running task, and the pieces that it offers to other threads. */
@@ -86,7 +86,7 @@ static void interleave_tasks(struct parallel_call *call)
     struct pool *pool = call->pool;
     for (const struct work *small; !call->interleaved && (small = pool->queue.waiting) != NULL &&
                                    small->task.cost <= INTERLEAVED_COST &&
-                                   small->task.job != call->work->task.job &&
+                                   small->task.attempt != call->work->task.attempt &&
                                    small->service < call->work->service;) {
         double start = machine_seconds();
         run_next_work(pool, true);

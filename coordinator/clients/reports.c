@@ -194,7 +194,7 @@ static void describe_worker(json_t *entry, const struct worker *worker,
     double threads = (double)offer->threads;
     put_text(entry, "name", worker->name);
     put_text(entry, "address", address_format(&offer->address).text);
-    put_text(entry, "standing", progress.standing);
+    put_text(entry, "standing", progress.health);
     put_integer(entry, "threads", offer->threads);
     put_integer(entry, "running", progress.running);
     put_integer(entry, "leases", progress.leases);

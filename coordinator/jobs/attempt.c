@@ -8,10 +8,11 @@
 
 static const char damage_news[] = "a stored result block is damaged, and is computed again";
 
-static void tell_scheduler(struct attempt *attempt, enum event_kind kind, struct job_offer offer)
+static void tell_scheduler(struct attempt *attempt, enum event_kind kind,
+                           struct attempt_offer offer)
 {
     services_tell(attempt->job->services,
-                  (struct event){.kind = kind, .job = attempt->id, .job_offer = offer});
+                  (struct event){.kind = kind, .attempt = attempt->id, .attempt_offer = offer});
 }
 
 static void tell_job(struct job *job, enum life_event_kind kind, const char *text)
@@ -64,7 +65,7 @@ void attempt_destroy(struct attempt *attempt)
         attempt->preparation->owner = NULL;
     }
     if (attempt->offered)
-        tell_scheduler(attempt, EVENT_JOB_REMOVED, (struct job_offer){0});
+        tell_scheduler(attempt, EVENT_ATTEMPT_REMOVED, (struct attempt_offer){0});
     attempt->job->attempt = NULL;
     attempt->job->queue.outgrown = false;
     plan_free(&attempt->plan);
@@ -172,15 +173,16 @@ static void offer(struct attempt *attempt)
         if (job->blocks.items[i].version != 0)
             *ARRAY_PUSH(&stored) = job->blocks.items[i].index;
     attempt->offered = true;
-    tell_scheduler(attempt, EVENT_JOB_ADDED,
-                   (struct job_offer){.plan = &attempt->plan,
-                                      .lent = job->record.submission.lent,
-                                      .accepted = job->accepted.items,
-                                      .accepted_count = attempt->resumed ? job->accepted.count : 0,
-                                      .stored = stored.items,
-                                      .stored_count = stored.count,
-                                      .expected_workers = job->record.attempt.workers,
-                                      .deaths = job->record.attempt.deaths});
+    tell_scheduler(
+        attempt, EVENT_ATTEMPT_ADDED,
+        (struct attempt_offer){.plan = &attempt->plan,
+                               .lent = job->record.submission.lent,
+                               .accepted = job->accepted.items,
+                               .accepted_count = attempt->resumed ? job->accepted.count : 0,
+                               .stored = stored.items,
+                               .stored_count = stored.count,
+                               .expected_workers = job->record.attempt.workers,
+                               .deaths = job->record.attempt.deaths});
     free(job->accepted.items);
     job->accepted = (chain_commits){0};
     free(stored.items);
@@ -193,7 +195,7 @@ void attempt_advance(struct attempt *attempt, bool may_offer)
         offer(attempt);
     if (attempt->offered && attempt->prescanned && !attempt->prescan_told) {
         attempt->prescan_told = true;
-        tell_scheduler(attempt, EVENT_JOB_PRESCANNED, (struct job_offer){0});
+        tell_scheduler(attempt, EVENT_ATTEMPT_PRESCANNED, (struct attempt_offer){0});
     }
 }
 
@@ -206,7 +208,8 @@ const char *attempt_observe(struct attempt *attempt)
         return attempt->planned ? "the workers to start" : "the plan";
     if (job->life.work == WORK_PASSED)
         return NULL;
-    struct job_progress progress = scheduler_job_progress(job->services->scheduler, attempt->id);
+    struct attempt_progress progress =
+        scheduler_attempt_progress(job->services->scheduler, attempt->id);
     job->record.stats.flops_done = progress.flops_done;
     job->record.stats.tasks_done = progress.steps_done;
     return attempt->prescanned ? progress.waiting_for : "the scan of the input";
@@ -299,7 +302,7 @@ static void check_result(struct attempt *attempt)
     struct verdict verdict = {0};
     planner_check(&record->submission.request, &record->attempt.params, &attempt->plan,
                   &record->attempt.prescan,
-                  scheduler_job_outcomes(job->services->scheduler, attempt->id), &verdict);
+                  scheduler_attempt_outcomes(job->services->scheduler, attempt->id), &verdict);
     if (verdict.again) {
         start_over(job, &verdict.next, verdict.reason);
         return;
@@ -334,12 +337,12 @@ void attempt_act(struct attempt *attempt, const struct action *action,
     } else if (action->kind == ACTION_DEATHS) {
         job->record.attempt.deaths = action->deaths;
         job_save(job);
-    } else if (action->kind == ACTION_JOB_ENDED) {
+    } else if (action->kind == ACTION_ATTEMPT_ENDED) {
         check_result(attempt);
-    } else if (action->kind == ACTION_JOB_UNFIT) {
+    } else if (action->kind == ACTION_ATTEMPT_UNFIT) {
         job_note(job, action->text);
         tell_job(job, LIFE_UNFIT, action->text);
-    } else if (action->kind == ACTION_JOB_FAILED) {
+    } else if (action->kind == ACTION_ATTEMPT_FAILED) {
         tell_job(job, LIFE_FAILED, action->text);
     }
 }

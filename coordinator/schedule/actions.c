@@ -4,26 +4,26 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-struct action *action_add(struct scheduler *scheduler, enum action_kind kind, uint64_t job,
+struct action *action_add(struct scheduler *scheduler, enum action_kind kind, uint64_t attempt,
                           uint32_t worker)
 {
     struct action *action = ARRAY_PUSH(&scheduler->actions);
-    *action = (struct action){.kind = kind, .worker = worker, .job = job};
+    *action = (struct action){.kind = kind, .worker = worker, .attempt = attempt};
     return action;
 }
 
-struct order *action_order(struct sched_job *job, uint32_t worker, enum order_kind kind)
+struct order *action_order(struct sched_attempt *attempt, uint32_t worker, enum order_kind kind)
 {
-    job->seats[worker].involved = true;
-    struct order *order = &action_add(job->scheduler, ACTION_ORDER, job->id, worker)->order;
+    attempt->participants[worker].involved = true;
+    struct order *order = &action_add(attempt->scheduler, ACTION_ORDER, attempt->id, worker)->order;
     order->kind = kind;
-    order->name.job = job->id;
+    order->name.attempt = attempt->id;
     return order;
 }
 
-void action_note(struct scheduler *scheduler, uint64_t job, const char *format, ...)
+void action_note(struct scheduler *scheduler, uint64_t attempt, const char *format, ...)
 {
-    struct action *action = action_add(scheduler, ACTION_NOTE, job, NODE_COORDINATOR);
+    struct action *action = action_add(scheduler, ACTION_NOTE, attempt, NODE_COORDINATOR);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(action->text, sizeof action->text, format, arguments);

@@ -1,10 +1,10 @@
-/* Tells a job that kills its workers from one whose workers merely die.
+/* Tells an attempt that kills its workers from one whose workers merely die.
  *
  * A crash follows a task: workers die at the same point of the same step. Lack of memory follows
  * the bytes: they die while holding about as much as any has survived, their replacements do the
- * same, and the job gets no further. Deaths by chance fit neither pattern for long.
+ * same, and the attempt gets no further. Deaths by chance fit neither pattern for long.
  *
- * A job under suspicion is kept off one worker, so that it cannot take the whole cluster. */
+ * An attempt under suspicion is kept off one worker, so that it cannot take the whole cluster. */
 #include "coordinator/schedule/state.h"
 
 #include "common/text.h"
@@ -25,9 +25,10 @@ enum {
 };
 
 #define ALIKE_BYTES 1.3         /* amounts within this factor count as the same */
-#define ALIKE_SECONDS_SHARE 0.2 /* likewise of times into a step, give or take a pulse */
-#define HEADWAY_SHARE 0.01      /* of the job's flops: it clears the job of running out of memory */
-#define SPARED_PULSES 100       /* that a job waits if only the spared worker is left */
+#define ALIKE_SECONDS_SHARE 0.2 /* likewise of times into a step, give or take a heartbeat */
+#define HEADWAY_SHARE                                                                              \
+    0.01 /* of the attempt's flops: it clears the attempt of running out of memory */
+#define SPARED_HEARTBEATS 100 /* that an attempt waits if only the spared worker is left */
 
 const struct schema death_record_schema = SCHEMA(
     struct death_record, FIELD_SIGNED(struct death_record, deaths),
@@ -60,60 +61,64 @@ static bool is_suspect(const struct death_record *record)
            record->deaths >= larger(record->most_workers, 2);
 }
 
-static void publish(struct sched_job *job)
+static void publish(struct sched_attempt *attempt)
 {
-    action_add(job->scheduler, ACTION_DEATHS, job->id, NODE_COORDINATOR)->deaths = job->deaths;
-    job->reshaped = true;
+    action_add(attempt->scheduler, ACTION_DEATHS, attempt->id, NODE_COORDINATOR)->deaths =
+        attempt->deaths;
+    attempt->reshaped = true;
 }
 
-static void fail(struct sched_job *job)
+static void fail(struct sched_attempt *attempt)
 {
-    const struct death_record *record = &job->deaths;
+    const struct death_record *record = &attempt->deaths;
     if (task_is_guilty(record, 0) || !size_is_guilty(record, 1))
-        sched_job_fail(
-            job,
+        sched_attempt_fail(
+            attempt,
             "%" PRId64 " workers died while running the same task (number %" PRId64
             " of the plan): see their logs, and check that their --memory is really free",
             record->fatalities, record->fatal_step);
     else
-        sched_job_fail(job,
-                       "%" PRId64 " workers died while each held about %s of the job, and it got "
-                       "no further: see their logs, and check that their --memory is really free",
-                       record->deaths, text_bytes(record->bytes).text);
+        sched_attempt_fail(
+            attempt,
+            "%" PRId64 " workers died while each held about %s of the job, and it got "
+            "no further: see their logs, and check that their --memory is really free",
+            record->deaths, text_bytes(record->bytes).text);
 }
 
-/* The job's bytes on each worker, by its number: states, and unshelved copies that have got as far
+/* The attempt's bytes on each worker, by its number: states, and warm copies that have got as far
  * as `least`. */
-static int64_t *weigh_workers(const struct sched_job *job, enum copy_state least)
+static int64_t *weigh_workers(const struct sched_attempt *attempt, enum copy_state least)
 {
-    int64_t *bytes = memory_allocate(job->scheduler->highest_worker + 1, sizeof *bytes);
-    for (uint32_t block = 0; block < job->plan->blocks.count; block++) {
-        for (size_t i = 0; i < job->blocks[block].copies.count; i++) {
-            const struct copy *copy = &job->blocks[block].copies.items[i];
-            if (copy->worker != NODE_COORDINATOR && copy->state >= least && !copy->shelved)
-                bytes[copy->worker] += shape_bytes(block_plan(job, block)->shape);
+    int64_t *bytes = memory_allocate(attempt->scheduler->highest_worker + 1, sizeof *bytes);
+    for (uint32_t block = 0; block < attempt->plan->blocks.count; block++) {
+        for (size_t i = 0; i < attempt->blocks[block].copies.count; i++) {
+            const struct copy *copy = &attempt->blocks[block].copies.items[i];
+            if (copy->worker != NODE_COORDINATOR && copy->state >= least && !copy->cold)
+                bytes[copy->worker] += shape_bytes(block_plan(attempt, block)->shape);
         }
     }
-    for (uint32_t index = 0; index < job->plan->chains.count; index++) {
-        const struct run *runs[] = {job->chains[index].run, job->chains[index].former};
-        for (size_t i = 0; i < COUNT_OF(runs); i++)
-            if (runs[i] != NULL && !runs[i]->awaiting && (runs[i]->done > 0 || runs[i]->started))
-                bytes[runs[i]->worker] += shape_bytes(chain_plan(job, index)->state);
+    for (uint32_t index = 0; index < attempt->plan->chains.count; index++) {
+        const struct replica *replicas[] = {attempt->chains[index].replica,
+                                            attempt->chains[index].previous};
+        for (size_t i = 0; i < COUNT_OF(replicas); i++)
+            if (replicas[i] != NULL && !replicas[i]->awaiting &&
+                (replicas[i]->done > 0 || replicas[i]->started))
+                bytes[replicas[i]->worker] += shape_bytes(chain_plan(attempt, index)->state);
     }
     return bytes;
 }
 
-/* Headway clears the job, and so does a worker that outgrows those that died. */
-static bool seek_alibi(struct sched_job *job)
+/* Headway clears the attempt, and so does a worker that outgrows those that died. */
+static bool seek_alibi(struct sched_attempt *attempt)
 {
-    struct death_record *record = &job->deaths;
+    struct death_record *record = &attempt->deaths;
     if (record->bytes == 0)
         return false;
-    int64_t *bytes = weigh_workers(job, COPY_HELD), most = 0;
-    for (uint32_t number = 1; number <= job->scheduler->highest_worker; number++)
+    int64_t *bytes = weigh_workers(attempt, COPY_HELD), most = 0;
+    for (uint32_t number = 1; number <= attempt->scheduler->highest_worker; number++)
         most = larger(most, bytes[number]);
     free(bytes);
-    if (job->flops_done > record->progress + HEADWAY_SHARE * job->plan->flops)
+    if (attempt->flops_done > record->progress + HEADWAY_SHARE * attempt->plan->flops)
         record->bytes = record->recent_deaths = 0;
     else if ((double)most > ALIKE_BYTES * (double)record->bytes)
         record->bytes = most;
@@ -139,178 +144,180 @@ static bool is_too_light(struct death_record *record, int64_t bytes)
     return false;
 }
 
-static void blame_size(struct sched_job *job, uint32_t number, int64_t bytes)
+static void blame_size(struct sched_attempt *attempt, uint32_t number, int64_t bytes)
 {
-    struct death_record *record = &job->deaths;
-    seek_alibi(job);
+    struct death_record *record = &attempt->deaths;
+    seek_alibi(attempt);
     if (record->bytes == 0) {
         record->bytes = bytes;
-        record->progress = job->flops_done;
+        record->progress = attempt->flops_done;
     }
     record->recent_deaths++;
     if (is_too_light(record, bytes))
         return;
-    if (record->deaths++ == 0 || job->scheduler->workers[number].joined_at >= job->wave_at) {
+    if (record->deaths++ == 0 ||
+        attempt->scheduler->workers[number].joined_at >= attempt->wave_at) {
         record->waves++;
-        job->wave_at = job->scheduler->now;
+        attempt->wave_at = attempt->scheduler->now;
     }
 }
 
 /* As the record counts steps. */
-static int64_t step_number(const struct sched_job *job, const struct run *run)
+static int64_t step_number(const struct sched_attempt *attempt, const struct replica *replica)
 {
-    return 1 + (int64_t)chain_plan(job, run->chain)->first_step + run->done;
+    return 1 + (int64_t)chain_plan(attempt, replica->chain)->first_step + replica->done;
 }
 
-static void blame_task(struct sched_job *job, const struct run *run)
+static void blame_task(struct sched_attempt *attempt, const struct replica *replica)
 {
-    struct chain *chain = &job->chains[run->chain];
-    double seconds = job->scheduler->now - run->started_at, before = chain->fatal_seconds;
+    struct chain *chain = &attempt->chains[replica->chain];
+    double seconds = attempt->scheduler->now - replica->started_at, before = chain->fatal_seconds;
     bool alike = fabs(seconds - before) <=
-                 ALIKE_SECONDS_SHARE * fmax(seconds, before) + job->scheduler->pulse;
-    chain->fatalities = chain->fatal_position == run->done ? chain->fatalities + 1 : 1;
-    bool survived = run->done < chain->furthest;
-    bool other_causes = job->deaths.total_deaths - chain->fatalities >= FATALITY_LIMIT;
+                 ALIKE_SECONDS_SHARE * fmax(seconds, before) + attempt->scheduler->heartbeat;
+    chain->fatalities = chain->fatal_position == replica->done ? chain->fatalities + 1 : 1;
+    bool survived = replica->done < chain->furthest;
+    bool other_causes = attempt->deaths.total_deaths - chain->fatalities >= FATALITY_LIMIT;
     chain->doubtful =
         survived || other_causes || (chain->fatalities > 1 && (chain->doubtful || !alike));
-    chain->fatal_position = run->done;
+    chain->fatal_position = replica->done;
     chain->fatal_seconds = (float)seconds;
-    struct death_record *record = &job->deaths;
+    struct death_record *record = &attempt->deaths;
     if (chain->fatalities > record->fatalities) {
-        record->fatal_step = step_number(job, run);
+        record->fatal_step = step_number(attempt, replica);
         record->fatalities = chain->fatalities;
         record->fatal_seconds = seconds;
         record->doubtful = chain->doubtful;
     }
 }
 
-static void blame_running_tasks(struct sched_job *job, uint32_t number)
+static void blame_running_tasks(struct sched_attempt *attempt, uint32_t number)
 {
-    const struct seat *seat = &job->seats[number];
-    /* A crash can outrun REPORT_STARTED. From now on, this job's tasks wait for it to leave. */
-    job->announce |= seat->leases.count > 0;
-    for (size_t i = 0; i < seat->leases.count; i++) {
-        const struct run *run = seat->leases.items[i].run;
-        if (run->started && seat->leases.items[i].position == run->done)
-            blame_task(job, run);
+    const struct participant *participant = &attempt->participants[number];
+    /* A crash can outrun REPORT_STARTED. From now on, this attempt's tasks wait for it to leave. */
+    attempt->announce |= participant->leases.count > 0;
+    for (size_t i = 0; i < participant->leases.count; i++) {
+        const struct replica *replica = participant->leases.items[i].replica;
+        if (replica->started && participant->leases.items[i].position == replica->done)
+            blame_task(attempt, replica);
     }
 }
 
 void deaths_count(struct scheduler *scheduler, uint32_t number)
 {
-    struct sched_job *heaviest = NULL;
+    struct sched_attempt *heaviest = NULL;
     int64_t most = 0;
-    for (size_t i = 0; i < scheduler->jobs.count; i++) {
-        struct sched_job *job = scheduler->jobs.items[i];
-        int64_t *bytes = weigh_workers(job, COPY_ARRIVING);
-        if (bytes[number] > most && !job->over) {
-            heaviest = job;
+    for (size_t i = 0; i < scheduler->attempts.count; i++) {
+        struct sched_attempt *attempt = scheduler->attempts.items[i];
+        int64_t *bytes = weigh_workers(attempt, COPY_ARRIVING);
+        if (bytes[number] > most && !attempt->over) {
+            heaviest = attempt;
             most = bytes[number];
         }
         free(bytes);
     }
-    for (size_t i = 0; i < scheduler->jobs.count; i++) {
-        struct sched_job *job = scheduler->jobs.items[i];
-        if (job->over || !job->seats[number].involved)
+    for (size_t i = 0; i < scheduler->attempts.count; i++) {
+        struct sched_attempt *attempt = scheduler->attempts.items[i];
+        if (attempt->over || !attempt->participants[number].involved)
             continue;
-        job->deaths.total_deaths++;
-        if (job == heaviest)
-            blame_size(job, number, most);
-        blame_running_tasks(job, number);
-        job->deaths.most_workers =
-            larger(job->deaths.most_workers, membership_count(scheduler).ready);
-        job->bereaved = true;
-        job->risks_last_worker = false;
-        publish(job);
+        attempt->deaths.total_deaths++;
+        if (attempt == heaviest)
+            blame_size(attempt, number, most);
+        blame_running_tasks(attempt, number);
+        attempt->deaths.most_workers =
+            larger(attempt->deaths.most_workers, membership_count(scheduler).ready);
+        attempt->bereaved = true;
+        attempt->risks_last_worker = false;
+        publish(attempt);
         /* A broken connection looks like a death until the worker is back. */
-        if (task_is_guilty(&job->deaths, 0) || size_is_guilty(&job->deaths, 0))
-            sched_job_pause(job, UINT32_MAX);
+        if (task_is_guilty(&attempt->deaths, 0) || size_is_guilty(&attempt->deaths, 0))
+            sched_attempt_pause(attempt, UINT32_MAX);
     }
 }
 
-void deaths_pardon(struct sched_job *job)
+void deaths_pardon(struct sched_attempt *attempt)
 {
-    if (!job->bereaved)
+    if (!attempt->bereaved)
         return;
-    for (uint32_t index = 0; index < job->plan->chains.count; index++)
-        job->chains[index].fatalities = 0;
-    job->deaths = (struct death_record){0};
-    job->bereaved = false;
-    if (job->expected_workers == UINT32_MAX)
-        job->expected_workers = 0;
-    publish(job);
+    for (uint32_t index = 0; index < attempt->plan->chains.count; index++)
+        attempt->chains[index].fatalities = 0;
+    attempt->deaths = (struct death_record){0};
+    attempt->bereaved = false;
+    if (attempt->expected_workers == UINT32_MAX)
+        attempt->expected_workers = 0;
+    publish(attempt);
 }
 
-void deaths_clear_step(struct sched_job *job, const struct run *run)
+void deaths_clear_step(struct sched_attempt *attempt, const struct replica *replica)
 {
-    struct chain *chain = &job->chains[run->chain];
-    if (chain->fatal_position == run->done)
+    struct chain *chain = &attempt->chains[replica->chain];
+    if (chain->fatal_position == replica->done)
         chain->fatalities = 0;
-    if (job->deaths.fatal_step == step_number(job, run)) {
-        job->deaths.fatal_step = job->deaths.fatalities = 0;
-        publish(job);
+    if (attempt->deaths.fatal_step == step_number(attempt, replica)) {
+        attempt->deaths.fatal_step = attempt->deaths.fatalities = 0;
+        publish(attempt);
     }
 }
 
-void deaths_restore(struct sched_job *job, const struct death_record *record)
+void deaths_restore(struct sched_attempt *attempt, const struct death_record *record)
 {
-    job->deaths = *record;
-    job->announce = record->most_workers > 0;
-    for (uint32_t index = 0; index < job->plan->chains.count; index++) {
-        int64_t position = record->fatal_step - 1 - chain_plan(job, index)->first_step;
-        if (position >= 0 && position < chain_plan(job, index)->step_count) {
-            job->chains[index].fatal_position = position;
-            job->chains[index].fatalities = record->fatalities;
-            job->chains[index].fatal_seconds = (float)record->fatal_seconds;
-            job->chains[index].doubtful = record->doubtful;
+    attempt->deaths = *record;
+    attempt->announce = record->most_workers > 0;
+    for (uint32_t index = 0; index < attempt->plan->chains.count; index++) {
+        int64_t position = record->fatal_step - 1 - chain_plan(attempt, index)->first_step;
+        if (position >= 0 && position < chain_plan(attempt, index)->step_count) {
+            attempt->chains[index].fatal_position = position;
+            attempt->chains[index].fatalities = record->fatalities;
+            attempt->chains[index].fatal_seconds = (float)record->fatal_seconds;
+            attempt->chains[index].doubtful = record->doubtful;
         }
     }
 }
 
 /* The one that has least to lose. */
-static void spare_a_worker(struct sched_job *job)
+static void spare_a_worker(struct sched_attempt *attempt)
 {
-    int64_t *bytes = weigh_workers(job, COPY_ARRIVING);
+    int64_t *bytes = weigh_workers(attempt, COPY_ARRIVING);
     uint32_t spared = NODE_COORDINATOR;
-    for (uint32_t number = 1; number <= job->scheduler->highest_worker; number++)
-        if (seat_tier(job, number) <= TIER_CRAMPED &&
+    for (uint32_t number = 1; number <= attempt->scheduler->highest_worker; number++)
+        if (participant_health(attempt, number) <= HEALTH_CRAMPED &&
             (spared == NODE_COORDINATOR || bytes[number] < bytes[spared]))
             spared = number;
     free(bytes);
     if (spared == NODE_COORDINATOR)
         return;
-    job->spared = spared;
-    job->accompanied_at = job->scheduler->now;
-    fitness_exclude(job, spared);
+    attempt->spared = spared;
+    attempt->accompanied_at = attempt->scheduler->now;
+    fitness_release(attempt, spared);
 }
 
-void deaths_judge(struct sched_job *job)
+void deaths_judge(struct sched_attempt *attempt)
 {
-    const struct death_record *record = &job->deaths;
+    const struct death_record *record = &attempt->deaths;
     if (task_is_guilty(record, 0) || size_is_guilty(record, 0))
-        fail(job);
-    /* A private cluster ends with its job, and a lone worker has to be tried. */
-    else if (!is_suspect(record) || job->lent || record->most_workers < 2 || job->risks_last_worker)
-        job->spared = NODE_COORDINATOR;
-    else if (job->spared == NODE_COORDINATOR)
-        spare_a_worker(job);
+        fail(attempt);
+    /* A private cluster ends with its attempt, and a lone worker has to be tried. */
+    else if (!is_suspect(record) || attempt->lent || record->most_workers < 2 ||
+             attempt->risks_last_worker)
+        attempt->spared = NODE_COORDINATOR;
+    else if (attempt->spared == NODE_COORDINATOR)
+        spare_a_worker(attempt);
 }
 
-void deaths_review(struct sched_job *job)
+void deaths_review(struct sched_attempt *attempt)
 {
-    struct scheduler *scheduler = job->scheduler;
-    if (job->over || job->paused_until > 0)
+    struct scheduler *scheduler = attempt->scheduler;
+    if (attempt->over || attempt->paused_until > 0)
         return;
-    if (job->unbalanced && seek_alibi(job))
-        publish(job);
-    if (job->spared == NODE_COORDINATOR || job->best_tier <= TIER_CRAMPED)
-        job->accompanied_at = scheduler->now;
-    if (scheduler->now - job->accompanied_at < SPARED_PULSES * scheduler->pulse)
+    if (attempt->unbalanced && seek_alibi(attempt))
+        publish(attempt);
+    if (attempt->spared == NODE_COORDINATOR || attempt->best_health <= HEALTH_CRAMPED)
+        attempt->accompanied_at = scheduler->now;
+    if (scheduler->now - attempt->accompanied_at < SPARED_HEARTBEATS * scheduler->heartbeat)
         return;
-    /* The last worker's death would convict the job. Take that as read, unless there is a doubt:
-     * workers that are there but in trouble, or that may be coming back. */
-    bool alone = job->best_tier == TIER_ABSENT && membership_count(scheduler).joining == 0;
-    if (alone && (task_is_guilty(&job->deaths, 1) || size_is_guilty(&job->deaths, 1)))
-        fail(job);
-    job->risks_last_worker = job->reshaped = true;
+    /* The last worker's death would convict the attempt. Take that as read, unless there is a
+     * doubt: workers that are there but in trouble, or that may be coming back. */
+    bool alone = attempt->best_health == HEALTH_ABSENT && membership_count(scheduler).joining == 0;
+    if (alone && (task_is_guilty(&attempt->deaths, 1) || size_is_guilty(&attempt->deaths, 1)))
+        fail(attempt);
+    attempt->risks_last_worker = attempt->reshaped = true;
 }

@@ -11,7 +11,7 @@
 #define FOR_EVER UINT64_MAX
 
 /* Real steps keep to their order only roughly. Among several workers, one also runs ahead of
- * another, and the second copies of kept blocks do not fall evenly. */
+ * another, and the second copies of replicated blocks do not fall evenly. */
 #define MARGIN 1.05
 #define MARGIN_AMONG_PEERS 1.1
 
@@ -128,10 +128,11 @@ static void hold(struct walk *walk, enum account account, int64_t bytes, uint64_
     *ARRAY_PUSH(&walk->changes) = (struct change){until > from ? until : from, -bytes, account};
 }
 
-/* A kept block stays with its maker, and with the next worker that reads it or else the next. */
+/* A replicated block stays with its maker, and with the next worker that reads it or else the next.
+ */
 static bool keeps(const struct walk *walk, uint32_t block)
 {
-    if (!(walk->plan->blocks.items[block].flags & BLOCK_KEPT))
+    if (!(walk->plan->blocks.items[block].flags & BLOCK_REPLICATED))
         return false;
     uint32_t turns = turns_after_maker(walk, block, walk->worker);
     return turns == 0 || turns == larger(walk->reads[block].nearest, 1);
@@ -192,7 +193,7 @@ static void hold_chain(struct walk *walk, uint32_t index)
         if (flags & BLOCK_RESULT)
             hold(walk, ACCOUNT_RESULTS, bytes_of(plan, block), from, FOR_EVER);
         uint64_t last_read = walk->reads[block].last_of_all;
-        if (!(flags & BLOCK_KEPT) && (last_read > 0 || !(flags & BLOCK_RESULT)))
+        if (!(flags & BLOCK_REPLICATED) && (last_read > 0 || !(flags & BLOCK_RESULT)))
             hold(walk, ACCOUNT_HELD, bytes_of(plan, block), from, last_read);
     }
 }
@@ -200,14 +201,14 @@ static void hold_chain(struct walk *walk, uint32_t index)
 static void hold_copies(struct walk *walk)
 {
     const struct plan *plan = walk->plan;
-    int64_t dealt = 0;
+    int64_t prefetched = 0;
     for (size_t i = 0; i < walk->operands.count; i++) {
         uint32_t index = walk->operands.items[i];
         const struct plan_block *block = &plan->blocks.items[index];
         struct reads reads = walk->reads[index];
         /* Inputs come during the upload. Where chains begin early, their states stand for them. */
         if (block->chain == PLAN_NONE && !walk->waits &&
-            (dealt += bytes_of(plan, index)) <= footprint_backlog(walk->cluster.memory))
+            (prefetched += bytes_of(plan, index)) <= footprint_backlog(walk->cluster.memory))
             reads.first = 0;
         if (!keeps(walk, index))
             hold(walk, ACCOUNT_HELD, bytes_of(plan, index), reads.first, reads.last);
@@ -271,11 +272,11 @@ static double measure_worker(struct walk *walk, uint32_t worker)
     return walk->changes.count > 0 ? find_peak(walk) : 0;
 }
 
-static double share_of_kept(const struct plan *plan, int64_t workers)
+static double share_of_replicated(const struct plan *plan, int64_t workers)
 {
     double bytes = 0;
     for (uint32_t block = 0; block < plan->blocks.count; block++)
-        if (plan->blocks.items[block].flags & BLOCK_KEPT)
+        if (plan->blocks.items[block].flags & BLOCK_REPLICATED)
             bytes += (double)bytes_of(plan, block);
     return bytes * (double)smaller(workers, 2) / (double)workers;
 }
@@ -302,6 +303,6 @@ static double measure_workers(const struct plan *plan, struct cluster_size clust
 int64_t footprint_measure(const struct plan *plan, struct cluster_size cluster)
 {
     double bytes =
-        plan->outline ? share_of_kept(plan, cluster.workers) : measure_workers(plan, cluster);
+        plan->outline ? share_of_replicated(plan, cluster.workers) : measure_workers(plan, cluster);
     return (int64_t)fmin(fmax(bytes, (double)plan->task_bytes), (double)FOOTPRINT_LIMIT);
 }

@@ -1,4 +1,4 @@
-/* How much of a job its workers hold, measured on the plan. */
+/* How much of an attempt its workers hold, measured on the plan. */
 #pragma once
 
 #include "linalg/plan.h"

@@ -1,132 +1,140 @@
 /* Gets a chain that must run onto its lane's owner.
  *
- * A run elsewhere becomes the chain's former run, and its leases are recalled. The new run starts
- * from the former's state if that can be had in good time. If not, it is a speculative twin that
- * replays the chain, and whichever of the two gets further wins. */
+ * A replica elsewhere becomes the chain's previous replica, and its leases are recalled. The new
+ * replica starts from the previous one's state if that can be had in good time. If not, it is a
+ * speculative one that replays the chain, and whichever of the two gets further wins. */
 #include "coordinator/schedule/state.h"
 
 enum {
-    MOST_DEALT_BLOCKS = 1024 /* to one worker: each is an open request at both ends */
+    MOST_PREFETCHED_BLOCKS = 1024 /* to one worker: each is an open request at both ends */
 };
 
-double handover_replay_seconds(const struct sched_job *job, const struct run *run, uint32_t heir)
+double handover_replay_seconds(const struct sched_attempt *attempt, const struct replica *replica,
+                               uint32_t new_owner)
 {
-    const struct scheduler *scheduler = job->scheduler;
-    return (job->chains[run->chain].cost - run->remaining_cost) /
-           (health_speed(scheduler, heir) * (double)scheduler->workers[heir].threads);
+    const struct scheduler *scheduler = attempt->scheduler;
+    return (attempt->chains[replica->chain].cost - replica->remaining_cost) /
+           (health_speed(scheduler, new_owner) * (double)scheduler->workers[new_owner].threads);
 }
 
 /* A worker in trouble gets half as long as a replay would take, so waiting never costs much more
  * than the better choice would have. */
-static bool worth_waiting_for(const struct sched_job *job, const struct run *former, uint32_t heir)
+static bool worth_waiting_for(const struct sched_attempt *attempt, const struct replica *previous,
+                              uint32_t new_owner)
 {
-    const struct scheduler *scheduler = job->scheduler;
-    const struct sched_worker *worker = &scheduler->workers[former->worker];
-    if (former->withheld || !seat_usable(job, former->worker))
+    const struct scheduler *scheduler = attempt->scheduler;
+    const struct sched_worker *worker = &scheduler->workers[previous->worker];
+    if (previous->handover_failed || !participant_usable(attempt, previous->worker))
         return false;
-    if (seat_eligible(job, former->worker) || (worker->tier == TIER_DRAINING && !worker->late))
+    if (participant_eligible(attempt, previous->worker) ||
+        (worker->health == HEALTH_DRAINING && !worker->late))
         return true;
-    if (worker->late && former->started)
+    if (worker->late && previous->started)
         return false;
-    return scheduler->now - former->replaced_at < handover_replay_seconds(job, former, heir) / 2;
+    return scheduler->now - previous->replaced_at <
+           handover_replay_seconds(attempt, previous, new_owner) / 2;
 }
 
-static void retire(struct sched_job *job, struct chain *chain)
+static void retire(struct sched_attempt *attempt, struct chain *chain)
 {
-    struct run *run = chain->run;
-    if (run->leased == 0 || run->awaiting ||
-        (chain->former != NULL && chain->former->done > run->done &&
-         seat_tier(job, chain->former->worker) <= seat_tier(job, run->worker))) {
-        run_cancel(job, run);
+    struct replica *replica = chain->replica;
+    if (replica->leased == 0 || replica->awaiting ||
+        (chain->previous != NULL && chain->previous->done > replica->done &&
+         participant_health(attempt, chain->previous->worker) <=
+             participant_health(attempt, replica->worker))) {
+        replica_cancel(attempt, replica);
         return;
     }
-    run_cancel(job, chain->former);
-    chain->former = run;
-    chain->run = NULL;
-    run->replaced_at = job->scheduler->now;
-    if (run->leased > run->done && !run->recalling) {
-        struct order *order = action_order(job, run->worker, ORDER_RECALL);
-        order->ticket = run->ticket;
-        order->name.index = run->chain;
-        run->recalling = true;
+    replica_cancel(attempt, chain->previous);
+    chain->previous = replica;
+    chain->replica = NULL;
+    replica->replaced_at = attempt->scheduler->now;
+    if (replica->leased > replica->done && !replica->recalling) {
+        struct order *order = action_order(attempt, replica->worker, ORDER_RECALL);
+        order->ticket = replica->ticket;
+        order->name.index = replica->chain;
+        replica->recalling = true;
     }
 }
 
-static void fetch_state(struct sched_job *job, uint32_t index, uint32_t owner)
+static void fetch_state(struct sched_attempt *attempt, uint32_t index, uint32_t owner)
 {
-    struct chain *chain = &job->chains[index];
-    const struct run *former = chain->former;
-    chain->run = run_create(job, index, owner, former->done);
-    chain->run->awaiting = true;
-    struct order *order = action_order(job, owner, ORDER_FETCH);
-    order->ticket = chain->run->ticket;
-    order->name = (struct block_name){job->id, index, former->done, former->done_stamp};
-    order->shape = chain_plan(job, index)->state;
-    order->source = former->worker;
-    order->priority = (uint64_t)step_plan(job, index, former->done)->priority << 32;
-    lease_offer(job, index);
+    struct chain *chain = &attempt->chains[index];
+    const struct replica *previous = chain->previous;
+    chain->replica = replica_create(attempt, index, owner, previous->done);
+    chain->replica->awaiting = true;
+    struct order *order = action_order(attempt, owner, ORDER_FETCH);
+    order->ticket = chain->replica->ticket;
+    order->name = (struct block_name){attempt->id, index, previous->done, previous->done_stamp};
+    order->shape = chain_plan(attempt, index)->state;
+    order->source = previous->worker;
+    order->priority = (uint64_t)step_plan(attempt, index, previous->done)->priority << 32;
+    lease_offer(attempt, index);
 }
 
-/* Inputs are dealt while they are still being uploaded, as far as they leave room for the work. */
-static void deal_inputs(struct sched_job *job, uint32_t index, uint32_t owner)
+/* Inputs are prefetched while they are still being uploaded, as far as they leave room for the
+ * work. */
+static void prefetch_inputs(struct sched_attempt *attempt, uint32_t index, uint32_t owner)
 {
-    const struct plan_step *step = step_plan(job, index, 0);
-    struct seat *seat = &job->seats[owner];
-    int64_t room = footprint_backlog(job->scheduler->workers[owner].memory);
+    const struct plan_step *step = step_plan(attempt, index, 0);
+    struct participant *participant = &attempt->participants[owner];
+    int64_t room = footprint_backlog(attempt->scheduler->workers[owner].memory);
     for (uint32_t i = 0; i < step->operand_count; i++) {
-        const struct plan_block *block = block_plan(job, step->operands[i]);
-        struct copy *copy = copy_find(job, step->operands[i], owner);
-        if (block->chain != PLAN_NONE || block->placement.file == PLAN_PRESCAN_FILE || copy->dealt)
+        const struct plan_block *block = block_plan(attempt, step->operands[i]);
+        struct copy *copy = copy_find(attempt, step->operands[i], owner);
+        if (block->chain != PLAN_NONE || block->placement.file == PLAN_PRESCAN_FILE ||
+            copy->prefetched)
             continue;
-        seat->dealt_bytes += larger(shape_bytes(block->shape), room / MOST_DEALT_BLOCKS);
-        copy->dealt = seat->dealt_bytes <= room;
-        copy->priority = (uint64_t)step->priority << 32 | chain_plan(job, index)->first_step;
-        mark_block(job, step->operands[i]);
+        participant->prefetched_bytes +=
+            larger(shape_bytes(block->shape), room / MOST_PREFETCHED_BLOCKS);
+        copy->prefetched = participant->prefetched_bytes <= room;
+        copy->priority = (uint64_t)step->priority << 32 | chain_plan(attempt, index)->first_step;
+        mark_block(attempt, step->operands[i]);
     }
 }
 
-static void start_afresh(struct sched_job *job, uint32_t index, uint32_t owner)
+static void start_afresh(struct sched_attempt *attempt, uint32_t index, uint32_t owner)
 {
-    struct chain *chain = &job->chains[index];
-    chain->run = run_create(job, index, owner, 0);
-    chain->run->speculative = chain->former != NULL;
-    if (!job->prescanned && !job->lent)
-        deal_inputs(job, index, owner);
-    lease_offer(job, index);
+    struct chain *chain = &attempt->chains[index];
+    chain->replica = replica_create(attempt, index, owner, 0);
+    chain->replica->speculative = chain->previous != NULL;
+    if (!attempt->prescanned && !attempt->lent)
+        prefetch_inputs(attempt, index, owner);
+    lease_offer(attempt, index);
 }
 
-static bool is_overtaken(const struct run *former, const struct run *run)
+static bool is_overtaken(const struct replica *previous, const struct replica *replica)
 {
-    uint32_t done = run == NULL || run->awaiting ? 0 : run->done;
-    return done > former->done || (done == former->done && !former->recalling);
+    uint32_t done = replica == NULL || replica->awaiting ? 0 : replica->done;
+    return done > previous->done || (done == previous->done && !previous->recalling);
 }
 
-void handover_reconcile(struct sched_job *job, uint32_t index)
+void handover_reconcile(struct sched_attempt *attempt, uint32_t index)
 {
-    struct chain *chain = &job->chains[index];
-    uint32_t owner = job->lanes[chain_plan(job, index)->lane].owner;
-    if (!seat_eligible(job, owner))
+    struct chain *chain = &attempt->chains[index];
+    uint32_t owner = attempt->lanes[chain_plan(attempt, index)->lane].owner;
+    if (!participant_eligible(attempt, owner))
         return;
-    if (chain->former != NULL && chain->former->worker == owner) {
-        run_cancel(job, chain->run);
-        chain->run = chain->former;
-        chain->former = NULL;
-        chain->run->withheld = false;
-        lease_offer(job, index);
+    if (chain->previous != NULL && chain->previous->worker == owner) {
+        replica_cancel(attempt, chain->replica);
+        chain->replica = chain->previous;
+        chain->previous = NULL;
+        chain->replica->handover_failed = false;
+        lease_offer(attempt, index);
     }
-    if (chain->run != NULL && chain->run->worker != owner)
-        retire(job, chain);
-    if (chain->former != NULL && is_overtaken(chain->former, chain->run))
-        run_cancel(job, chain->former);
-    if (chain->run != NULL && !chain->run->awaiting)
+    if (chain->replica != NULL && chain->replica->worker != owner)
+        retire(attempt, chain);
+    if (chain->previous != NULL && is_overtaken(chain->previous, chain->replica))
+        replica_cancel(attempt, chain->previous);
+    if (chain->replica != NULL && !chain->replica->awaiting)
         return;
 
-    if (chain->former == NULL || !worth_waiting_for(job, chain->former, owner)) {
-        run_cancel(job, chain->run);
-        start_afresh(job, index, owner);
+    if (chain->previous == NULL || !worth_waiting_for(attempt, chain->previous, owner)) {
+        replica_cancel(attempt, chain->replica);
+        start_afresh(attempt, index, owner);
         return;
     }
-    if (chain->run == NULL && !chain->former->recalling)
-        fetch_state(job, index, owner);
-    *ARRAY_PUSH(&job->waiting_chains) = index;
+    if (chain->replica == NULL && !chain->previous->recalling)
+        fetch_state(attempt, index, owner);
+    *ARRAY_PUSH(&attempt->waiting_chains) = index;
 }

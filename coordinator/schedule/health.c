@@ -4,13 +4,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Times that follow the heartbeat are counted in pulses. */
-#define SILENT_PULSES 4
-#define RECOVERY_PULSES 3    /* a worker that was silent or late must first behave for this long */
-#define SLOW_PULSES 100      /* until a slow worker is tried again */
-#define FORGIVING_PULSES 600 /* each offence sooner than this doubles the penalty */
-#define STUCK_PULSES 300     /* with a task that could start, and does not */
-#define LATE_PULSES 5
+/* Times that follow the heartbeat are counted in heartbeats. */
+#define SILENT_HEARTBEATS 4
+#define RECOVERY_HEARTBEATS 3 /* a worker that was silent or late must first behave for this long  \
+                               */
+#define SLOW_HEARTBEATS 100   /* until a slow worker is tried again */
+#define FORGIVING_HEARTBEATS 600 /* each offence sooner than this doubles the penalty */
+#define STUCK_HEARTBEATS 300     /* with a task that could start, and does not */
+#define LATE_HEARTBEATS 5
 #define LATE_FACTOR 5
 
 /* Above this share of the usual speed, a worker just gets fewer lanes. */
@@ -77,48 +78,48 @@ double health_transfer_seconds(const struct scheduler *scheduler, uint32_t numbe
     return bytes / rate_estimate(scheduler->workers[number].bandwidth, ASSUMED_BANDWIDTH, 1e-3);
 }
 
-static enum tier tier_of(const struct scheduler *scheduler, const struct sched_worker *worker)
+static enum health health_of(const struct scheduler *scheduler, const struct sched_worker *worker)
 {
     if (!worker->ready)
-        return TIER_ABSENT;
+        return HEALTH_ABSENT;
     if (worker->silent)
-        return TIER_SILENT;
+        return HEALTH_SILENT;
     if (scheduler->now < worker->isolated_until)
-        return TIER_ISOLATED;
+        return HEALTH_ISOLATED;
     if (worker->draining)
-        return TIER_DRAINING;
+        return HEALTH_DRAINING;
     if (worker->late)
-        return TIER_LATE;
-    return scheduler->now < worker->shunned_until ? TIER_SHUNNED : TIER_GOOD;
+        return HEALTH_LATE;
+    return scheduler->now < worker->probation_until ? HEALTH_PROBATION : HEALTH_GOOD;
 }
 
-void health_update_tier(struct scheduler *scheduler, uint32_t number)
+void health_update(struct scheduler *scheduler, uint32_t number)
 {
     struct sched_worker *worker = &scheduler->workers[number];
-    enum tier tier = tier_of(scheduler, worker);
-    if (tier == worker->tier)
+    enum health health = health_of(scheduler, worker);
+    if (health == worker->health)
         return;
-    worker->tier = tier;
-    for (size_t i = 0; i < scheduler->jobs.count; i++)
-        scheduler->jobs.items[i]->reshaped = true;
+    worker->health = health;
+    for (size_t i = 0; i < scheduler->attempts.count; i++)
+        scheduler->attempts.items[i]->reshaped = true;
 }
 
 double health_penalty_end(const struct scheduler *scheduler, struct offences *offences,
-                          double pulses)
+                          double heartbeats)
 {
-    if (scheduler->now - offences->ended_at > FORGIVING_PULSES * scheduler->pulse)
+    if (scheduler->now - offences->ended_at > FORGIVING_HEARTBEATS * scheduler->heartbeat)
         offences->count = 0;
-    double seconds = ldexp(pulses * scheduler->pulse, (int)smaller(offences->count++, 6));
+    double seconds = ldexp(heartbeats * scheduler->heartbeat, (int)smaller(offences->count++, 6));
     return offences->ended_at = scheduler->now + seconds;
 }
 
 /* Short pauses and slowness are counted apart, or many of the one would punish the other for long.
  */
-static void shun(struct scheduler *scheduler, struct sched_worker *worker, bool slow)
+static void put_on_probation(struct scheduler *scheduler, struct sched_worker *worker, bool slow)
 {
-    double end = slow ? health_penalty_end(scheduler, &worker->slowdowns, SLOW_PULSES)
-                      : health_penalty_end(scheduler, &worker->pauses, RECOVERY_PULSES);
-    worker->shunned_until = fmax(worker->shunned_until, end);
+    double end = slow ? health_penalty_end(scheduler, &worker->slowdowns, SLOW_HEARTBEATS)
+                      : health_penalty_end(scheduler, &worker->pauses, RECOVERY_HEARTBEATS);
+    worker->probation_until = fmax(worker->probation_until, end);
 }
 
 void health_heard(struct scheduler *scheduler, uint32_t number)
@@ -130,40 +131,40 @@ void health_heard(struct scheduler *scheduler, uint32_t number)
     if (worker->pauses.count == 0)
         action_note(scheduler, 0, "worker %s answers again", worker->name);
     worker->silent = false;
-    shun(scheduler, worker, false);
-    health_update_tier(scheduler, number);
+    put_on_probation(scheduler, worker, false);
+    health_update(scheduler, number);
 }
 
-static bool could_start(const struct sched_job *job, const struct run *run)
+static bool could_start(const struct sched_attempt *attempt, const struct replica *replica)
 {
-    const struct plan_step *step = step_plan(job, run->chain, run->done);
+    const struct plan_step *step = step_plan(attempt, replica->chain, replica->done);
     for (uint32_t i = 0; i < step->operand_count; i++)
-        if (copy_find(job, step->operands[i], run->worker)->state != COPY_HELD)
+        if (copy_find(attempt, step->operands[i], replica->worker)->state != COPY_HELD)
             return false;
-    return !run->awaiting;
+    return !replica->awaiting;
 }
 
 /* Adds overdue tasks to `rate` as if they ended now, and returns whether one is late. */
-static bool watch_tasks(const struct sched_job *job, uint32_t number, struct rate *rate)
+static bool watch_tasks(const struct sched_attempt *attempt, uint32_t number, struct rate *rate)
 {
-    const struct scheduler *scheduler = job->scheduler;
+    const struct scheduler *scheduler = attempt->scheduler;
     const struct sched_worker *worker = &scheduler->workers[number];
-    const struct seat *seat = &job->seats[number];
+    const struct participant *participant = &attempt->participants[number];
     bool idle = worker->running == 0 &&
-                scheduler->now - worker->progressed_at > STUCK_PULSES * scheduler->pulse;
+                scheduler->now - worker->progressed_at > STUCK_HEARTBEATS * scheduler->heartbeat;
     bool late = false;
-    for (size_t i = 0; i < seat->leases.count; i++) {
-        const struct run *run = seat->leases.items[i].run;
-        if (seat->leases.items[i].position != run->done)
+    for (size_t i = 0; i < participant->leases.count; i++) {
+        const struct replica *replica = participant->leases.items[i].replica;
+        if (participant->leases.items[i].position != replica->done)
             continue;
-        if (!run->started) {
-            late |= idle && could_start(job, run);
+        if (!replica->started) {
+            late |= idle && could_start(attempt, replica);
             continue;
         }
-        double cost = step_plan(job, run->chain, run->done)->cost;
+        double cost = step_plan(attempt, replica->chain, replica->done)->cost;
         double expected = cost / health_speed(scheduler, number);
-        double elapsed = scheduler->now - run->started_at;
-        late |= elapsed > LATE_FACTOR * expected + LATE_PULSES * scheduler->pulse;
+        double elapsed = scheduler->now - replica->started_at;
+        late |= elapsed > LATE_FACTOR * expected + LATE_HEARTBEATS * scheduler->heartbeat;
         if (elapsed > 2 * expected) {
             rate->amount += cost;
             rate->seconds += elapsed;
@@ -177,26 +178,26 @@ static void review_pace(struct scheduler *scheduler, uint32_t number)
     struct sched_worker *worker = &scheduler->workers[number];
     struct rate rate = worker->recent;
     bool late = false;
-    for (size_t i = 0; i < scheduler->jobs.count; i++)
-        late |= watch_tasks(scheduler->jobs.items[i], number, &rate);
-    if (late && !worker->late && worker->tier == TIER_GOOD)
+    for (size_t i = 0; i < scheduler->attempts.count; i++)
+        late |= watch_tasks(scheduler->attempts.items[i], number, &rate);
+    if (late && !worker->late && worker->health == HEALTH_GOOD)
         action_note(scheduler, 0, "worker %s is late with a task", worker->name);
     if (late && !worker->late)
         worker->proven = false;
     /* If the task was merely taken away, the worker may well be hung still. */
     if (!late && worker->late)
-        shun(scheduler, worker, !worker->proven);
+        put_on_probation(scheduler, worker, !worker->proven);
     worker->late = late;
 
-    if (worker->slow && scheduler->now >= worker->shunned_until) {
+    if (worker->slow && scheduler->now >= worker->probation_until) {
         /* It has had no work to be measured by, so it starts with a clean record. */
         worker->slow = false;
         worker->recent = worker->steady = (struct rate){0};
-    } else if (!worker->slow && worker->tier == TIER_GOOD && rate.seconds >= EVIDENCE_SECONDS) {
+    } else if (!worker->slow && worker->health == HEALTH_GOOD && rate.seconds >= EVIDENCE_SECONDS) {
         double share = rate_estimate(rate, scheduler->usual_speed, 0.02) / scheduler->usual_speed;
         worker->slow = share < SLOW_SHARE && scheduler->highest_worker > 1;
         if (worker->slow) {
-            shun(scheduler, worker, true);
+            put_on_probation(scheduler, worker, true);
             action_note(scheduler, 0, "worker %s runs at %.0f%% of the usual speed: its work moves",
                         worker->name, 100 * share);
         }
@@ -236,15 +237,15 @@ void health_review(struct scheduler *scheduler)
         if (!worker->ready)
             continue;
         if (!worker->silent &&
-            scheduler->now - worker->heard_at > SILENT_PULSES * scheduler->pulse) {
+            scheduler->now - worker->heard_at > SILENT_HEARTBEATS * scheduler->heartbeat) {
             worker->silent = true;
-            if (worker->tier == TIER_GOOD && worker->runs > 0)
+            if (worker->health == HEALTH_GOOD && worker->replicas > 0)
                 action_note(scheduler, 0, "worker %s is silent: its work is started elsewhere too",
                             worker->name);
         }
         /* Time in which it was not heard says nothing about its tasks. */
-        if (scheduler->now - worker->heard_at < 1.5 * scheduler->pulse)
+        if (scheduler->now - worker->heard_at < 1.5 * scheduler->heartbeat)
             review_pace(scheduler, number);
-        health_update_tier(scheduler, number);
+        health_update(scheduler, number);
     }
 }

@@ -4,17 +4,17 @@
 
 #include <stdlib.h>
 
-static bool locate_chain(const struct sched_job *job, struct holding *holding)
+static bool locate_chain(const struct sched_attempt *attempt, struct holding *holding)
 {
     struct block_name name = holding->name;
     if (name.position > 0) {
         holding->chain = name.index;
-        return name.index < job->plan->chains.count &&
-               name.position < chain_plan(job, name.index)->step_count;
+        return name.index < attempt->plan->chains.count &&
+               name.position < chain_plan(attempt, name.index)->step_count;
     }
-    if (name.index >= job->plan->blocks.count)
+    if (name.index >= attempt->plan->blocks.count)
         return false;
-    holding->chain = block_plan(job, name.index)->chain;
+    holding->chain = block_plan(attempt, name.index)->chain;
     return true;
 }
 
@@ -24,16 +24,16 @@ void inventory_submit(struct scheduler *scheduler, uint32_t number)
     uint64_t ended = 0;
     for (size_t i = 0; i < worker->inventory.count; i++) {
         struct holding holding = worker->inventory.items[i];
-        struct sched_job *job = sched_job_find(scheduler, holding.name.job);
-        if (job == NULL && holding.name.job != ended) {
-            ended = holding.name.job;
+        struct sched_attempt *attempt = sched_attempt_find(scheduler, holding.name.attempt);
+        if (attempt == NULL && holding.name.attempt != ended) {
+            ended = holding.name.attempt;
             action_add(scheduler, ACTION_ORDER, ended, number)->order =
-                (struct order){.kind = ORDER_END_JOB, .name.job = ended};
-        } else if (job != NULL) {
-            job->seats[number].involved = true;
-            deaths_pardon(job);
-            if (locate_chain(job, &holding))
-                *ARRAY_PUSH(&job->inventory) = holding;
+                (struct order){.kind = ORDER_END_ATTEMPT, .name.attempt = ended};
+        } else if (attempt != NULL) {
+            attempt->participants[number].involved = true;
+            deaths_pardon(attempt);
+            if (locate_chain(attempt, &holding))
+                *ARRAY_PUSH(&attempt->inventory) = holding;
         }
     }
     free(worker->inventory.items);
@@ -41,13 +41,13 @@ void inventory_submit(struct scheduler *scheduler, uint32_t number)
     worker->inventory.count = 0;
 }
 
-void inventory_strike(struct sched_job *job, uint32_t number, struct block_name name)
+void inventory_strike(struct sched_attempt *attempt, uint32_t number, struct block_name name)
 {
-    for (size_t i = job->inventory.count; i-- > 0;) {
-        const struct holding *holding = &job->inventory.items[i];
+    for (size_t i = attempt->inventory.count; i-- > 0;) {
+        const struct holding *holding = &attempt->inventory.items[i];
         if (holding->worker == number && holding->name.index == name.index &&
             holding->name.position == name.position && holding->name.version == name.version)
-            job->inventory.items[i] = job->inventory.items[--job->inventory.count];
+            attempt->inventory.items[i] = attempt->inventory.items[--attempt->inventory.count];
     }
 }
 
@@ -67,54 +67,54 @@ static int compare_holdings(const void *first, const void *second)
     return (a->name.index > b->name.index) - (a->name.index < b->name.index);
 }
 
-static void adopt_block(struct sched_job *job, const struct holding *holding)
+static void adopt_block(struct sched_attempt *attempt, const struct holding *holding)
 {
     uint32_t block = holding->name.index, chain = holding->chain;
     /* It was finished while nobody was listening. */
-    if (block_version(job, block) == 0 && holding->name.version != 0 && holding->stamp != 0 &&
-        holding->stamp == stamp_at(job, chain, chain_plan(job, chain)->step_count))
-        lineage_accept(job, chain, holding->name.version, &holding->outcome);
-    if (holding->name.version != 0 && holding->name.version == block_version(job, block))
-        copy_set_state(job, block, copy_add(job, block, holding->worker), COPY_HELD);
+    if (block_version(attempt, block) == 0 && holding->name.version != 0 && holding->stamp != 0 &&
+        holding->stamp == stamp_at(attempt, chain, chain_plan(attempt, chain)->step_count))
+        lineage_accept(attempt, chain, holding->name.version, &holding->outcome);
+    if (holding->name.version != 0 && holding->name.version == block_version(attempt, block))
+        copy_set_state(attempt, block, copy_add(attempt, block, holding->worker), COPY_HELD);
     else
-        action_order(job, holding->worker, ORDER_DROP)->name = holding->name;
+        action_order(attempt, holding->worker, ORDER_DROP)->name = holding->name;
 }
 
-static void adopt_state(struct sched_job *job, const struct holding *holding)
+static void adopt_state(struct sched_attempt *attempt, const struct holding *holding)
 {
     struct block_name name = holding->name;
-    struct chain *chain = &job->chains[name.index];
-    if (run_on(job, name.index, holding->worker) != NULL) {
-        action_order(job, holding->worker, ORDER_DROP)->name = name;
+    struct chain *chain = &attempt->chains[name.index];
+    if (replica_on(attempt, name.index, holding->worker) != NULL) {
+        action_order(attempt, holding->worker, ORDER_DROP)->name = name;
         return;
     }
-    if ((chain->run != NULL && chain->run->done >= name.position) ||
-        (chain->former != NULL && chain->former->done >= name.position) || name.version == 0 ||
-        name.version != stamp_at(job, name.index, name.position)) {
-        action_order(job, holding->worker, ORDER_DROP)->name = name;
+    if ((chain->replica != NULL && chain->replica->done >= name.position) ||
+        (chain->previous != NULL && chain->previous->done >= name.position) || name.version == 0 ||
+        name.version != stamp_at(attempt, name.index, name.position)) {
+        action_order(attempt, holding->worker, ORDER_DROP)->name = name;
         return;
     }
-    run_cancel(job, chain->former);
-    chain->former = run_create(job, name.index, holding->worker, name.position);
-    chain->former->replaced_at = job->scheduler->now;
+    replica_cancel(attempt, chain->previous);
+    chain->previous = replica_create(attempt, name.index, holding->worker, name.position);
+    chain->previous->replaced_at = attempt->scheduler->now;
     chain->furthest = larger(chain->furthest, name.position);
-    struct lane *lane = &job->lanes[chain_plan(job, name.index)->lane];
-    if (!seat_eligible(job, lane->owner))
+    struct lane *lane = &attempt->lanes[chain_plan(attempt, name.index)->lane];
+    if (!participant_eligible(attempt, lane->owner))
         lane->owner = holding->worker;
 }
 
-void inventory_adopt(struct sched_job *job)
+void inventory_adopt(struct sched_attempt *attempt)
 {
-    if (job->inventory.count == 0)
+    if (attempt->inventory.count == 0)
         return;
-    qsort(job->inventory.items, job->inventory.count, sizeof *job->inventory.items,
+    qsort(attempt->inventory.items, attempt->inventory.count, sizeof *attempt->inventory.items,
           compare_holdings);
-    for (size_t i = 0; i < job->inventory.count; i++) {
-        const struct holding *holding = &job->inventory.items[i];
+    for (size_t i = 0; i < attempt->inventory.count; i++) {
+        const struct holding *holding = &attempt->inventory.items[i];
         if (holding->name.position == 0)
-            adopt_block(job, holding);
+            adopt_block(attempt, holding);
         else
-            adopt_state(job, holding);
+            adopt_state(attempt, holding);
     }
-    job->inventory.count = 0;
+    attempt->inventory.count = 0;
 }

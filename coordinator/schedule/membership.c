@@ -24,7 +24,7 @@ void membership_join(struct scheduler *scheduler, uint32_t number, const struct 
                               .threads = larger(offer->threads, 1),
                               .memory = offer->memory,
                               .offered_speed = offer->speed > 1e6 ? offer->speed : 1e6,
-                              .tier = TIER_ABSENT,
+                              .health = HEALTH_ABSENT,
                               .joined_at = scheduler->now,
                               .heard_at = scheduler->now,
                               .progressed_at = scheduler->now};
@@ -34,13 +34,13 @@ void membership_join(struct scheduler *scheduler, uint32_t number, const struct 
 }
 
 /* A worker that is not known to be dead could still write to a lent file, at any later time. */
-void membership_refuse_stray_writes(struct sched_job *job, uint32_t number)
+void membership_refuse_stray_writes(struct sched_attempt *attempt, uint32_t number)
 {
-    for (uint32_t block = 0; job->lent && block < job->plan->blocks.count; block++) {
-        const struct copy *home = copy_find(job, block, NODE_COORDINATOR);
-        if (home != NULL && home->state == COPY_ARRIVING && home->source == number)
-            sched_job_fail(job, "worker %s stopped while it was writing the result",
-                           job->scheduler->workers[number].name);
+    for (uint32_t block = 0; attempt->lent && block < attempt->plan->blocks.count; block++) {
+        const struct copy *stored = copy_find(attempt, block, NODE_COORDINATOR);
+        if (stored != NULL && stored->state == COPY_ARRIVING && stored->source == number)
+            sched_attempt_fail(attempt, "worker %s stopped while it was writing the result",
+                               attempt->scheduler->workers[number].name);
     }
 }
 
@@ -51,18 +51,18 @@ void membership_leave(struct scheduler *scheduler, uint32_t number, bool evicted
         return;
     if (!evicted && !worker->silent && !worker->dismissed)
         deaths_count(scheduler, number);
-    worker->tier = TIER_ABSENT;
-    for (size_t i = 0; i < scheduler->jobs.count; i++) {
-        struct sched_job *job = scheduler->jobs.items[i];
+    worker->health = HEALTH_ABSENT;
+    for (size_t i = 0; i < scheduler->attempts.count; i++) {
+        struct sched_attempt *attempt = scheduler->attempts.items[i];
         if (evicted)
-            membership_refuse_stray_writes(job, number);
-        int64_t lost = sched_job_vacate(job, number);
-        job->seats[number].barred_until = 0;
-        job->seats[number].refusals = 0;
-        if (job->spared == number)
-            job->spared = NODE_COORDINATOR;
-        if (lost > 0 && !job->over)
-            action_note(scheduler, job->id, "worker %s lost, %" PRId64 " block%s to recompute",
+            membership_refuse_stray_writes(attempt, number);
+        int64_t lost = sched_attempt_vacate(attempt, number);
+        attempt->participants[number].excluded_until = 0;
+        attempt->participants[number].refusals = 0;
+        if (attempt->spared == number)
+            attempt->spared = NODE_COORDINATOR;
+        if (lost > 0 && !attempt->over)
+            action_note(scheduler, attempt->id, "worker %s lost, %" PRId64 " block%s to recompute",
                         worker->name, lost, lost == 1 ? "" : "s");
     }
     worker->ready = false;
@@ -70,21 +70,21 @@ void membership_leave(struct scheduler *scheduler, uint32_t number, bool evicted
     free(worker->name);
     free(worker->broken_paths.items);
     free(worker->inventory.items);
-    *worker = (struct sched_worker){.tier = TIER_ABSENT};
+    *worker = (struct sched_worker){.health = HEALTH_ABSENT};
 }
 
-static bool job_still_needs(const struct sched_job *job, uint32_t number)
+static bool attempt_still_needs(const struct sched_attempt *attempt, uint32_t number)
 {
     /* With nobody to hand over to, staying would help no one: the input is safe at the coordinator.
      */
-    if (job->over || job->best_tier >= TIER_DRAINING)
+    if (attempt->over || attempt->best_health >= HEALTH_DRAINING)
         return false;
-    if (job->paused_until > 0 || job->reshaped)
+    if (attempt->paused_until > 0 || attempt->reshaped)
         return true;
-    for (uint32_t block = 0; block < job->plan->blocks.count; block++) {
-        const struct copy *copy = copy_find(job, block, number);
-        if (run_on(job, block_plan(job, block)->chain, number) != NULL ||
-            (copy != NULL && (copy->keeper || copy->readers > 0)))
+    for (uint32_t block = 0; block < attempt->plan->blocks.count; block++) {
+        const struct copy *copy = copy_find(attempt, block, number);
+        if (replica_on(attempt, block_plan(attempt, block)->chain, number) != NULL ||
+            (copy != NULL && (copy->retained || copy->readers > 0)))
             return true;
     }
     return false;
@@ -92,8 +92,8 @@ static bool job_still_needs(const struct sched_job *job, uint32_t number)
 
 static void dismiss_if_done(struct scheduler *scheduler, uint32_t number)
 {
-    for (size_t i = 0; i < scheduler->jobs.count; i++)
-        if (job_still_needs(scheduler->jobs.items[i], number))
+    for (size_t i = 0; i < scheduler->attempts.count; i++)
+        if (attempt_still_needs(scheduler->attempts.items[i], number))
             return;
     scheduler->workers[number].dismissed = true;
     action_add(scheduler, ACTION_ORDER, 0, number)->order.kind = ORDER_DISMISS;
@@ -101,7 +101,7 @@ static void dismiss_if_done(struct scheduler *scheduler, uint32_t number)
 
 void membership_review(struct scheduler *scheduler)
 {
-    double lease = scheduler->pulse * LEASE_MILLISECONDS / HEARTBEAT_MILLISECONDS;
+    double lease = scheduler->heartbeat * LEASE_MILLISECONDS / HEARTBEAT_MILLISECONDS;
     for (uint32_t number = 1; number <= scheduler->highest_worker; number++) {
         const struct sched_worker *worker = &scheduler->workers[number];
         if (worker->name != NULL && scheduler->now - worker->heard_at > lease) {

@@ -6,10 +6,10 @@
 
 #include <stdlib.h>
 
-#define ISOLATION_PULSES 300 /* until a worker is tried again even if no probe has passed */
-#define BROKEN_PATH_PULSES 100
-#define PROBE_PULSES 50 /* well past the time in which a worker finds a peer unreachable */
-#define PROBE_PAUSE_PULSES 10
+#define ISOLATION_HEARTBEATS 300 /* until a worker is tried again even if no probe has passed */
+#define BROKEN_PATH_HEARTBEATS 100
+#define PROBE_HEARTBEATS 50 /* well past the time in which a worker finds a peer unreachable */
+#define PROBE_PAUSE_HEARTBEATS 10
 
 static struct broken_path *find_path(const struct scheduler *scheduler, uint32_t number,
                                      uint32_t source)
@@ -43,7 +43,7 @@ static void forget_old_paths(const struct scheduler *scheduler, struct sched_wor
 {
     for (size_t i = worker->broken_paths.count; i-- > 0;)
         if (scheduler->now - worker->broken_paths.items[i].latest >
-            BROKEN_PATH_PULSES * scheduler->pulse)
+            BROKEN_PATH_HEARTBEATS * scheduler->heartbeat)
             worker->broken_paths.items[i] =
                 worker->broken_paths.items[--worker->broken_paths.count];
 }
@@ -59,7 +59,7 @@ static struct order *order_probe(struct scheduler *scheduler, const struct probe
 static void begin_probe(struct scheduler *scheduler, struct probe *probe)
 {
     probe->ticket = ++scheduler->last_ticket;
-    probe->due_at = scheduler->now + PROBE_PULSES * scheduler->pulse;
+    probe->due_at = scheduler->now + PROBE_HEARTBEATS * scheduler->heartbeat;
     struct order *order = order_probe(scheduler, probe, ORDER_FETCH);
     order->ticket = probe->ticket;
     order->shape = (struct shape){1, 1, 1};
@@ -81,9 +81,10 @@ void paths_isolate(struct scheduler *scheduler, uint32_t number, uint32_t source
         (number != NODE_COORDINATOR && scheduler->workers[number].broken_paths.count > 1);
     uint32_t culprit = blame_reader ? number : source, other = blame_reader ? source : number;
     struct sched_worker *worker = &scheduler->workers[culprit];
-    if (worker->tier == TIER_ISOLATED && scheduler->workers[other].tier != TIER_ISOLATED)
+    if (worker->health == HEALTH_ISOLATED && scheduler->workers[other].health != HEALTH_ISOLATED)
         return;
-    worker->isolated_until = health_penalty_end(scheduler, &worker->isolations, ISOLATION_PULSES);
+    worker->isolated_until =
+        health_penalty_end(scheduler, &worker->isolations, ISOLATION_HEARTBEATS);
     double seconds = worker->isolated_until - scheduler->now;
     /* A path may pass probes and still carry no blocks. Such a one is believed less and less. */
     double doubt = worker->probe.passed && worker->isolations.count > 1 ? seconds / 4 : 0;
@@ -92,10 +93,10 @@ void paths_isolate(struct scheduler *scheduler, uint32_t number, uint32_t source
     worker->probe = (struct probe){.reader = number == NODE_COORDINATOR ? source : number,
                                    .source = number == NODE_COORDINATOR ? NODE_COORDINATOR : source,
                                    .due_at = scheduler->now + doubt};
-    health_update_tier(scheduler, culprit);
+    health_update(scheduler, culprit);
     if (other != NODE_COORDINATOR) {
         scheduler->workers[other].isolated_until = 0;
-        health_update_tier(scheduler, other);
+        health_update(scheduler, other);
     }
     action_note(scheduler, 0,
                 "worker %s is left out for %.0f s, or until blocks can cross its network again",
@@ -132,7 +133,7 @@ void paths_report(struct scheduler *scheduler, const struct report *report)
         if (probe->ticket != 0 && probe->ticket == report->ticket &&
             report->kind == REPORT_FETCH_FAILED && report->failure == FETCH_UNREACHABLE) {
             probe->ticket = 0;
-            probe->due_at = scheduler->now + PROBE_PAUSE_PULSES * scheduler->pulse;
+            probe->due_at = scheduler->now + PROBE_PAUSE_HEARTBEATS * scheduler->heartbeat;
         }
     }
 }

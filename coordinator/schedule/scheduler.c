@@ -1,4 +1,4 @@
-/* Events in: each goes to the file that keeps its facts, and then every job settles. */
+/* Events in: each goes to the file that keeps its facts, and then every attempt settles. */
 #include "coordinator/schedule/state.h"
 
 #include <math.h>
@@ -7,32 +7,32 @@
 struct scheduler *scheduler_create(void)
 {
     struct scheduler *scheduler = memory_allocate(1, sizeof *scheduler);
-    scheduler_slow_pulse(scheduler, 1);
+    scheduler_slow_heartbeat(scheduler, 1);
     for (uint32_t number = 1; number <= SCHEDULER_WORKER_LIMIT; number++)
-        scheduler->workers[number].tier = TIER_ABSENT;
+        scheduler->workers[number].health = HEALTH_ABSENT;
     return scheduler;
 }
 
-void scheduler_slow_pulse(struct scheduler *scheduler, double factor)
+void scheduler_slow_heartbeat(struct scheduler *scheduler, double factor)
 {
-    scheduler->pulse = factor * HEARTBEAT_MILLISECONDS / 1000;
+    scheduler->heartbeat = factor * HEARTBEAT_MILLISECONDS / 1000;
 }
 
 void scheduler_destroy(struct scheduler *scheduler)
 {
     if (scheduler == NULL)
         return;
-    while (scheduler->jobs.count > 0)
-        sched_job_destroy(scheduler->jobs.items[0]);
+    while (scheduler->attempts.count > 0)
+        sched_attempt_destroy(scheduler->attempts.items[0]);
     for (uint32_t number = 1; number <= scheduler->highest_worker; number++)
         membership_leave(scheduler, number, false);
-    free(scheduler->jobs.items);
+    free(scheduler->attempts.items);
     free(scheduler->actions.items);
     free(scheduler);
 }
 
-/* Ticks come several times a pulse, so a longer gap was the coordinator's own stall. Workers are
- * not charged for it: their heartbeats may be waiting to be read. */
+/* Ticks come several times a heartbeat, so a longer gap was the coordinator's own stall. Workers
+ * are not charged for it: their heartbeats may be waiting to be read. */
 static void advance_clock(struct scheduler *scheduler, double now)
 {
     if (scheduler->last_ticket == 0) {
@@ -40,36 +40,36 @@ static void advance_clock(struct scheduler *scheduler, double now)
         scheduler->last_ticket = 1 + (uint64_t)(now * 1e9);
         scheduler->event_now = now;
     }
-    scheduler->now += fmin(fmax(now - scheduler->event_now, 0), scheduler->pulse);
+    scheduler->now += fmin(fmax(now - scheduler->event_now, 0), scheduler->heartbeat);
     scheduler->event_now = now;
 }
 
-static void take_job_report(struct scheduler *scheduler, uint32_t number,
-                            const struct report *report)
+static void take_attempt_report(struct scheduler *scheduler, uint32_t number,
+                                const struct report *report)
 {
-    struct sched_job *job = sched_job_find(scheduler, report->name.job);
-    if (job == NULL || job->over || seat_tier(job, number) == TIER_ABSENT)
+    struct sched_attempt *attempt = sched_attempt_find(scheduler, report->name.attempt);
+    if (attempt == NULL || attempt->over || participant_health(attempt, number) == HEALTH_ABSENT)
         return;
     scheduler->workers[number].progressed_at = scheduler->now;
     bool about_a_block = report->kind == REPORT_ARRIVED || report->kind == REPORT_FETCH_FAILED ||
                          report->kind == REPORT_LOST;
     if (report->kind == REPORT_LOST)
-        inventory_strike(job, number, report->name);
+        inventory_strike(attempt, number, report->name);
     if (report->kind == REPORT_FAILED && number == NODE_COORDINATOR)
-        sched_job_fail(job, "%s", report->message);
+        sched_attempt_fail(attempt, "%s", report->message);
     else if (report->kind == REPORT_FAILED)
-        fitness_bar(job, number, report);
+        fitness_take_refusal(attempt, number, report);
     else if (about_a_block && report->name.position == 0)
-        fetch_report(job, number, report);
+        fetch_report(attempt, number, report);
     else if (number != NODE_COORDINATOR)
-        run_report(job, number, report);
+        replica_report(attempt, number, report);
 }
 
 static void take_report(struct scheduler *scheduler, uint32_t number, const struct report *report)
 {
     struct sched_worker *worker = &scheduler->workers[number];
     if (number == NODE_COORDINATOR) {
-        take_job_report(scheduler, number, report);
+        take_attempt_report(scheduler, number, report);
         return;
     }
     if (worker->name == NULL)
@@ -85,39 +85,39 @@ static void take_report(struct scheduler *scheduler, uint32_t number, const stru
         break;
     case REPORT_READY:
         worker->ready = true;
-        health_update_tier(scheduler, number);
+        health_update(scheduler, number);
         inventory_submit(scheduler, number);
         break;
     case REPORT_LEAVING:
         worker->draining = true;
-        health_update_tier(scheduler, number);
+        health_update(scheduler, number);
         break;
     default:
-        if (report->name.job == 0)
+        if (report->name.attempt == 0)
             paths_report(scheduler, report);
         else
-            take_job_report(scheduler, number, report);
+            take_attempt_report(scheduler, number, report);
     }
 }
 
-static void remove_job(struct sched_job *job)
+static void remove_attempt(struct sched_attempt *attempt)
 {
-    for (uint32_t number = 1; number <= job->scheduler->highest_worker; number++)
-        if (job->seats[number].involved)
-            action_order(job, number, ORDER_END_JOB);
-    sched_job_destroy(job);
+    for (uint32_t number = 1; number <= attempt->scheduler->highest_worker; number++)
+        if (attempt->participants[number].involved)
+            action_order(attempt, number, ORDER_END_ATTEMPT);
+    sched_attempt_destroy(attempt);
 }
 
-static void take_job_event(struct scheduler *scheduler, const struct event *event)
+static void take_attempt_event(struct scheduler *scheduler, const struct event *event)
 {
-    struct sched_job *job = sched_job_find(scheduler, event->job);
-    if (job == NULL) {
-        if (event->kind == EVENT_JOB_ADDED)
-            sched_job_create(scheduler, event->job, &event->job_offer);
-    } else if (event->kind == EVENT_JOB_PRESCANNED) {
-        job->prescanned = job->reshaped = true;
-    } else if (event->kind == EVENT_JOB_REMOVED) {
-        remove_job(job);
+    struct sched_attempt *attempt = sched_attempt_find(scheduler, event->attempt);
+    if (attempt == NULL) {
+        if (event->kind == EVENT_ATTEMPT_ADDED)
+            sched_attempt_create(scheduler, event->attempt, &event->attempt_offer);
+    } else if (event->kind == EVENT_ATTEMPT_PRESCANNED) {
+        attempt->prescanned = attempt->reshaped = true;
+    } else if (event->kind == EVENT_ATTEMPT_REMOVED) {
+        remove_attempt(attempt);
     }
 }
 
@@ -131,8 +131,8 @@ void scheduler_step(struct scheduler *scheduler, const struct event *event)
         paths_review(scheduler);
         health_review(scheduler);
         membership_review(scheduler);
-        for (size_t i = 0; i < scheduler->jobs.count; i++)
-            sched_job_tick(scheduler->jobs.items[i]);
+        for (size_t i = 0; i < scheduler->attempts.count; i++)
+            sched_attempt_tick(scheduler->attempts.items[i]);
         break;
     case EVENT_WORKER_JOINED:
         membership_join(scheduler, event->worker, &event->worker_offer);
@@ -144,8 +144,8 @@ void scheduler_step(struct scheduler *scheduler, const struct event *event)
         take_report(scheduler, event->worker, event->report);
         break;
     default:
-        take_job_event(scheduler, event);
+        take_attempt_event(scheduler, event);
     }
-    for (size_t i = 0; i < scheduler->jobs.count; i++)
-        sched_job_settle(scheduler->jobs.items[i]);
+    for (size_t i = 0; i < scheduler->attempts.count; i++)
+        sched_attempt_settle(scheduler->attempts.items[i]);
 }

@@ -1,7 +1,7 @@
 /* The coordinator's core: a state machine without sockets, clocks or threads. An event goes in and
  * actions come out. The daemon and the simulator drive the same code, from one thread.
  *
- * A job here is one round of a user's job, under a random id that no other round has had. */
+ * It knows only attempts, which users see as rounds. Each has a random id that no other has had. */
 #pragma once
 
 #include "linalg/plan.h"
@@ -25,13 +25,13 @@ struct chain_commit {
     struct outcome outcome;
 };
 
-/* The evidence that a job kills its workers. The driver stores it as it is, so that it outlasts the
- * coordinator. Zero at first. */
+/* The evidence that an attempt kills its workers. The driver stores it as it is, so that it
+ * outlasts the coordinator. Zero at first. */
 struct death_record {
-    /* Of workers that died in the same way while the job got no further: */
+    /* Of workers that died in the same way while the attempt got no further: */
     int64_t deaths;
     int64_t waves;                         /* how many times a newcomer followed its predecessors */
-    int64_t bytes;                         /* of the job, that each held, more or less */
+    int64_t bytes;                         /* of the attempt, that each held, more or less */
     double progress;                       /* the flops that were done before the first */
     int64_t recent_deaths;                 /* since then, alike or not */
     int64_t lighter_deaths, lighter_bytes; /* the latest in a row that held much less, and alike */
@@ -39,7 +39,7 @@ struct death_record {
     int64_t fatal_step, fatalities;
     double fatal_seconds; /* into that step, at the last of them */
     bool doubtful;        /* something speaks for chance */
-    /* Of all deaths under the job: */
+    /* Of all deaths under the attempt: */
     int64_t total_deaths;
     int64_t most_workers; /* that were there at a death */
 };
@@ -53,14 +53,15 @@ enum event_kind {
     EVENT_WORKER_JOINED,
     EVENT_WORKER_LEFT, /* its connection closed */
     /* From `worker`. As NODE_COORDINATOR, the driver answers ORDER_FETCH of a result block like any
-     * worker, and sends REPORT_LOST if it finds a stored one damaged before the job has finished.
+     * worker, and sends REPORT_LOST if it finds a stored one damaged before the attempt has
+     * finished.
      */
     EVENT_REPORT,
-    EVENT_JOB_ADDED,
-    /* The inputs are whole and the prescan file is written. Until then, input blocks are dealt
+    EVENT_ATTEMPT_ADDED,
+    /* The inputs are whole and the prescan file is written. Until then, input blocks are prefetched
      * (NODE_COORDINATOR sends each as far as it has been uploaded), but no step is leased. */
-    EVENT_JOB_PRESCANNED,
-    EVENT_JOB_REMOVED, /* every job needs this in the end, a finished or failed one too */
+    EVENT_ATTEMPT_PRESCANNED,
+    EVENT_ATTEMPT_REMOVED, /* every attempt needs this in the end, a finished or failed one too */
 };
 
 struct worker_offer {
@@ -69,8 +70,8 @@ struct worker_offer {
     double speed; /* flops a second on one thread */
 };
 
-struct job_offer {
-    const struct plan *plan; /* borrowed until EVENT_JOB_REMOVED */
+struct attempt_offer {
+    const struct plan *plan; /* borrowed until EVENT_ATTEMPT_REMOVED */
     bool lent;               /* workers read the inputs and write the results themselves */
     /* After a restart, before any worker has joined: what was accepted, the result blocks that
      * are stored intact, and how many workers to wait a moment for. All copied. */
@@ -86,10 +87,10 @@ struct event {
     enum event_kind kind;
     double now; /* seconds on a monotonic clock */
     uint32_t worker;
-    uint64_t job;
+    uint64_t attempt;
     const struct report *report;
     struct worker_offer worker_offer;
-    struct job_offer job_offer;
+    struct attempt_offer attempt_offer;
 };
 
 enum action_kind {
@@ -98,34 +99,35 @@ enum action_kind {
     ACTION_ORDER,
     /* The lease of `worker` ran out: close its connections. It has already left. */
     ACTION_EVICT,
-    ACTION_ACCEPT,    /* store `commit` with the job */
-    ACTION_TRACE,     /* a step ended on `worker` */
-    ACTION_NOTE,      /* `text` is news for users; `job` may be 0 */
-    ACTION_JOB_ENDED, /* every result is at the coordinator or a chain halted: check the outcomes */
-    ACTION_JOB_FAILED, /* for a cause that cannot pass, which `text` names */
-    /* The workers that are there cannot run this plan, as `text` says: remove it, and queue the job
-     * to be sized afresh. Never for a lent job. */
-    ACTION_JOB_UNFIT,
-    ACTION_DEATHS, /* store `deaths` with the job */
+    ACTION_ACCEPT,         /* store `commit` with the attempt */
+    ACTION_TRACE,          /* a step ended on `worker` */
+    ACTION_NOTE,           /* `text` is news for users; `attempt` may be 0 */
+    ACTION_ATTEMPT_ENDED,  /* every result is at the coordinator or a chain halted: check the
+                              outcomes */
+    ACTION_ATTEMPT_FAILED, /* for a cause that cannot pass, which `text` names */
+    /* The workers that are there cannot run this plan, as `text` says: remove it, and queue the
+     * attempt to be sized afresh. Never for a lent attempt. */
+    ACTION_ATTEMPT_UNFIT,
+    ACTION_DEATHS, /* store `deaths` with the attempt */
 };
 
-enum attempt_kind {
-    ATTEMPT_FIRST,
-    ATTEMPT_RECOMPUTED,
-    ATTEMPT_SPECULATED
+enum execution_kind {
+    EXECUTION_FIRST,
+    EXECUTION_RECOMPUTED,
+    EXECUTION_SPECULATED
 };
 
 struct trace {
     uint32_t chain, position;
     uint16_t kernel;
-    enum attempt_kind attempt;
+    enum execution_kind execution;
     double flops, seconds, thread_seconds; /* it ended at the event's time */
 };
 
 struct action {
     enum action_kind kind;
     uint32_t worker;
-    uint64_t job;
+    uint64_t attempt;
     union {
         struct order order;
         struct chain_commit commit;
@@ -135,16 +137,16 @@ struct action {
     };
 };
 
-struct job_progress {
+struct attempt_progress {
     double flops_done; /* of the plan's; falls when work is lost */
     int64_t steps_done;
     const char *waiting_for; /* valid until the next event; NULL while it runs */
 };
 
 struct worker_progress {
-    const char *standing; /* static text: "ready", "slow", "silent", "draining", ... */
-    double speed;         /* measured flops a second on one thread */
-    double bandwidth;     /* measured bytes a second of its fetches; 0 if unknown */
+    const char *health; /* static text: "ready", "slow", "silent", "draining", ... */
+    double speed;       /* measured flops a second on one thread */
+    double bandwidth;   /* measured bytes a second of its fetches; 0 if unknown */
     int64_t leases, running;
 };
 
@@ -153,22 +155,22 @@ struct scheduler;
 struct scheduler *scheduler_create(void);
 void scheduler_destroy(struct scheduler *scheduler);
 
-/* For simulating long jobs: ticks and heartbeats come `factor` times less often than usual. */
-void scheduler_slow_pulse(struct scheduler *scheduler, double factor);
+/* For simulating long attempts: ticks and heartbeats come `factor` times less often than usual. */
+void scheduler_slow_heartbeat(struct scheduler *scheduler, double factor);
 
 /* Whether the scheduler's books balance; if not, `error` names the broken rule. For tests. */
 bool scheduler_audit(const struct scheduler *scheduler, struct error *error);
 
-/* Events about unknown jobs, and stale or senseless reports, are harmless. */
+/* Events about unknown attempts, and stale or senseless reports, are harmless. */
 void scheduler_step(struct scheduler *scheduler, const struct event *event);
 
 /* Takes the oldest action, if there is one. The driver may call scheduler_step between two. */
 bool scheduler_next_action(struct scheduler *scheduler, struct action *action);
 
-/* These need a job or worker that is present. */
-struct job_progress scheduler_job_progress(const struct scheduler *scheduler, uint64_t id);
+/* These need an attempt or worker that is present. */
+struct attempt_progress scheduler_attempt_progress(const struct scheduler *scheduler, uint64_t id);
 struct worker_progress scheduler_worker_progress(const struct scheduler *scheduler,
                                                  uint32_t number);
 
-/* One for each chain, valid until the job is removed. */
-const struct outcome *scheduler_job_outcomes(const struct scheduler *scheduler, uint64_t id);
+/* One for each chain, valid until the attempt is removed. */
+const struct outcome *scheduler_attempt_outcomes(const struct scheduler *scheduler, uint64_t id);

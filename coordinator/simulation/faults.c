@@ -21,7 +21,7 @@ static void count_death(struct simulation *world, const struct machine *machine)
             continue;
         job->public->deaths++;
         for (size_t j = 0; j < machine->running.count; j++)
-            if (machine->running.items[j].task.job == job->id)
+            if (machine->running.items[j].task.attempt == job->id)
                 count_fatality(job, &machine->running.items[j].task);
     }
 }
@@ -54,7 +54,7 @@ static void start_machine(struct simulation *world, uint32_t number)
     machine->usage.running = true;
     machine->life++;
     machine->pace = 1;
-    world_schedule(world, world->now, HAPPEN_PULSE, number, 0);
+    world_schedule(world, world->now, HAPPEN_HEARTBEAT, number, 0);
     if (number == NODE_COORDINATOR)
         virtual_coordinator_start(world);
 }
@@ -70,7 +70,7 @@ static void continue_machine(struct simulation *world, uint32_t number)
     /* As in libuv, timers fire before anything is read. */
     for (int timers = 1; timers >= 0; timers--)
         for (size_t i = 0; i < count; i++)
-            if ((backlog[i].kind == HAPPEN_PULSE) == timers)
+            if ((backlog[i].kind == HAPPEN_HEARTBEAT) == timers)
                 world_dispatch(world, &backlog[i]);
     free(backlog);
 }
@@ -99,7 +99,7 @@ static void give_up_a_job(struct simulation *world, uint32_t number, bool passin
 {
     const struct machine *machine = world_machine(world, number);
     if (machine->queue.count > 0)
-        virtual_worker_give_up(world, number, machine->queue.items[0].job, passing);
+        virtual_worker_give_up(world, number, machine->queue.items[0].attempt, passing);
 }
 
 static void afflict(struct simulation *world, struct fault fault)

@@ -11,7 +11,7 @@
 #define FILE_BYTES_PER_SECOND 2e9
 #define SCRATCH_BYTES_PER_SECOND 2e9
 
-/* A long job's pulse is slowed until it has about this many heartbeats. */
+/* A long job's heartbeat is slowed until it has about this many heartbeats. */
 #define HEARTBEATS 500
 
 /* Virtual time is counted in 64-bit nanoseconds, which a much longer job would overflow. */
@@ -117,7 +117,7 @@ static bool simulate(const struct job_request *request, const struct forecast_cl
         .latency = LATENCY_SECONDS,
         .bandwidth = cluster->bandwidth,
         .file_speed = FILE_BYTES_PER_SECOND,
-        .pulse = rough_seconds / HEARTBEATS / (HEARTBEAT_MILLISECONDS / 1000.0)});
+        .heartbeat = rough_seconds / HEARTBEATS / (HEARTBEAT_MILLISECONDS / 1000.0)});
     for (int64_t i = 0; i < cluster->workers; i++)
         simulation_add_worker(world, cluster->kinds[i % cluster->kind_count]);
     bool done = simulation_run(world, 10 * LATENCY_SECONDS, error);

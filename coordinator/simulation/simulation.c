@@ -17,7 +17,7 @@ struct simulation *simulation_create(const struct simulation_settings *settings)
 {
     struct simulation *world = memory_allocate(1, sizeof *world);
     world->settings = *settings;
-    world->settings.pulse = fmax(settings->pulse, 1);
+    world->settings.heartbeat = fmax(settings->heartbeat, 1);
     world->random = settings->seed;
     add_machine(world, (struct hardware){.memory = INT64_MAX});
     return world;
@@ -189,13 +189,13 @@ struct machine_usage simulation_usage(const struct simulation *simulation, uint3
     return world_machine(simulation, number)->usage;
 }
 
-struct job_progress simulation_job_progress(const struct simulation *simulation,
-                                            const struct simulated_job *job)
+struct attempt_progress simulation_job_progress(const struct simulation *simulation,
+                                                const struct simulated_job *job)
 {
     uint64_t id = simulation->jobs.count;
     while (world_job(simulation, id)->public != job)
         id--;
-    return scheduler_job_progress(simulation->scheduler, id);
+    return scheduler_attempt_progress(simulation->scheduler, id);
 }
 
 struct worker_progress simulation_worker_progress(const struct simulation *simulation,

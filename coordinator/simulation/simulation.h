@@ -13,7 +13,7 @@ struct simulation_settings {
     double jitter;     /* tasks and messages take up to this share longer */
     double bandwidth;  /* of each machine's link, each way, in bytes a second */
     double file_speed; /* of a lent file, in bytes a second */
-    double pulse;      /* see scheduler_slow_pulse; 0 means 1 */
+    double heartbeat;  /* see scheduler_slow_heartbeat; 0 means 1 */
     bool audit;        /* check the invariants after every event */
 };
 
@@ -102,8 +102,8 @@ struct machine_usage simulation_usage(const struct simulation *simulation, uint3
 
 /* What `status` would say. The coordinator must be running, and the job or worker be known to it.
  */
-struct job_progress simulation_job_progress(const struct simulation *simulation,
-                                            const struct simulated_job *job);
+struct attempt_progress simulation_job_progress(const struct simulation *simulation,
+                                                const struct simulated_job *job);
 struct worker_progress simulation_worker_progress(const struct simulation *simulation,
                                                   uint32_t number);
 

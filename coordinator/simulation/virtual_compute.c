@@ -20,7 +20,7 @@ double simulation_lost_seconds(const struct task *task, int64_t threads)
 
 static struct block_name state_name(const struct task *task, uint32_t position, uint64_t stamp)
 {
-    return (struct block_name){task->job, task->chain, position, stamp};
+    return (struct block_name){task->attempt, task->chain, position, stamp};
 }
 
 /* The task's operands, then its state. */
@@ -28,7 +28,7 @@ static uint32_t list_inputs(const struct task *task, struct block_name names[STE
 {
     uint32_t count = 0;
     for (; count < task->operand_count; count++)
-        names[count] = (struct block_name){task->job, task->operands[count].index, 0,
+        names[count] = (struct block_name){task->attempt, task->operands[count].index, 0,
                                            task->operands[count].version};
     if (task->position > 0)
         names[count++] = state_name(task, task->position, task->stamp_before);
@@ -59,7 +59,7 @@ static void start(struct simulation *world, uint32_t number, const struct task *
     struct machine *machine = world_machine(world, number);
     struct block_name names[STEP_OPERANDS + 1];
     uint32_t count = list_inputs(task, names);
-    uint64_t content = content_mix(task->job, task->chain);
+    uint64_t content = content_mix(task->attempt, task->chain);
     if (task->position > 0) {
         struct virtual_block *state = virtual_store_find(world, number, names[count - 1]);
         virtual_store_use(world, number, state);
@@ -108,7 +108,7 @@ static void finish(struct simulation *world, uint32_t number, const struct virtu
         report.outcome = (struct outcome){.numbers = {(double)done->content, (double)bits}};
     }
     for (uint32_t i = 0; i < task->output_count; i++) {
-        struct block_name name = {task->job, task->outputs[i].index, 0, report.name.version};
+        struct block_name name = {task->attempt, task->outputs[i].index, 0, report.name.version};
         struct virtual_block *output =
             produce(world, number, name, task->outputs[i].shape, content_mix(bits, name.index));
         output->stamp = task->stamp_after;
@@ -151,13 +151,13 @@ bool virtual_compute_is_full(const struct machine *machine)
 
 static bool goes_before(const struct task *first, const struct task *second)
 {
-    return first->job != second->job ? first->job > second->job
-                                     : first->priority < second->priority;
+    return first->attempt != second->attempt ? first->attempt > second->attempt
+                                             : first->priority < second->priority;
 }
 
 static bool kills_worker(const struct simulation *world, const struct task *task)
 {
-    const struct simulated_job *job = world_job(world, task->job)->public;
+    const struct simulated_job *job = world_job(world, task->attempt)->public;
     return job->plan->chains.items[task->chain].first_step + task->position + 1 == job->fatal_step;
 }
 

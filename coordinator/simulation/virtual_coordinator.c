@@ -20,7 +20,7 @@ static uint64_t content_of(const struct plan *plan, const struct outcome *outcom
 static void check_answer(struct simulation *world, const struct world_job *job)
 {
     const struct plan *plan = job->public->plan;
-    const struct outcome *outcomes = scheduler_job_outcomes(world->scheduler, job->id);
+    const struct outcome *outcomes = scheduler_attempt_outcomes(world->scheduler, job->id);
     for (uint32_t index = 0; index < plan->chains.count; index++) {
         const struct plan_chain *chain = &plan->chains.items[index];
         uint64_t ancestry = content_mix(job->id, index);
@@ -44,17 +44,18 @@ static void check_answer(struct simulation *world, const struct world_job *job)
 static void remove_attempt(struct simulation *world, struct world_job *job)
 {
     job->over = true;
-    scheduler_step(world->scheduler,
-                   &(struct event){.kind = EVENT_JOB_REMOVED, .now = world->now, .job = job->id});
+    scheduler_step(
+        world->scheduler,
+        &(struct event){.kind = EVENT_ATTEMPT_REMOVED, .now = world->now, .attempt = job->id});
 }
 
 static void end_job(struct simulation *world, const struct action *action)
 {
-    struct world_job *job = world_job(world, action->job);
+    struct world_job *job = world_job(world, action->attempt);
     job->public->ended = true;
     job->public->doubts = world->doubts;
     job->public->ended_at = world->now;
-    job->public->failed = action->kind == ACTION_JOB_FAILED;
+    job->public->failed = action->kind == ACTION_ATTEMPT_FAILED;
     if (job->public->failed)
         snprintf(job->public->failure, sizeof job->public->failure, "%s", action->text);
     else
@@ -70,18 +71,18 @@ static void offer_attempt(struct simulation *world, const struct world_job *job)
     for (uint32_t block = 0; block < plan->blocks.count; block++)
         if (job->stored[block] != 0)
             *ARRAY_PUSH(&stored) = block;
-    struct job_offer offer = {.plan = plan,
-                              .lent = job->public->lent,
-                              .accepted = job->accepted,
-                              .accepted_count = plan->chains.count,
-                              .stored = stored.items,
-                              .stored_count = stored.count,
-                              .expected_workers = world->workers_at_death,
-                              .deaths = job->deaths};
-    scheduler_step(world->scheduler, &(struct event){.kind = EVENT_JOB_ADDED,
+    struct attempt_offer offer = {.plan = plan,
+                                  .lent = job->public->lent,
+                                  .accepted = job->accepted,
+                                  .accepted_count = plan->chains.count,
+                                  .stored = stored.items,
+                                  .stored_count = stored.count,
+                                  .expected_workers = world->workers_at_death,
+                                  .deaths = job->deaths};
+    scheduler_step(world->scheduler, &(struct event){.kind = EVENT_ATTEMPT_ADDED,
                                                      .now = world->now,
-                                                     .job = job->id,
-                                                     .job_offer = offer});
+                                                     .attempt = job->id,
+                                                     .attempt_offer = offer});
     free(stored.items);
     world_schedule(world, fmax(world->now, job->public->submitted_at + job->public->input_seconds),
                    HAPPEN_PRESCANNED, NODE_COORDINATOR, job->id);
@@ -99,8 +100,8 @@ static void record_trace(const struct simulation *world, struct simulated_job *j
                          const struct trace *trace)
 {
     job->flops_executed += trace->flops;
-    job->recomputed += trace->attempt == ATTEMPT_RECOMPUTED;
-    job->speculated += trace->attempt == ATTEMPT_SPECULATED;
+    job->recomputed += trace->execution == EXECUTION_RECOMPUTED;
+    job->speculated += trace->execution == EXECUTION_SPECULATED;
     if (trace->flops > 0) {
         job->first_flop_at = fmin(job->first_flop_at, world->now - trace->seconds);
         job->last_flop_at = world->now;
@@ -135,21 +136,21 @@ static void act(struct simulation *world, const struct action *action)
         forget_worker(world, world_machine(world, world->machine_of[action->worker]));
         break;
     case ACTION_ACCEPT:
-        virtual_records_accept(world, world_job(world, action->job), &action->commit);
+        virtual_records_accept(world, world_job(world, action->attempt), &action->commit);
         break;
     case ACTION_TRACE:
-        record_trace(world, world_job(world, action->job)->public, &action->trace);
+        record_trace(world, world_job(world, action->attempt)->public, &action->trace);
         break;
     case ACTION_NOTE:
         break;
     case ACTION_DEATHS:
-        world_job(world, action->job)->deaths = action->deaths;
+        world_job(world, action->attempt)->deaths = action->deaths;
         break;
-    case ACTION_JOB_UNFIT:
-        begin_again(world, world_job(world, action->job));
+    case ACTION_ATTEMPT_UNFIT:
+        begin_again(world, world_job(world, action->attempt));
         break;
-    case ACTION_JOB_ENDED:
-    case ACTION_JOB_FAILED:
+    case ACTION_ATTEMPT_ENDED:
+    case ACTION_ATTEMPT_FAILED:
         end_job(world, action);
     }
 }
@@ -194,7 +195,7 @@ void virtual_coordinator_start(struct simulation *world)
         forget_worker(world, world_machine(world, number));
     }
     world->scheduler = scheduler_create();
-    scheduler_slow_pulse(world->scheduler, world->settings.pulse);
+    scheduler_slow_heartbeat(world->scheduler, world->settings.heartbeat);
     for (size_t i = 0; i < world->jobs.count; i++)
         if (!world->jobs.items[i].over)
             virtual_coordinator_add(world, &world->jobs.items[i]);
@@ -229,14 +230,14 @@ static void welcome(struct simulation *world, const struct happening *hello)
 void virtual_coordinator_handle(struct simulation *world, const struct happening *happening)
 {
     struct machine *sender = world_machine(world, happening->sender);
-    if (happening->kind == HAPPEN_PULSE) {
+    if (happening->kind == HAPPEN_HEARTBEAT) {
         world_schedule(world,
-                       world->now + world->settings.pulse * SCHEDULER_TICK_MILLISECONDS / 1000,
-                       HAPPEN_PULSE, NODE_COORDINATOR, 0);
+                       world->now + world->settings.heartbeat * SCHEDULER_TICK_MILLISECONDS / 1000,
+                       HAPPEN_HEARTBEAT, NODE_COORDINATOR, 0);
         virtual_network_review(world, NODE_COORDINATOR);
         step(world, (struct event){.kind = EVENT_TICK});
     } else if (happening->kind == HAPPEN_PRESCANNED) {
-        step(world, (struct event){.kind = EVENT_JOB_PRESCANNED, .job = happening->token});
+        step(world, (struct event){.kind = EVENT_ATTEMPT_PRESCANNED, .attempt = happening->token});
     } else if (happening->kind == HAPPEN_HELLO) {
         welcome(world, happening);
     } else if (happening->token != sender->known_connection) {

@@ -10,7 +10,7 @@ enum {
     CHUNKS_OF_TASK = 128
 };
 
-#define TIMEOUT_PULSES 30
+#define TIMEOUT_HEARTBEATS 30
 
 /* The source of an ORDER_READ. */
 #define LENT_FILE UINT32_MAX
@@ -69,7 +69,7 @@ static void transmit(struct simulation *world, uint32_t number, struct virtual_b
 
 static int64_t uploaded_bytes(const struct simulation *world, const struct virtual_block *block)
 {
-    const struct simulated_job *job = world_job(world, block->name.job)->public;
+    const struct simulated_job *job = world_job(world, block->name.attempt)->public;
     double seconds = world->now - job->submitted_at;
     return job->lent || seconds >= job->input_seconds
                ? block->bytes
@@ -82,7 +82,7 @@ static bool is_outranked(const struct machine *reader, const struct virtual_bloc
     for (size_t i = 0; i < reader->fetches.count; i++) {
         const struct virtual_block *other = reader->fetches.items[i];
         if (other->sending && other->source == block->source &&
-            other->name.job == block->name.job && other->priority < block->priority)
+            other->name.attempt == block->name.attempt && other->priority < block->priority)
             return true;
     }
     return false;
@@ -93,16 +93,16 @@ static void pump(struct simulation *world, uint32_t number, struct virtual_block
 {
     if (block->source != LENT_FILE && is_cut_off(world, number, block->source)) {
         if (!world_machine(world, block->source)->usage.running ||
-            world->now - block->moved_at > TIMEOUT_PULSES * world_pulse(world))
+            world->now - block->moved_at > TIMEOUT_HEARTBEATS * world_heartbeat(world))
             fail(world, number, block, FETCH_UNREACHABLE);
         return;
     }
     block->moved_at = world->now;
     block->deferred = false;
-    const struct machine *home = world_machine(world, NODE_COORDINATOR);
+    const struct machine *coordinator = world_machine(world, NODE_COORDINATOR);
     if (block->sending || block->sent == block->bytes ||
-        (block->source == NODE_COORDINATOR && world->now < home->unreadable_until) ||
-        (number == NODE_COORDINATOR && world->now < home->full_until))
+        (block->source == NODE_COORDINATOR && world->now < coordinator->unreadable_until) ||
+        (number == NODE_COORDINATOR && world->now < coordinator->full_until))
         return;
     int64_t available = 0;
     if (block->source == NODE_COORDINATOR || block->source == LENT_FILE) {
@@ -119,7 +119,7 @@ static void pump(struct simulation *world, uint32_t number, struct virtual_block
         available = origin->received;
         block->content = origin->content;
     }
-    const struct plan *plan = world_job(world, block->name.job)->public->plan;
+    const struct plan *plan = world_job(world, block->name.attempt)->public->plan;
     int64_t bytes =
         smaller(larger(CHUNK_BYTES, plan->task_bytes / CHUNKS_OF_TASK), block->bytes - block->sent);
     if (block->sent + bytes > available)
@@ -151,7 +151,7 @@ static void arrive(struct simulation *world, uint32_t number, struct virtual_blo
         world, number,
         &(struct report){.kind = REPORT_ARRIVED, .ticket = block->ticket, .name = block->name});
     if (number == NODE_COORDINATOR) {
-        virtual_records_store(world, world_job(world, block->name.job), block->name.index,
+        virtual_records_store(world, world_job(world, block->name.attempt), block->name.index,
                               block->content);
         virtual_store_drop(world, NODE_COORDINATOR, block);
     } else {
@@ -243,7 +243,7 @@ void virtual_network_review(struct simulation *world, uint32_t number)
         struct virtual_probe *probe = &machine->probes.items[i];
         if (!is_cut_off(world, number, probe->source)) {
             probe->answered_at = world->now;
-        } else if (world->now - probe->answered_at > TIMEOUT_PULSES * world_pulse(world)) {
+        } else if (world->now - probe->answered_at > TIMEOUT_HEARTBEATS * world_heartbeat(world)) {
             report_failure(world, number, probe->source,
                            (struct report){.ticket = probe->ticket, .failure = FETCH_UNREACHABLE});
             *probe = machine->probes.items[--machine->probes.count];

@@ -6,7 +6,7 @@ static struct record_change *journal(struct simulation *world, const struct worl
                                      enum record_kind kind, uint32_t index)
 {
     struct record_change *change = ARRAY_PUSH(&world->journal);
-    *change = (struct record_change){.job = job->id, .kind = kind, .index = index};
+    *change = (struct record_change){.attempt = job->id, .kind = kind, .index = index};
     return change;
 }
 
@@ -34,7 +34,7 @@ void virtual_records_roll_back(struct simulation *world, double share)
     size_t kept = world->journal.count - (size_t)(share * (double)world->journal.count);
     while (world->journal.count > kept) {
         const struct record_change *change = &world->journal.items[--world->journal.count];
-        struct world_job *job = world_job(world, change->job);
+        struct world_job *job = world_job(world, change->attempt);
         if (job->public->lent)
             continue;
         if (change->kind == RECORD_RESULT)
@@ -51,7 +51,7 @@ void virtual_records_damage(struct simulation *world)
         return;
     struct record_change change =
         world->journal.items[random_below(&world->random, world->journal.count)];
-    struct world_job *job = world_job(world, change.job);
+    struct world_job *job = world_job(world, change.attempt);
     if (job->public->lent || job->over)
         return;
     if (change.kind == RECORD_CHAIN_COMMIT) {

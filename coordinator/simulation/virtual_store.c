@@ -7,13 +7,14 @@ static struct virtual_block **list_of(const struct simulation *world, uint32_t n
                                       struct block_name name)
 {
     struct machine *machine = world_machine(world, number);
-    while (machine->shelves.count < name.job) {
+    while (machine->shelves.count < name.attempt) {
         const struct plan *plan = world_job(world, machine->shelves.count + 1)->public->plan;
         *ARRAY_PUSH(&machine->shelves) =
             memory_allocate(plan->blocks.count + plan->chains.count, sizeof(void *));
     }
-    size_t states = name.position > 0 ? world_job(world, name.job)->public->plan->blocks.count : 0;
-    return &machine->shelves.items[name.job - 1][states + name.index];
+    size_t states =
+        name.position > 0 ? world_job(world, name.attempt)->public->plan->blocks.count : 0;
+    return &machine->shelves.items[name.attempt - 1][states + name.index];
 }
 
 struct virtual_block *virtual_store_find(const struct simulation *world, uint32_t number,
@@ -26,7 +27,7 @@ struct virtual_block *virtual_store_find(const struct simulation *world, uint32_
     return block;
 }
 
-void virtual_store_shelve(struct machine *machine, struct virtual_block *block)
+void virtual_store_spill(struct machine *machine, struct virtual_block *block)
 {
     if (!block->in_memory)
         return;
@@ -58,7 +59,7 @@ void virtual_store_use(struct simulation *world, uint32_t number, struct virtual
     if (block->in_memory)
         return;
     while (machine->memory > 0 && machine->memory > machine->hardware.memory - block->bytes)
-        virtual_store_shelve(machine, least_recently_used(machine));
+        virtual_store_spill(machine, least_recently_used(machine));
     block->in_memory = true;
     machine->memory += block->bytes;
     machine->usage.spill_bytes += block->on_disk ? (double)block->bytes : 0;

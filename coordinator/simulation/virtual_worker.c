@@ -5,13 +5,14 @@
 
 static bool is_meant(const struct order *order, uint64_t job, uint32_t chain)
 {
-    return job == order->name.job && (order->kind == ORDER_END_JOB || chain == order->name.index);
+    return job == order->name.attempt &&
+           (order->kind == ORDER_END_ATTEMPT || chain == order->name.index);
 }
 
 static void forget_queued(struct machine *machine, const struct order *order)
 {
     for (size_t i = machine->queue.count; i-- > 0;)
-        if (is_meant(order, machine->queue.items[i].job, machine->queue.items[i].chain))
+        if (is_meant(order, machine->queue.items[i].attempt, machine->queue.items[i].chain))
             machine->queue.items[i] = machine->queue.items[--machine->queue.count];
 }
 
@@ -21,32 +22,32 @@ static void cancel(struct simulation *world, uint32_t number, const struct order
     forget_queued(machine, order);
     for (size_t i = 0; i < machine->running.count; i++) {
         struct virtual_task *running = &machine->running.items[i];
-        running->discarded |= is_meant(order, running->task.job, running->task.chain);
+        running->discarded |= is_meant(order, running->task.attempt, running->task.chain);
     }
     for (size_t i = machine->blocks.count; i-- > 0;) {
         struct block_name name = machine->blocks.items[i]->name;
-        if (is_meant(order, name.job, name.index) &&
-            (name.position > 0 || order->kind == ORDER_END_JOB))
+        if (is_meant(order, name.attempt, name.index) &&
+            (name.position > 0 || order->kind == ORDER_END_ATTEMPT))
             virtual_store_drop(world, number, machine->blocks.items[i]);
     }
 }
 
 void virtual_worker_give_up(struct simulation *world, uint32_t number, uint64_t job, bool passing)
 {
-    struct report report = {.kind = REPORT_FAILED, .name.job = job, .passing = passing};
+    struct report report = {.kind = REPORT_FAILED, .name.attempt = job, .passing = passing};
     text_copy(report.message, sizeof report.message,
               passing ? "the scratch disk is full" : "a task is refused");
     world_report(world, number, &report);
-    cancel(world, number, &(struct order){.kind = ORDER_END_JOB, .name.job = job});
+    cancel(world, number, &(struct order){.kind = ORDER_END_ATTEMPT, .name.attempt = job});
 }
 
 static void take_task(struct simulation *world, uint32_t number, const struct task *task)
 {
     struct machine *machine = world_machine(world, number);
-    if (world_job(world, task->job)->public->plan->task_bytes > machine->hardware.memory)
+    if (world_job(world, task->attempt)->public->plan->task_bytes > machine->hardware.memory)
         error_format(&world->broken, STATUS_FAILED, "w%u got a task that it cannot hold", number);
     if (world->now < machine->full_until) {
-        virtual_worker_give_up(world, number, task->job, true);
+        virtual_worker_give_up(world, number, task->attempt, true);
         return;
     }
     *ARRAY_PUSH(&machine->queue) = *task;
@@ -61,7 +62,7 @@ static void recall(struct simulation *world, uint32_t number, const struct order
     forget_queued(machine, order);
     for (size_t i = 0; i < machine->running.count; i++) {
         struct virtual_task *running = &machine->running.items[i];
-        if (!running->discarded && is_meant(order, running->task.job, running->task.chain)) {
+        if (!running->discarded && is_meant(order, running->task.attempt, running->task.chain)) {
             running->recall = order->ticket;
             return;
         }
@@ -76,7 +77,7 @@ static void write_result(struct simulation *world, uint32_t number, const struct
     struct virtual_block *block = virtual_store_find(world, number, order->name);
     if (block == NULL || !virtual_store_verify(world, number, block))
         return;
-    world_job(world, order->name.job)->stored[order->name.index] = block->content;
+    world_job(world, order->name.attempt)->stored[order->name.index] = block->content;
     world_report(
         world, number,
         &(struct report){.kind = REPORT_ARRIVED, .ticket = order->ticket, .name = order->name});
@@ -91,7 +92,7 @@ void virtual_worker_obey(struct simulation *world, uint32_t number, const struct
         take_task(world, number, &order->task);
         break;
     case ORDER_CANCEL:
-    case ORDER_END_JOB:
+    case ORDER_END_ATTEMPT:
         cancel(world, number, order);
         break;
     case ORDER_RECALL:
@@ -110,10 +111,10 @@ void virtual_worker_obey(struct simulation *world, uint32_t number, const struct
     case ORDER_DROP:
         virtual_store_drop(world, number, virtual_store_find(world, number, order->name));
         break;
-    case ORDER_SHELVE:
+    case ORDER_SPILL:
         block = virtual_store_find(world, number, order->name);
         if (block != NULL)
-            virtual_store_shelve(machine, block);
+            virtual_store_spill(machine, block);
         break;
     case ORDER_DISMISS:
         simulation_inject(world, (struct fault){.kind = FAULT_KILL, .machine = number});
@@ -162,8 +163,8 @@ void virtual_worker_handle(struct simulation *world, const struct happening *hap
 {
     uint32_t number = happening->machine;
     struct machine *machine = world_machine(world, number);
-    if (happening->kind == HAPPEN_PULSE) {
-        world_schedule(world, world->now + world_pulse(world), HAPPEN_PULSE, number, 0);
+    if (happening->kind == HAPPEN_HEARTBEAT) {
+        world_schedule(world, world->now + world_heartbeat(world), HAPPEN_HEARTBEAT, number, 0);
         if (machine->connection == 0)
             connect_again(world, number);
         if (machine->connection != 0 && !machine->offered && machine->running.count == 0)
@@ -179,7 +180,7 @@ void virtual_worker_handle(struct simulation *world, const struct happening *hap
         virtual_worker_disconnect(world, number);
     } else if (happening->kind == HAPPEN_WRITTEN) {
         write_result(world, number, &happening->order);
-    } else if (happening->order.name.job == 0 && happening->order.kind != ORDER_DISMISS) {
+    } else if (happening->order.name.attempt == 0 && happening->order.kind != ORDER_DISMISS) {
         virtual_network_probe(world, number, &happening->order);
     } else {
         virtual_worker_obey(world, number, &happening->order);

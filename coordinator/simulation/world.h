@@ -7,7 +7,7 @@
 
 enum happening_kind {
     /* On any machine: */
-    HAPPEN_PULSE, /* a tick or a heartbeat */
+    HAPPEN_HEARTBEAT, /* a tick or a heartbeat */
     HAPPEN_CHUNK,
     HAPPEN_SEND_MORE,
     /* On the coordinator: */
@@ -75,7 +75,7 @@ enum record_kind {
 
 /* What a commit replaced. */
 struct record_change {
-    uint64_t job;
+    uint64_t attempt;
     enum record_kind kind;
     uint32_t index;
     union {
@@ -139,9 +139,9 @@ static inline struct machine *world_machine(const struct simulation *world, uint
     return world->machines.items[number];
 }
 
-static inline double world_pulse(const struct simulation *world)
+static inline double world_heartbeat(const struct simulation *world)
 {
-    return world->settings.pulse * HEARTBEAT_MILLISECONDS / 1000;
+    return world->settings.heartbeat * HEARTBEAT_MILLISECONDS / 1000;
 }
 
 /* Contents fit a double exactly, so they can travel in an outcome. */
@@ -200,7 +200,7 @@ struct virtual_block *virtual_store_add(struct simulation *world, uint32_t numbe
                                         struct block_name name, int64_t bytes);
 void virtual_store_drop(struct simulation *world, uint32_t number, struct virtual_block *block);
 void virtual_store_use(struct simulation *world, uint32_t number, struct virtual_block *block);
-void virtual_store_shelve(struct machine *machine, struct virtual_block *block);
+void virtual_store_spill(struct machine *machine, struct virtual_block *block);
 /* Whether the block is sound. If not, it is dropped and reported. */
 bool virtual_store_verify(struct simulation *world, uint32_t number, struct virtual_block *block);
 void virtual_store_end_fetch(struct machine *machine, struct virtual_block *block);

@@ -61,8 +61,8 @@ struct timeline_task job_stats_add_task(struct job_stats *stats, int worker, int
     entry->flops += trace->flops;
     entry->busy_seconds += trace->thread_seconds / (double)threads;
     stats->flops_executed += trace->flops;
-    stats->recomputed += trace->attempt == ATTEMPT_RECOMPUTED;
-    stats->speculated += trace->attempt == ATTEMPT_SPECULATED;
+    stats->recomputed += trace->execution == EXECUTION_RECOMPUTED;
+    stats->speculated += trace->execution == EXECUTION_SPECULATED;
     if (trace->flops > 0) {
         double start = fmax(0, time - trace->seconds);
         if (stats->compute_end == 0 || start < stats->compute_start)
@@ -77,7 +77,7 @@ struct timeline_task job_stats_add_task(struct job_stats *stats, int worker, int
                                   .position = trace->position,
                                   .worker = worker,
                                   .kernel = trace->kernel,
-                                  .attempt = trace->attempt};
+                                  .attempt = trace->execution};
 }
 
 void job_stats_add_traffic(struct job_stats *stats, int from, int to, int64_t bytes)

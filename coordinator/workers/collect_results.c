@@ -225,7 +225,7 @@ void collector_accept(struct attempt *attempt, const struct chain_commit *commit
 
 void collector_obey(struct collector *collector, const struct order *order)
 {
-    struct attempt *attempt = job_table_find_attempt(collector->jobs, order->name.job);
+    struct attempt *attempt = job_table_find_attempt(collector->jobs, order->name.attempt);
     if (attempt == NULL || attempt->job->life.work != WORK_RUNNING ||
         (order->kind != ORDER_FETCH && order->kind != ORDER_DROP))
         return;

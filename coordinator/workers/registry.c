@@ -173,7 +173,7 @@ static bool take_traffic(struct worker *worker, struct bytes message, struct err
     struct traffic traffic;
     if (!codec_decode(message, &traffic_schema, &traffic, error))
         return false;
-    struct attempt *attempt = job_table_find_attempt(worker->registry->jobs, traffic.job);
+    struct attempt *attempt = job_table_find_attempt(worker->registry->jobs, traffic.attempt);
     const struct worker *source = registry_by_number(worker->registry, traffic.source);
     if (attempt != NULL && traffic.bytes > 0 && traffic.bytes < ROOM_LIMIT &&
         (source != NULL || traffic.source == NODE_COORDINATOR))
@@ -312,7 +312,7 @@ void registry_order(struct registry *registry, uint32_t number, const struct ord
         text_copy(message.source.name, sizeof message.source.name, source->name);
     }
     if (order->kind == ORDER_READ || order->kind == ORDER_WRITE) {
-        const struct attempt *attempt = job_table_find_attempt(registry->jobs, order->name.job);
+        const struct attempt *attempt = job_table_find_attempt(registry->jobs, order->name.attempt);
         if (attempt == NULL)
             return;
         attempt_locate_lent_file(attempt, &message);

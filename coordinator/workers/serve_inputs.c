@@ -135,7 +135,7 @@ static void on_window_read(void *context)
         return;
     }
     if (!window->read) {
-        struct attempt *attempt = job_table_find_attempt(window->jobs, send->serving->name.job);
+        struct attempt *attempt = job_table_find_attempt(window->jobs, send->serving->name.attempt);
         if (attempt != NULL)
             job_tell(attempt->job, LIFE_READ_FAILED, &window->error);
         send->failed = true;
@@ -175,8 +175,8 @@ static void make_room(const struct input_send *urgent)
     for (struct input_send *other = LIST_FIRST(&link->reading), *next;
          other != NULL && !has_room(link); other = next) {
         next = LIST_NEXT(other, others);
-        if (other->serving->name.job == urgent->serving->name.job && other->current != NULL &&
-            other->current->loaded)
+        if (other->serving->name.attempt == urgent->serving->name.attempt &&
+            other->current != NULL && other->current->loaded)
             drop_windows(other, NULL);
     }
 }
@@ -186,7 +186,7 @@ enum supply input_supply(void *owner, struct serving *serving, int64_t size, con
     struct data_link *link = owner;
     struct input_send *send = serving->context;
     struct origin origin;
-    if (!find_origin(job_table_find_attempt(link->jobs, serving->name.job), serving, &origin))
+    if (!find_origin(job_table_find_attempt(link->jobs, serving->name.attempt), serving, &origin))
         return SUPPLY_FAILED;
     if (size == 0) {
         *bytes = "";
@@ -234,7 +234,7 @@ void inputs_wake(struct data_link *link, const struct attempt *attempt, enum inp
         next = LIST_NEXT(send, others);
         struct serving *serving = send->serving;
         struct origin origin;
-        if (serving->name.job != attempt->id)
+        if (serving->name.attempt != attempt->id)
             continue;
         send->failed &= news == INPUT_MORE;
         if (news == INPUT_ENDING || (!send->failed && find_origin(attempt, serving, &origin) &&

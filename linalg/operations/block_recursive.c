@@ -144,9 +144,10 @@ static void plan_leaf(struct recursion *recursion, struct tiles m)
     builder_step(builder, CALL(KERNEL_INVERT_TILE, 0, builder_start(builder, k)),
                  OPERANDS(*at(m, k, k)), (struct work){4 * cube / 3, 2 * cube, 10 * square});
     plan_role(builder->plan, ROLE_PIVOTS);
-    *at(recursion->l_inverse, k, k) = plan_output(builder->plan, shape, BLOCK_KEPT, NOWHERE);
-    *at(recursion->u_inverse, k, k) = plan_output(builder->plan, shape, BLOCK_KEPT, NOWHERE);
-    recursion->pivots[k] = plan_output(builder->plan, builder_panel(order, 1), BLOCK_KEPT, NOWHERE);
+    *at(recursion->l_inverse, k, k) = plan_output(builder->plan, shape, BLOCK_REPLICATED, NOWHERE);
+    *at(recursion->u_inverse, k, k) = plan_output(builder->plan, shape, BLOCK_REPLICATED, NOWHERE);
+    recursion->pivots[k] =
+        plan_output(builder->plan, builder_panel(order, 1), BLOCK_REPLICATED, NOWHERE);
 }
 
 /* U^-1 L^-1 of a diagonal block whose factors are complete. */

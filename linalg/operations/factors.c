@@ -35,7 +35,7 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
     bool exported = request->operation == OPERATION_FACTOR;
     /* Beside the whole inverse and each worker's panels in transit, U would pass two matrices. */
     bool crowded = request->operation == OPERATION_INVERT && builder->params->cluster.workers > 1;
-    uint32_t parked = crowded ? BLOCK_PARKED : 0;
+    uint32_t parked = crowded ? BLOCK_COLD : 0;
     int64_t n = builder->n;
     int64_t *order = builder->params->ordering != 0 ? ordering_columns(builder->params, n) : NULL;
     for (int64_t j = 0; j < builder->panels; j++) {
@@ -54,12 +54,12 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
                      (struct work){flops, flops / 4, (4 * m + 3 * (double)n) * b});
         plan_role(builder->plan, ROLE_PIVOTS);
         factors[j].lower =
-            plan_output(builder->plan, builder_panel(n - start, width), BLOCK_KEPT, NOWHERE);
+            plan_output(builder->plan, builder_panel(n - start, width), BLOCK_REPLICATED, NOWHERE);
         factors[j].upper = plan_output(builder->plan, builder_panel(start + width, width),
-                                       BLOCK_KEPT | BLOCK_LATE | parked, NOWHERE);
+                                       BLOCK_REPLICATED | BLOCK_COLD_REPLICA | parked, NOWHERE);
         if (exported)
             factors[j].numbers =
-                plan_output(builder->plan, builder_panel(n, 1), BLOCK_KEPT, NOWHERE);
+                plan_output(builder->plan, builder_panel(n, 1), BLOCK_REPLICATED, NOWHERE);
     }
     free(order);
     return factors;
@@ -85,7 +85,7 @@ struct factor_blocks *factors_plan_cholesky(struct builder *builder)
         builder_step(builder, CALL(KERNEL_POTRF, 0, start), NO_OPERANDS,
                      (struct work){flops, flops / 4, 2 * m * b});
         plan_role(builder->plan, ROLE_PIVOTS);
-        factors[j].lower = plan_output_state(builder->plan, BLOCK_KEPT, NOWHERE);
+        factors[j].lower = plan_output_state(builder->plan, BLOCK_REPLICATED, NOWHERE);
     }
     return factors;
 }

@@ -96,7 +96,7 @@ void plan_cholesky_inverse(struct builder *builder)
     uint32_t *w = memory_allocate(2 * panels, sizeof *w), *tallies = w + panels;
     for (int64_t j = 0; j < panels; j++) {
         factors_invert_upper(builder, factors, j, panels);
-        w[j] = plan_output_state(builder->plan, BLOCK_KEPT, NOWHERE);
+        w[j] = plan_output_state(builder->plan, BLOCK_REPLICATED, NOWHERE);
     }
     for (int64_t j = 0; j < panels; j++)
         tallies[j] = plan_product_panel(builder, w, j);

@@ -17,7 +17,7 @@ static void compute_time_spans_only_the_arithmetic(void **state)
     job_stats_add_task(
         &stats, worker, 2,
         &(struct trace){
-            .attempt = ATTEMPT_RECOMPUTED, .flops = 7, .seconds = 4, .thread_seconds = 8},
+            .execution = EXECUTION_RECOMPUTED, .flops = 7, .seconds = 4, .thread_seconds = 8},
         6);
     job_stats_add_task(&stats, worker, 2, &(struct trace){.seconds = 1}, 9);
     assert_true(stats.compute_start == 2 && stats.compute_end == 6);

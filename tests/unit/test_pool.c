@@ -65,7 +65,7 @@ static void draw_copy(struct slot *slot, const double *source, uint64_t *seed)
     struct shape shape = {large ? MOST_LINES : 8, STRIDE - HEADER_SIZE, STRIDE};
     double *state = slot->work.blocks.state;
     memset(state, 0xff, shape_bytes(shape));
-    struct task task = {.job = large ? 1 : 2,
+    struct task task = {.attempt = large ? 1 : 2,
                         .priority = random_below(seed, 10),
                         .cost = large && random_below(seed, 2) ? 1e12 : 1e6,
                         .call = {.kernel = KERNEL_COPY, .partitions = 4},

@@ -184,7 +184,7 @@ static void bring_inputs(struct fixture *fixture, uint32_t count)
 static struct task step(uint32_t position)
 {
     bool last = position + 1 == INPUTS;
-    return (struct task){.job = JOB,
+    return (struct task){.attempt = JOB,
                          .ticket = 5,
                          .chain = RESULT,
                          .position = position,
@@ -242,7 +242,7 @@ static void chain_runs_on_more_blocks_than_memory_holds(void **state)
     assert_int_equal(count_reports(fixture, REPORT_STARTED), INPUTS);
     RUN_UNTIL(&fixture->loopback, fixture->heartbeat.bytes_sent == BLOCK_BYTES);
     assert_true(fixture->heartbeat.memory_used <= BUDGET && fixture->heartbeat.disk_used > 0);
-    give(fixture, (struct order){.kind = ORDER_END_JOB, .name.job = JOB});
+    give(fixture, (struct order){.kind = ORDER_END_ATTEMPT, .name.attempt = JOB});
     RUN_UNTIL(&fixture->loopback,
               fixture->heartbeat.memory_used + fixture->heartbeat.disk_used == 0);
 }
@@ -350,7 +350,7 @@ static void file_size_limit_fails_the_job_and_not_the_worker(void **state)
     struct report failure = expect(fixture, REPORT_FAILED);
     catch_up(fixture);
     setrlimit(RLIMIT_FSIZE, &fixture->file_size);
-    assert_true(failure.name.job == JOB && strstr(failure.message, fixture->directory) != NULL);
+    assert_true(failure.name.attempt == JOB && strstr(failure.message, fixture->directory) != NULL);
     assert_false(failure.passing);
 }
 
@@ -365,7 +365,7 @@ static void impossible_orders_fail_the_job_and_not_the_worker(void **state)
     for (size_t i = 0; i < COUNT_OF(tasks); i++) {
         bring_inputs(fixture, 1);
         give(fixture, (struct order){.kind = ORDER_TASK, .task = tasks[i]});
-        assert_int_equal(expect(fixture, REPORT_FAILED).name.job, JOB);
+        assert_int_equal(expect(fixture, REPORT_FAILED).name.attempt, JOB);
     }
     give(fixture, (struct order){.kind = ORDER_READ, .name = input_name(0)});
     assert_non_null(strstr(expect(fixture, REPORT_FAILED).message, "lent"));

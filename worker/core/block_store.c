@@ -23,24 +23,24 @@ void block_store_give_buffer(struct block_store *store, struct buffer *buffer)
 static void link_block(struct block_store *store, struct stored_block *block)
 {
     hash_table_add(&store->by_index, &block->by_index,
-                   random_mix(block->name.job, block->name.index), block);
+                   random_mix(block->name.attempt, block->name.index), block);
 }
 
 struct stored_block *block_store_find(const struct block_store *store, struct block_name name)
 {
     struct stored_block *block =
-        hash_table_find(&store->by_index, random_mix(name.job, name.index));
+        hash_table_find(&store->by_index, random_mix(name.attempt, name.index));
     while (block != NULL && !block_name_equal(block->name, name))
         block = hash_table_next(&block->by_index);
     return block;
 }
 
-struct stored_block *block_store_find_state(const struct block_store *store, uint64_t job,
+struct stored_block *block_store_find_state(const struct block_store *store, uint64_t attempt,
                                             uint32_t chain)
 {
-    struct stored_block *block = hash_table_find(&store->by_index, random_mix(job, chain));
-    while (block != NULL &&
-           (block->name.job != job || block->name.index != chain || block->name.position == 0))
+    struct stored_block *block = hash_table_find(&store->by_index, random_mix(attempt, chain));
+    while (block != NULL && (block->name.attempt != attempt || block->name.index != chain ||
+                             block->name.position == 0))
         block = hash_table_next(&block->by_index);
     return block;
 }

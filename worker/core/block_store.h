@@ -66,18 +66,18 @@ struct block_store {
     int64_t arriving;           /* the part of `used` that fetches hold */
     uint64_t clock;
     ARRAY(struct stored_block *) all;
-    struct hash_table by_index; /* and job */
+    struct hash_table by_index; /* and attempt */
 };
 
 static inline bool block_name_equal(struct block_name first, struct block_name second)
 {
-    return first.job == second.job && first.index == second.index &&
+    return first.attempt == second.attempt && first.index == second.index &&
            first.position == second.position && first.version == second.version;
 }
 
 static inline uint64_t block_name_hash(struct block_name name)
 {
-    return random_mix(name.job ^ name.version, (uint64_t)name.index << 32 | name.position);
+    return random_mix(name.attempt ^ name.version, (uint64_t)name.index << 32 | name.position);
 }
 
 static inline bool block_in_memory(const struct stored_block *block)
@@ -98,7 +98,7 @@ void block_store_give_buffer(struct block_store *store, struct buffer *buffer);
 struct stored_block *block_store_find(const struct block_store *store, struct block_name name);
 
 /* Any state of that chain, or NULL. */
-struct stored_block *block_store_find_state(const struct block_store *store, uint64_t job,
+struct stored_block *block_store_find_state(const struct block_store *store, uint64_t attempt,
                                             uint32_t chain);
 
 /* A block without content. It takes the place of any that has its name. */

@@ -23,14 +23,14 @@ void core_open(struct worker_core *core, const struct worker_port *port,
         .lent = {.spill = &core->spill, .allowed = registration->lent_files}};
 }
 
-static void forget_job(struct worker_core *core, uint64_t job)
+static void forget_attempt(struct worker_core *core, uint64_t attempt)
 {
     struct block_store *store = &core->store;
-    task_queue_end_job(&core->queue, job);
+    task_queue_end_attempt(&core->queue, attempt);
     for (size_t i = store->all.count; i-- > 0;)
-        if (store->all.items[i]->name.job == job)
+        if (store->all.items[i]->name.attempt == attempt)
             block_store_drop(store, store->all.items[i]);
-    if (core->queue.jobs.count == 0)
+    if (core->queue.attempts.count == 0)
         store->port->trim_buffers(store->port->owner);
 }
 
@@ -42,7 +42,7 @@ bool core_obey(struct worker_core *core, const struct order_message *message)
         task_queue_add(&core->queue, &order->task);
         break;
     case ORDER_CANCEL:
-        task_queue_cancel(&core->queue, order->name.job, order->name.index);
+        task_queue_cancel(&core->queue, order->name.attempt, order->name.index);
         break;
     case ORDER_RECALL:
         task_queue_recall(&core->queue, order);
@@ -59,11 +59,11 @@ bool core_obey(struct worker_core *core, const struct order_message *message)
     case ORDER_DROP:
         block_store_drop(&core->store, block_store_find(&core->store, order->name));
         break;
-    case ORDER_SHELVE:
+    case ORDER_SPILL:
         spill_cold_block(&core->spill, block_store_find(&core->store, order->name));
         break;
-    case ORDER_END_JOB:
-        forget_job(core, order->name.job);
+    case ORDER_END_ATTEMPT:
+        forget_attempt(core, order->name.attempt);
         break;
     case ORDER_DISMISS:
         return false;
@@ -71,7 +71,7 @@ bool core_obey(struct worker_core *core, const struct order_message *message)
     return true;
 }
 
-static void give_up_jobs(struct worker_core *core)
+static void give_up_attempts(struct worker_core *core)
 {
     const struct worker_port *port = core->store.port;
     for (size_t i = 0; i < core->reporter.failures.count; i++) {
@@ -80,7 +80,7 @@ static void give_up_jobs(struct worker_core *core)
         port->log(port->owner, false, text);
         free(text);
         reporter_send(&core->reporter, failure);
-        forget_job(core, failure->name.job);
+        forget_attempt(core, failure->name.attempt);
     }
     core->reporter.failures.count = 0;
 }
@@ -100,7 +100,7 @@ static void offer_inventory(struct worker_core *core)
 
 void core_review(struct worker_core *core)
 {
-    give_up_jobs(core);
+    give_up_attempts(core);
     /* The tasks from before this connection must first end, and leave their blocks. */
     if (core->owes_inventory && core->staging.tasks.count == 0)
         offer_inventory(core);
@@ -160,7 +160,8 @@ void core_close(struct worker_core *core)
 {
     block_store_close(&core->store);
     void *arrays[] = {core->reporter.failures.items, core->disk.retries.items,
-                      core->staging.tasks.items, core->queue.jobs.items, core->lent.writes.items};
+                      core->staging.tasks.items, core->queue.attempts.items,
+                      core->lent.writes.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
 }

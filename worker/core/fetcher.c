@@ -25,7 +25,7 @@ static void begin(struct spill *spill, struct block_name name, int64_t size, str
     block->saved = block->buffer.bytes == NULL;
     int cause = block->saved ? spill_reserve(spill, block) : 0;
     if (cause != 0) {
-        spill_give_up(spill, name.job, cause);
+        spill_give_up(spill, name.attempt, cause);
         block_store_drop(store, block);
         return;
     }
@@ -78,7 +78,7 @@ static void chunk_saved(struct disk_request *request)
     if (block->dropped)
         return;
     if (!request->succeeded) {
-        spill_give_up(spill, block->name.job, request->cause);
+        spill_give_up(spill, block->name.attempt, request->cause);
         block_store_drop(spill->store, block);
     } else if (--block->fetch->unsaved == 0) {
         advance(spill, block);

@@ -17,8 +17,8 @@ void lent_read(struct lent_files *lent, const struct order_message *message)
     struct placement placement = order->placement;
     if (!lent->allowed || placement.file >= LENT_FIRST_OUTPUT - LENT_FIRST_INPUT ||
         !lies_within(placement.area, message->file.layout)) {
-        reporter_give_up(lent->spill->reporter, order->name.job, "it was not lent such an input",
-                         false);
+        reporter_give_up(lent->spill->reporter, order->name.attempt,
+                         "it was not lent such an input", false);
         return;
     }
     struct stored_block *block =
@@ -53,7 +53,7 @@ static void block_written(struct disk_request *request)
         spill_lose(lent->spill, request->block, request->error.message);
     } else {
         error_prefix(&request->error, "the output");
-        reporter_give_up(lent->spill->reporter, write.name.job, request->error.message, false);
+        reporter_give_up(lent->spill->reporter, write.name.attempt, request->error.message, false);
     }
     write_next(lent);
 }
@@ -98,7 +98,7 @@ void lent_write(struct lent_files *lent, const struct order_message *message)
 {
     if (!lent->allowed ||
         message->order.placement.file >= LENT_DESCRIPTOR_END - LENT_FIRST_OUTPUT) {
-        reporter_give_up(lent->spill->reporter, message->order.name.job,
+        reporter_give_up(lent->spill->reporter, message->order.name.attempt,
                          "it was not lent such an output", false);
         return;
     }

@@ -30,7 +30,7 @@ struct worker_port {
     /* Memory. A buffer is empty if the system refuses. */
     struct buffer (*take_buffer)(void *owner, int64_t size);
     void (*give_buffer)(void *owner, struct buffer *buffer);
-    void (*trim_buffers)(void *owner); /* no job is left */
+    void (*trim_buffers)(void *owner); /* no attempt is left */
 
     /* Disk. Reserving returns 0 or an errno; a full disk shows only when an extent is written. */
     int (*reserve_extent)(void *owner, int64_t size, struct scratch_extent *extent);

@@ -14,18 +14,18 @@ void reporter_arrived(const struct reporter *reporter, struct block_name name, u
                   &(struct report){.kind = REPORT_ARRIVED, .ticket = ticket, .name = name});
 }
 
-void reporter_give_up(struct reporter *reporter, uint64_t job, const char *cause, bool passing)
+void reporter_give_up(struct reporter *reporter, uint64_t attempt, const char *cause, bool passing)
 {
     for (size_t i = 0; i < reporter->failures.count; i++)
-        if (reporter->failures.items[i].name.job == job)
+        if (reporter->failures.items[i].name.attempt == attempt)
             return;
     struct report *report = ARRAY_PUSH(&reporter->failures);
-    *report = (struct report){.kind = REPORT_FAILED, .name.job = job, .passing = passing};
+    *report = (struct report){.kind = REPORT_FAILED, .name.attempt = attempt, .passing = passing};
     text_copy(report->message, sizeof report->message, cause);
     reporter->port->wake(reporter->port->owner);
 }
 
-void reporter_out_of_memory(struct reporter *reporter, uint64_t job)
+void reporter_out_of_memory(struct reporter *reporter, uint64_t attempt)
 {
-    reporter_give_up(reporter, job, "the system has no memory left: lower --memory", true);
+    reporter_give_up(reporter, attempt, "the system has no memory left: lower --memory", true);
 }

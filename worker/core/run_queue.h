@@ -8,7 +8,7 @@ struct work {
     /* Set before it is submitted: */
     struct task task;
     struct kernel_blocks blocks;
-    double service; /* that its job had had; between jobs, the less goes first */
+    double service; /* that its attempt had had; between attempts, the less goes first */
     /* Set by whoever runs it: */
     bool succeeded;
     struct error error;
@@ -27,8 +27,8 @@ struct run_queue {
 static inline bool task_goes_before(const struct task *task, double service,
                                     const struct work *other)
 {
-    return task->job == other->task.job ? task->priority < other->task.priority
-                                        : service < other->service;
+    return task->attempt == other->task.attempt ? task->priority < other->task.priority
+                                                : service < other->service;
 }
 
 /* Whether the threads are short of work, or this would go before all that is waiting. */

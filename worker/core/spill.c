@@ -36,22 +36,22 @@ int spill_reserve(struct spill *spill, struct stored_block *block)
     return port->reserve_extent(port->owner, block->size, &block->scratch);
 }
 
-static bool others_have_spilled(const struct block_store *store, uint64_t job)
+static bool others_have_spilled(const struct block_store *store, uint64_t attempt)
 {
     for (size_t i = 0; i < store->all.count; i++)
-        if (store->all.items[i]->scratch.size > 0 && store->all.items[i]->name.job != job)
+        if (store->all.items[i]->scratch.size > 0 && store->all.items[i]->name.attempt != attempt)
             return true;
     return false;
 }
 
-void spill_give_up(struct spill *spill, uint64_t job, int cause)
+void spill_give_up(struct spill *spill, uint64_t attempt, int cause)
 {
     struct error error;
     error_format(&error, STATUS_FAILED, "cannot write in the scratch directory %s: %s%s",
                  spill->store->port->scratch_directory, strerror(cause),
                  cause == EFBIG ? "; raise `ulimit -f` or --memory" : "");
-    reporter_give_up(spill->reporter, job, error.message,
-                     cause != EFBIG || others_have_spilled(spill->store, job));
+    reporter_give_up(spill->reporter, attempt, error.message,
+                     cause != EFBIG || others_have_spilled(spill->store, attempt));
 }
 
 static void move(struct spill *spill, struct stored_block *block, enum disk_operation operation,
@@ -74,7 +74,7 @@ static void saved(struct disk_request *request)
     if (!request->succeeded) {
         block_store_release_scratch(spill->store, block);
         if (request->operation == DISK_SAVE && !block->dropped)
-            spill_give_up(spill, block->name.job, request->cause);
+            spill_give_up(spill, block->name.attempt, request->cause);
         return;
     }
     block->saved = true;
@@ -149,7 +149,7 @@ void spill_make_room(struct spill *spill, int64_t bytes, int64_t rank)
             break;
         cause = evict(spill, victims[i], false);
         if (cause != 0)
-            spill_give_up(spill, victims[i]->name.job, cause);
+            spill_give_up(spill, victims[i]->name.attempt, cause);
     }
     free(victims);
 }
@@ -166,7 +166,7 @@ void spill_lose(struct spill *spill, struct stored_block *block, const char *cau
         port->log(port->owner, true, error.message);
         reporter_send(spill->reporter, &(struct report){.kind = REPORT_LOST, .name = block->name});
     } else {
-        reporter_give_up(spill->reporter, block->name.job, error.message, true);
+        reporter_give_up(spill->reporter, block->name.attempt, error.message, true);
     }
     block_store_drop(spill->store, block);
 }
@@ -179,7 +179,7 @@ static void loaded(struct disk_request *request)
         block->motion = BLOCK_AT_REST;
     } else if (block->lent) {
         error_prefix(&request->error, "the input");
-        reporter_give_up(spill->reporter, block->name.job, request->error.message, false);
+        reporter_give_up(spill->reporter, block->name.attempt, request->error.message, false);
     } else {
         spill_lose(spill, block, request->error.message);
     }
@@ -189,7 +189,7 @@ void spill_load(struct spill *spill, struct stored_block *block)
 {
     block->buffer = block_store_take_buffer(spill->store, block->size);
     if (block->buffer.bytes == NULL) {
-        reporter_out_of_memory(spill->reporter, block->name.job);
+        reporter_out_of_memory(spill->reporter, block->name.attempt);
         return;
     }
     /* A block that is wanted a second time is worth its place in the page cache. */

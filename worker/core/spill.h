@@ -25,7 +25,7 @@ int spill_reserve(struct spill *spill, struct stored_block *block);
 /* For a full disk: frees the extents of blocks that are in memory too. */
 void spill_release_copies(struct spill *spill);
 
-/* Gives up a job whose block could not be written. `cause` is an errno. */
-void spill_give_up(struct spill *spill, uint64_t job, int cause);
+/* Gives up an attempt whose block could not be written. `cause` is an errno. */
+void spill_give_up(struct spill *spill, uint64_t attempt, int cause);
 /* Drops a block that could not be read, and says so. */
 void spill_lose(struct spill *spill, struct stored_block *block, const char *cause);

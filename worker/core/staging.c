@@ -4,14 +4,15 @@
 
 static struct block_name state_before(const struct task *task)
 {
-    return (struct block_name){task->job, task->chain, task->position, task->stamp_before};
+    return (struct block_name){task->attempt, task->chain, task->position, task->stamp_before};
 }
 
 struct task_inputs staging_inputs(const struct block_store *store, const struct task *task)
 {
     struct task_inputs inputs = {0};
     for (uint32_t i = 0; i < task->operand_count; i++) {
-        struct block_name name = {task->job, task->operands[i].index, 0, task->operands[i].version};
+        struct block_name name = {task->attempt, task->operands[i].index, 0,
+                                  task->operands[i].version};
         inputs.blocks[inputs.count++] = block_store_find(store, name);
     }
     if (task->position > 0)
@@ -55,7 +56,7 @@ static bool sizes_agree(const struct task *task, const struct task_inputs *input
 /* Until its first step has ended, a state goes under a position that no order names. */
 static struct stored_block *new_state(struct staging *staging, const struct task *task)
 {
-    struct block_name name = {task->job, task->chain, UINT32_MAX, ++staging->store->clock};
+    struct block_name name = {task->attempt, task->chain, UINT32_MAX, ++staging->store->clock};
     struct stored_block *state = block_store_add(staging->store, name, shape_bytes(task->state));
     state->buffer = block_store_take_buffer(staging->store, state->size);
     return state;
@@ -65,8 +66,8 @@ void staging_begin(struct staging *staging, const struct task *task, double serv
 {
     struct task_inputs inputs = staging_inputs(staging->store, task);
     if (!sizes_agree(task, &inputs)) {
-        reporter_give_up(staging->reporter, task->job, "a task's shapes do not match its blocks",
-                         false);
+        reporter_give_up(staging->reporter, task->attempt,
+                         "a task's shapes do not match its blocks", false);
         return;
     }
     struct staged_task *staged = memory_allocate(1, sizeof *staged);
@@ -97,7 +98,7 @@ void staging_begin(struct staging *staging, const struct task *task, double serv
     } else {
         block_store_drop(staging->store, staged->state);
         release(staging, staged);
-        reporter_out_of_memory(staging->reporter, task->job);
+        reporter_out_of_memory(staging->reporter, task->attempt);
     }
 }
 
@@ -113,8 +114,9 @@ bool staging_withdraw(struct staging *staging, struct staged_task *staged)
 
 static struct report report_of(const struct task *task, enum report_kind kind)
 {
-    return (struct report){
-        .kind = kind, .ticket = task->ticket, .name = {task->job, task->chain, task->position, 0}};
+    return (struct report){.kind = kind,
+                           .ticket = task->ticket,
+                           .name = {task->attempt, task->chain, task->position, 0}};
 }
 
 void staging_started(void *owner, struct work *work)
@@ -138,7 +140,7 @@ static uint64_t publish_outputs(struct staging *staging, struct staged_task *sta
         staged->state->buffer = (struct buffer){0};
     }
     for (uint32_t i = 0; i < task->output_count; i++) {
-        struct block_name name = {task->job, task->outputs[i].index, 0, version};
+        struct block_name name = {task->attempt, task->outputs[i].index, 0, version};
         struct stored_block *block =
             block_store_add(staging->store, name, shape_bytes(task->outputs[i].shape));
         block->buffer = staged->outputs[i];
@@ -155,7 +157,7 @@ static uint64_t publish_outputs(struct staging *staging, struct staged_task *sta
 static void advance_state(struct staging *staging, struct stored_block *state,
                           const struct task *task)
 {
-    struct block_name name = {task->job, task->chain, task->position + 1, task->stamp_after};
+    struct block_name name = {task->attempt, task->chain, task->position + 1, task->stamp_after};
     block_store_rename(staging->store, state, name);
     block_store_fill(staging->store, state, state->size);
 }
@@ -165,7 +167,7 @@ void staging_finished(void *owner, struct work *work)
     struct staging *staging = owner;
     struct staged_task *staged = (struct staged_task *)work;
     if (!work->succeeded && !staged->discarded) {
-        reporter_give_up(staging->reporter, work->task.job, work->error.message, false);
+        reporter_give_up(staging->reporter, work->task.attempt, work->error.message, false);
         block_store_drop(staging->store, staged->state);
     }
     if (!staged->discarded && !staged->state->dropped) {

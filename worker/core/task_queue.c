@@ -18,63 +18,65 @@ struct queued_task {
     struct hash_entry by_chain;
 };
 
-struct queued_job {
+struct queued_attempt {
     uint64_t id;
     double service;                  /* the cost of its recent tasks */
     TAILQ_HEAD(, queued_task) tasks; /* by priority */
     struct hash_table by_chain;
 };
 
-static struct queued_job *find_job(const struct task_queue *queue, uint64_t id)
+static struct queued_attempt *find_attempt(const struct task_queue *queue, uint64_t id)
 {
-    for (size_t i = 0; i < queue->jobs.count; i++)
-        if (queue->jobs.items[i]->id == id)
-            return queue->jobs.items[i];
+    for (size_t i = 0; i < queue->attempts.count; i++)
+        if (queue->attempts.items[i]->id == id)
+            return queue->attempts.items[i];
     return NULL;
 }
 
-static struct queued_job *add_job(struct task_queue *queue, uint64_t id)
+static struct queued_attempt *add_attempt(struct task_queue *queue, uint64_t id)
 {
-    struct queued_job *job = *ARRAY_PUSH(&queue->jobs) = memory_allocate(1, sizeof *job);
-    job->id = id;
-    TAILQ_INIT(&job->tasks);
-    return job;
+    struct queued_attempt *attempt = *ARRAY_PUSH(&queue->attempts) =
+        memory_allocate(1, sizeof *attempt);
+    attempt->id = id;
+    TAILQ_INIT(&attempt->tasks);
+    return attempt;
 }
 
 /* The queue may be long, but a task is leased only while few go before it. */
-static void enqueue(struct queued_job *job, const struct task *task)
+static void enqueue(struct queued_attempt *attempt, const struct task *task)
 {
     struct queued_task *queued = memory_allocate(1, sizeof *queued),
-                       *next = TAILQ_FIRST(&job->tasks);
+                       *next = TAILQ_FIRST(&attempt->tasks);
     queued->task = *task;
     while (next != NULL && next->task.priority <= task->priority)
         next = TAILQ_NEXT(next, siblings);
     if (next != NULL)
         TAILQ_INSERT_BEFORE(next, queued, siblings);
     else
-        TAILQ_INSERT_TAIL(&job->tasks, queued, siblings);
-    hash_table_add(&job->by_chain, &queued->by_chain, task->chain, queued);
+        TAILQ_INSERT_TAIL(&attempt->tasks, queued, siblings);
+    hash_table_add(&attempt->by_chain, &queued->by_chain, task->chain, queued);
 }
 
-static void dequeue(struct task_queue *queue, struct queued_job *job, struct queued_task *queued)
+static void dequeue(struct task_queue *queue, struct queued_attempt *attempt,
+                    struct queued_task *queued)
 {
     queue->count--;
-    TAILQ_REMOVE(&job->tasks, queued, siblings);
-    hash_table_remove(&job->by_chain, &queued->by_chain);
+    TAILQ_REMOVE(&attempt->tasks, queued, siblings);
+    hash_table_remove(&attempt->by_chain, &queued->by_chain);
     free(queued);
 }
 
-static void remove_job(struct task_queue *queue, size_t index)
+static void remove_attempt(struct task_queue *queue, size_t index)
 {
-    struct queued_job *job = queue->jobs.items[index];
-    queue->jobs.items[index] = queue->jobs.items[--queue->jobs.count];
-    for (struct queued_task *queued = TAILQ_FIRST(&job->tasks), *next; queued; queued = next) {
+    struct queued_attempt *attempt = queue->attempts.items[index];
+    queue->attempts.items[index] = queue->attempts.items[--queue->attempts.count];
+    for (struct queued_task *queued = TAILQ_FIRST(&attempt->tasks), *next; queued; queued = next) {
         next = TAILQ_NEXT(queued, siblings);
         free(queued);
     }
-    queue->count -= (int64_t)job->by_chain.count;
-    free(job->by_chain.buckets);
-    free(job);
+    queue->count -= (int64_t)attempt->by_chain.count;
+    free(attempt->by_chain.buckets);
+    free(attempt);
 }
 
 static int64_t memory_needed(const struct task *task)
@@ -94,11 +96,11 @@ void task_queue_add(struct task_queue *queue, const struct task *task)
                      "one task needs %s of memory, and it has %s: raise --memory or lower "
                      "--block-size",
                      text_bytes(memory_needed(task)).text, text_bytes(queue->store->budget).text);
-        reporter_give_up(queue->reporter, task->job, error.message, false);
+        reporter_give_up(queue->reporter, task->attempt, error.message, false);
         return;
     }
-    struct queued_job *job = find_job(queue, task->job);
-    enqueue(job != NULL ? job : add_job(queue, task->job), task);
+    struct queued_attempt *attempt = find_attempt(queue, task->attempt);
+    enqueue(attempt != NULL ? attempt : add_attempt(queue, task->attempt), task);
     queue->count++;
     queue->store->port->wake(queue->store->port->owner);
 }
@@ -106,29 +108,32 @@ void task_queue_add(struct task_queue *queue, const struct task *task)
 /* Returns the chain's task that has started, if any. */
 static struct staged_task *take_back(struct task_queue *queue, uint64_t id, uint32_t chain)
 {
-    struct queued_job *job = find_job(queue, id);
-    for (struct queued_task *queued; job && (queued = hash_table_find(&job->by_chain, chain));)
-        dequeue(queue, job, queued);
+    struct queued_attempt *attempt = find_attempt(queue, id);
+    for (struct queued_task *queued;
+         attempt && (queued = hash_table_find(&attempt->by_chain, chain));)
+        dequeue(queue, attempt, queued);
     for (size_t i = 0; i < queue->staging->tasks.count; i++) {
         struct staged_task *staged = queue->staging->tasks.items[i];
-        if (staged->work.task.job == id && staged->work.task.chain == chain && !staged->discarded)
+        if (staged->work.task.attempt == id && staged->work.task.chain == chain &&
+            !staged->discarded)
             return staging_withdraw(queue->staging, staged) ? NULL : staged;
     }
     return NULL;
 }
 
-void task_queue_cancel(struct task_queue *queue, uint64_t job, uint32_t chain)
+void task_queue_cancel(struct task_queue *queue, uint64_t attempt, uint32_t chain)
 {
-    struct staged_task *running = take_back(queue, job, chain);
+    struct staged_task *running = take_back(queue, attempt, chain);
     if (running != NULL)
         running->discarded = true;
-    for (struct stored_block *state; (state = block_store_find_state(queue->store, job, chain));)
+    for (struct stored_block *state;
+         (state = block_store_find_state(queue->store, attempt, chain));)
         block_store_drop(queue->store, state);
 }
 
 void task_queue_recall(struct task_queue *queue, const struct order *order)
 {
-    struct staged_task *running = take_back(queue, order->name.job, order->name.index);
+    struct staged_task *running = take_back(queue, order->name.attempt, order->name.index);
     if (running != NULL)
         running->recall = order->ticket;
     else
@@ -137,24 +142,24 @@ void task_queue_recall(struct task_queue *queue, const struct order *order)
                                                         .name = order->name});
 }
 
-void task_queue_end_job(struct task_queue *queue, uint64_t id)
+void task_queue_end_attempt(struct task_queue *queue, uint64_t id)
 {
     for (size_t i = queue->staging->tasks.count; i-- > 0;) {
         struct staged_task *staged = queue->staging->tasks.items[i];
-        if (staged->work.task.job == id && !staging_withdraw(queue->staging, staged))
+        if (staged->work.task.attempt == id && !staging_withdraw(queue->staging, staged))
             staged->discarded = true;
     }
-    for (size_t i = queue->jobs.count; i-- > 0;)
-        if (queue->jobs.items[i]->id == id)
-            remove_job(queue, i);
+    for (size_t i = queue->attempts.count; i-- > 0;)
+        if (queue->attempts.items[i]->id == id)
+            remove_attempt(queue, i);
 }
 
 void task_queue_clear(struct task_queue *queue)
 {
     for (size_t i = queue->staging->tasks.count; i-- > 0;)
         staging_withdraw(queue->staging, queue->staging->tasks.items[i]);
-    while (queue->jobs.count > 0)
-        remove_job(queue, 0);
+    while (queue->attempts.count > 0)
+        remove_attempt(queue, 0);
 }
 
 static bool is_available(const struct stored_block *block)
@@ -190,8 +195,8 @@ static void rank_blocks(struct task_queue *queue)
     for (size_t i = 0; i < queue->store->all.count; i++)
         queue->store->all.items[i]->rank = RANK_UNNEEDED;
     int64_t place = 0;
-    for (size_t j = 0; j < queue->jobs.count; j++) {
-        for (const struct queued_task *queued = TAILQ_FIRST(&queue->jobs.items[j]->tasks);
+    for (size_t j = 0; j < queue->attempts.count; j++) {
+        for (const struct queued_task *queued = TAILQ_FIRST(&queue->attempts.items[j]->tasks);
              queued != NULL; queued = TAILQ_NEXT(queued, siblings), place++) {
             const struct task *task = &queued->task;
             struct task_inputs inputs = staging_inputs(queue->store, task);
@@ -239,16 +244,16 @@ static bool has_room(struct task_queue *queue, struct walk *walk, int64_t bytes)
     return block_store_room(queue->store) >= walk->promised + bytes;
 }
 
-static void count_service(struct task_queue *queue, struct queued_job *job, double cost)
+static void count_service(struct task_queue *queue, struct queued_attempt *attempt, double cost)
 {
-    for (size_t i = 0; i < queue->jobs.count; i++)
-        queue->jobs.items[i]->service *= SERVICE_FADE;
-    job->service += cost;
+    for (size_t i = 0; i < queue->attempts.count; i++)
+        queue->attempts.items[i]->service *= SERVICE_FADE;
+    attempt->service += cost;
 }
 
 /* Starting a task or a read changes the queue or the store, so the walk then begins again. */
 static enum step_taken consider_task(struct task_queue *queue, struct walk *walk,
-                                     struct queued_job *job, struct queued_task *queued)
+                                     struct queued_attempt *attempt, struct queued_task *queued)
 {
     const struct worker_port *port = queue->store->port;
     const struct task *task = &queued->task;
@@ -277,10 +282,10 @@ static enum step_taken consider_task(struct task_queue *queue, struct walk *walk
         spill_load(queue->spill, absent);
         return WALK_AGAIN;
     }
-    if (ready && port->wants_work(port->owner, task, job->service)) {
-        staging_begin(queue->staging, task, job->service);
-        count_service(queue, job, task->cost);
-        dequeue(queue, job, queued);
+    if (ready && port->wants_work(port->owner, task, attempt->service)) {
+        staging_begin(queue->staging, task, attempt->service);
+        count_service(queue, attempt, task->cost);
+        dequeue(queue, attempt, queued);
         return WALK_AGAIN;
     }
     walk->promised += bytes;
@@ -289,12 +294,12 @@ static enum step_taken consider_task(struct task_queue *queue, struct walk *walk
     return walk->waiting < PREFETCHED_TASKS + queue->threads / 4 ? WALK_ON : WALK_ENDS;
 }
 
-static enum step_taken consider_job(struct task_queue *queue, struct walk *walk,
-                                    struct queued_job *job)
+static enum step_taken consider_attempt(struct task_queue *queue, struct walk *walk,
+                                        struct queued_attempt *attempt)
 {
-    for (struct queued_task *queued = TAILQ_FIRST(&job->tasks); queued != NULL;
+    for (struct queued_task *queued = TAILQ_FIRST(&attempt->tasks); queued != NULL;
          queued = TAILQ_NEXT(queued, siblings), walk->place++) {
-        enum step_taken taken = consider_task(queue, walk, job, queued);
+        enum step_taken taken = consider_task(queue, walk, attempt, queued);
         if (taken != WALK_ON)
             return taken;
     }
@@ -303,8 +308,8 @@ static enum step_taken consider_job(struct task_queue *queue, struct walk *walk,
 
 static int compare_service(const void *first, const void *second)
 {
-    const struct queued_job *a = *(struct queued_job *const *)first;
-    const struct queued_job *b = *(struct queued_job *const *)second;
+    const struct queued_attempt *a = *(struct queued_attempt *const *)first;
+    const struct queued_attempt *b = *(struct queued_attempt *const *)second;
     return (a->service > b->service) - (a->service < b->service);
 }
 
@@ -312,18 +317,19 @@ void task_queue_review(struct task_queue *queue)
 {
     enum step_taken taken = WALK_AGAIN;
     while (taken == WALK_AGAIN && queue->count > 0 && queue->reporter->failures.count == 0) {
-        qsort(queue->jobs.items, queue->jobs.count, sizeof *queue->jobs.items, compare_service);
+        qsort(queue->attempts.items, queue->attempts.count, sizeof *queue->attempts.items,
+              compare_service);
         struct walk walk = {0};
         taken = WALK_ON;
-        for (size_t j = 0; taken == WALK_ON && j < queue->jobs.count; j++)
-            taken = consider_job(queue, &walk, queue->jobs.items[j]);
+        for (size_t j = 0; taken == WALK_ON && j < queue->attempts.count; j++)
+            taken = consider_attempt(queue, &walk, queue->attempts.items[j]);
     }
 }
 
 const struct task *task_queue_find_runnable(const struct task_queue *queue)
 {
-    for (size_t j = 0; j < queue->jobs.count; j++) {
-        for (const struct queued_task *queued = TAILQ_FIRST(&queue->jobs.items[j]->tasks);
+    for (size_t j = 0; j < queue->attempts.count; j++) {
+        for (const struct queued_task *queued = TAILQ_FIRST(&queue->attempts.items[j]->tasks);
              queued != NULL; queued = TAILQ_NEXT(queued, siblings)) {
             struct task_inputs inputs = staging_inputs(queue->store, &queued->task);
             if (all_available(&inputs, inputs.count))

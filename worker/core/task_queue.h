@@ -1,4 +1,5 @@
-/* The leased tasks. Jobs take turns, the least served first; within a job, priority decides. */
+/* The leased tasks. Attempts take turns, the least served first; within an attempt, priority
+ * decides. */
 #pragma once
 
 #include "worker/core/spill.h"
@@ -10,17 +11,17 @@ struct task_queue {
     struct spill *spill;
     struct staging *staging;
     int64_t threads;
-    int64_t count;                   /* of tasks */
-    ARRAY(struct queued_job *) jobs; /* the least served first */
+    int64_t count;                           /* of tasks */
+    ARRAY(struct queued_attempt *) attempts; /* the least served first */
 };
 
 /* These carry out ORDER_TASK, ORDER_CANCEL and ORDER_RECALL. */
 void task_queue_add(struct task_queue *queue, const struct task *task);
-void task_queue_cancel(struct task_queue *queue, uint64_t job, uint32_t chain);
+void task_queue_cancel(struct task_queue *queue, uint64_t attempt, uint32_t chain);
 void task_queue_recall(struct task_queue *queue, const struct order *order);
 
-/* Forgets the job's tasks, and discards the work of those that are running. */
-void task_queue_end_job(struct task_queue *queue, uint64_t id);
+/* Forgets the attempt's tasks, and discards the work of those that are running. */
+void task_queue_end_attempt(struct task_queue *queue, uint64_t id);
 /* Forgets all tasks that have not started. */
 void task_queue_clear(struct task_queue *queue);
 

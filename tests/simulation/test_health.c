@@ -16,9 +16,9 @@ static struct hardware with_memory(int64_t memory)
     return hardware;
 }
 
-static bool stands(const struct trial *trial, uint32_t machine, const char *standing)
+static bool stands(const struct trial *trial, uint32_t machine, const char *health)
 {
-    return strcmp(simulation_worker_progress(trial->world, machine).standing, standing) == 0;
+    return strcmp(simulation_worker_progress(trial->world, machine).health, health) == 0;
 }
 
 static void assert_waits_for(const struct trial *trial, const char *words)
@@ -140,8 +140,8 @@ static void pause_six_times(struct trial *trial, uint32_t machine)
     }
 }
 
-/* The pauses leave the sound worker shunned for many seconds. */
-static void a_shunned_worker_takes_over_from_a_hung_one(void **state)
+/* The pauses leave the sound worker on probation for many seconds. */
+static void a_worker_on_probation_takes_over_from_a_hung_one(void **state)
 {
     (void)state;
     struct trial trial;
@@ -237,7 +237,7 @@ int main(void)
         cmocka_unit_test(a_job_that_its_only_worker_refuses_for_good_fails),
         cmocka_unit_test(a_job_waits_when_the_worker_that_did_not_refuse_it_dies),
         cmocka_unit_test(the_coordinators_disk_may_hold_transfers_up_without_any_cost_in_work),
-        cmocka_unit_test(a_shunned_worker_takes_over_from_a_hung_one),
+        cmocka_unit_test(a_worker_on_probation_takes_over_from_a_hung_one),
         cmocka_unit_test(earlier_pauses_do_not_lengthen_the_time_out_for_a_partition),
         cmocka_unit_test(a_worker_is_back_soon_after_the_network_heals),
         cmocka_unit_test(many_tiny_chains_do_not_widen_the_window_of_leases),
