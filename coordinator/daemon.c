@@ -182,7 +182,7 @@ static bool open_store(struct coordinator *coordinator, found_jobs *found, struc
     struct services *services = &coordinator->services;
     char *fallback = paths_default(PATH_STATE_DIRECTORY);
     const char *path = settings->state_directory != NULL ? settings->state_directory : fallback;
-    services->store = store_open(settings->lent_files ? NULL : path, &services->threads,
+    services->store = store_open(settings->inherited_files ? NULL : path, &services->threads,
                                  &services->log, found, error);
     free(fallback);
     return services->store != NULL;
@@ -208,9 +208,9 @@ static bool load_key(struct coordinator *coordinator, struct key *key, struct er
 
 static int inherited_socket(struct address *address, struct error *error)
 {
-    *address = address_of_socket(LENT_SOCKET, false);
+    *address = address_of_socket(INHERITED_SOCKET, false);
     if (address->port != 0)
-        return LENT_SOCKET;
+        return INHERITED_SOCKET;
     error_format(error, STATUS_BAD_INPUT, "--lent-files is for `invctl run`; leave it out");
     return -1;
 }
@@ -224,8 +224,8 @@ static bool start_listening(struct coordinator *coordinator, struct address *add
         return false;
     coordinator->network = network_create(&coordinator->loop, &key);
     explicit_bzero(&key, sizeof key);
-    int descriptor = coordinator->settings.lent_files ? inherited_socket(address, error)
-                                                      : listener_bind(address, 1, error);
+    int descriptor = coordinator->settings.inherited_files ? inherited_socket(address, error)
+                                                           : listener_bind(address, 1, error);
     if (descriptor < 0)
         return false;
     coordinator->listener =
@@ -282,7 +282,7 @@ bool coordinator_run(const struct coordinator_settings *settings, struct error *
         (struct services){.log = {"coordinator", settings->quiet},
                           .threads = {background_create(&coordinator->loop, BRIEF_THREADS),
                                       background_create(&coordinator->loop, LENGTHY_THREADS)},
-                          .private = settings->lent_files,
+                          .inherited_files = settings->inherited_files,
                           .upload_patience = (double)settings->upload_patience,
                           .wake = wake};
     struct timespec now;

@@ -8,7 +8,7 @@
 struct coordinator_settings {
     const char *listen, *state_directory, *key_file; /* NULL for the defaults */
     int64_t keep_fetched, upload_patience;           /* seconds */
-    bool lent_files, quiet;
+    bool inherited_files, quiet;
 };
 
 /* Serves until a signal or a client stops it. Unfinished jobs stay in the state directory. */

@@ -36,7 +36,7 @@ static const struct command_option options[] = {
      .maximum = INT32_MAX},
     {.name = "quiet", .offset = SETTING(quiet), .help = "log only warnings"},
     {.name = "lent-files",
-     .offset = SETTING(lent_files),
+     .offset = SETTING(inherited_files),
      .help = "serve `invctl run`, on inherited files and without a state directory"},
     {0},
 };
@@ -44,7 +44,7 @@ static const struct command_option options[] = {
 static bool run(void *context, struct error *error)
 {
     struct coordinator_settings *settings = context;
-    if (settings->lent_files && settings->state_directory != NULL)
+    if (settings->inherited_files && settings->state_directory != NULL)
         return error_set(error, STATUS_BAD_INPUT, "--state-dir does not go with --lent-files");
     return coordinator_run(settings, error);
 }

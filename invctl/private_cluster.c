@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 enum {
-    KEY_DESCRIPTOR = LENT_DESCRIPTOR_END,
+    KEY_DESCRIPTOR = INHERITED_FILES_END,
     LIFELINE_DESCRIPTOR
 };
 
@@ -27,8 +27,9 @@ enum {
 };
 
 #define KEY_PATH "/proc/self/fd/8"
-_Static_assert(KEY_DESCRIPTOR == 8 && LIFELINE_DESCRIPTOR < (int)LENT_SOCKET, "see KEY_PATH");
-_Static_assert(LENT_SOCKET < (int)CHILD_DESCRIPTORS, "children inherit no others");
+_Static_assert(KEY_DESCRIPTOR == 8 && LIFELINE_DESCRIPTOR < (int)INHERITED_SOCKET, "see KEY_PATH");
+_Static_assert(INHERITED_SOCKET < (int)CHILD_DESCRIPTORS, "children inherit no others");
+_Static_assert(INHERITED_FILES_BEGIN + JOB_INPUTS + JOB_OUTPUTS <= INHERITED_FILES_END, "one each");
 
 /* What starting the daemons takes. */
 struct launch {
@@ -59,24 +60,27 @@ static int64_t block_memory(const struct launch *launch)
            worker_thread_reserve(divide_up(launch->threads, launch->workers));
 }
 
-static void lend_files(struct launch *launch, const struct inputs *inputs,
-                       const struct outputs *outputs, struct submission *submission)
+static struct endpoint pass_file(struct launch *launch, int descriptor,
+                                 const struct matrix_file *file)
+{
+    launch->descriptors[descriptor] = file->descriptor;
+    return (struct endpoint){ENDPOINT_FILE, descriptor, file->offset};
+}
+
+static void complete_submission(struct launch *launch, const struct inputs *inputs,
+                                const struct outputs *outputs, struct submission *submission)
 {
     for (int i = 0; i < CHILD_DESCRIPTORS; i++)
         launch->descriptors[i] = i == STDERR_FILENO ? i : -1;
-    for (int i = 0; i < inputs->count; i++) {
-        launch->descriptors[LENT_FIRST_INPUT + i] = inputs->matrices[i].file.descriptor;
-        submission->input_offsets[i] = inputs->matrices[i].file.offset;
-    }
-    for (int i = 0; i < outputs->count; i++) {
-        const struct matrix_file *file = matrix_output_file(outputs->matrices[i]);
-        launch->descriptors[LENT_FIRST_OUTPUT + i] = file->descriptor;
-        submission->output_offsets[i] = file->offset;
-    }
-    submission->lent = true;
-    submission->workers = launch->workers;
-    submission->threads = larger(launch->threads / launch->workers, 1);
-    submission->memory = block_memory(launch);
+    int next = INHERITED_FILES_BEGIN;
+    for (int i = 0; i < inputs->count; i++)
+        submission->inputs[i] = pass_file(launch, next++, &inputs->matrices[i].file);
+    for (int i = 0; i < outputs->count; i++)
+        submission->outputs[i] =
+            pass_file(launch, next++, matrix_output_file(outputs->matrices[i]));
+    submission->expected_workers = launch->workers;
+    submission->worker_threads = larger(launch->threads / launch->workers, 1);
+    submission->worker_memory = block_memory(launch);
 }
 
 static bool make_key(struct launch *launch, struct error *error)
@@ -98,14 +102,14 @@ static bool start_coordinator(struct private_cluster *cluster, struct launch *la
     launch->coordinator_output = ends[0];
     const char *arguments[] = {"invgrid-coordinator", "--lent-files", "--quiet",
                                "--key-file",          KEY_PATH,       NULL};
-    int socket = launch->descriptors[LENT_SOCKET] = listener_bind(&launch->address, 1, error);
+    int socket = launch->descriptors[INHERITED_SOCKET] = listener_bind(&launch->address, 1, error);
     launch->descriptors[STDOUT_FILENO] = ends[1];
     if (socket >= 0) {
         cluster->coordinator = child_start(arguments, launch->descriptors, error);
         close(socket);
     }
     close(ends[1]);
-    launch->descriptors[STDOUT_FILENO] = launch->descriptors[LENT_SOCKET] = -1;
+    launch->descriptors[STDOUT_FILENO] = launch->descriptors[INHERITED_SOCKET] = -1;
     return cluster->coordinator != 0;
 }
 
@@ -229,7 +233,7 @@ bool private_cluster_start(struct private_cluster *cluster, const struct options
     if (!share_machine(&launch, options, error))
         return false;
     cluster->inputs = inputs;
-    lend_files(&launch, inputs, outputs, submission);
+    complete_submission(&launch, inputs, outputs, submission);
     bool started = make_key(&launch, error) && start_coordinator(cluster, &launch, error) &&
                    start_workers(cluster, &launch, error);
     if (launch.descriptors[KEY_DESCRIPTOR] >= 0)

@@ -1,5 +1,5 @@
-/* The daemons of `invctl run`: on loopback, with a key of their own, and with the job's files lent
- * to them. They create no named file, and the kernel kills them when invctl ends. */
+/* The daemons of `invctl run`: on loopback, with a key of their own, and with the job's files
+ * inherited. They create no named file, and the kernel kills them when invctl ends. */
 #pragma once
 
 #include "invctl/inputs.h"
@@ -20,8 +20,9 @@ struct private_cluster {
     bool watching;
 };
 
-/* Starts the daemons, opens the session and describes the loan in `submission`. If the daemons die
- * or an input changes, the session's request fails. Only the main thread may call it. */
+/* Starts the daemons, opens the session and puts the endpoints and the cluster's size in
+ * `submission`. If the daemons die or an input changes, the session's request fails. Only the main
+ * thread may call it. */
 bool private_cluster_start(struct private_cluster *cluster, const struct options *options,
                            const struct inputs *inputs, const struct outputs *outputs,
                            struct submission *submission, struct error *error);

@@ -24,7 +24,7 @@ struct uploader {
 struct submission upload_submission(const struct options *options, const struct inputs *inputs)
 {
     struct submission submission = {
-        .token = machine_random_id(), .request = inputs->request, .detach = options->detach};
+        .token = machine_random_id(), .request = inputs->request, .durable = options->detach};
     text_copy(submission.name, sizeof submission.name, options->name ? options->name : "");
     text_copy(submission.user, sizeof submission.user, request_for_job(0, false).user);
     return submission;
@@ -51,7 +51,7 @@ static bool send_chunks(void *owner, struct error *error)
 {
     struct uploader *uploader = owner;
     struct link *link = session_link(uploader->session);
-    if (uploader->submission.lent)
+    if (uploader->looks == NULL)
         return true;
     uploader->gave_up = !inputs_unchanged(uploader->inputs, false, error);
     if (uploader->gave_up)
@@ -101,7 +101,7 @@ bool upload_job(struct session *session, struct submission submission, const str
     uploader->session = session;
     uploader->inputs = inputs;
     uploader->progress = progress_begin();
-    if (!submission.lent) {
+    if (submission.inputs[0].kind == ENDPOINT_COORDINATOR) {
         uploader->looks = json_dumps(inputs->looks, JSON_COMPACT);
         submission.metadata_size = (int64_t)strlen(uploader->looks);
     }
@@ -109,7 +109,7 @@ bool upload_job(struct session *session, struct submission submission, const str
     struct exchange exchange = {.type = CLIENT_SUBMIT,
                                 .message = &submission,
                                 .redial_seconds = SESSION_REDIAL_SECONDS,
-                                .interruptible = !submission.lent,
+                                .interruptible = uploader->looks != NULL,
                                 .owner = uploader,
                                 .frame = on_frame,
                                 .drained = send_chunks};

@@ -145,6 +145,17 @@ void plan_finish(struct plan *plan)
     }
 }
 
+void plan_mark_direct(struct plan *plan, unsigned inputs, unsigned outputs)
+{
+    for (size_t i = 0; i < plan->blocks.count; i++) {
+        struct plan_block *block = &plan->blocks.items[i];
+        uint32_t file = block->placement.file;
+        if (block->chain == PLAN_NONE ? file != PLAN_PRESCAN_FILE && inputs >> file & 1
+                                      : block->flags & BLOCK_RESULT && outputs >> file & 1)
+            block->flags |= BLOCK_DIRECT;
+    }
+}
+
 void plan_free(struct plan *plan)
 {
     free(plan->blocks.items);

@@ -25,6 +25,7 @@ enum block_flag {
     BLOCK_COLD_REPLICA =
         4,          /* is first read long after it is made, so a spare copy can wait on disk */
     BLOCK_COLD = 8, /* with BLOCK_COLD_REPLICA: so does the first copy, because memory is dearer */
+    BLOCK_DIRECT = 16, /* a source that workers read, or a result that they write, in its file */
 };
 
 struct cluster_size {
@@ -116,5 +117,8 @@ uint32_t plan_check(struct plan *plan, enum chain_role role);
 /* Totals the plan, and lowers each step's priority to that of the most urgent one that needs it.
  * Only chains that are required, or that such a chain or a result needs, will run. */
 void plan_finish(struct plan *plan);
+
+/* Sets BLOCK_DIRECT on the blocks of the inputs and outputs whose bits are set. */
+void plan_mark_direct(struct plan *plan, unsigned inputs, unsigned outputs);
 
 void plan_free(struct plan *plan);

@@ -5,15 +5,22 @@
 
 #include <assert.h>
 
-const struct schema submission_schema = SCHEMA(
-    struct submission, FIELD_UNSIGNED(struct submission, token),
-    FIELD_STRUCT(struct submission, request, &job_request_schema),
-    FIELD_TEXT(struct submission, name), FIELD_TEXT(struct submission, user),
-    FIELD_AT_MOST(struct submission, metadata_size, INT64_MAX),
-    FIELD_BOOL(struct submission, detach), FIELD_BOOL(struct submission, lent),
-    FIELD_SIGNED_ARRAY(struct submission, input_offsets),
-    FIELD_SIGNED_ARRAY(struct submission, output_offsets), FIELD_SIGNED(struct submission, workers),
-    FIELD_SIGNED(struct submission, threads), FIELD_SIGNED(struct submission, memory));
+static const struct schema endpoint_schema =
+    SCHEMA(struct endpoint, FIELD_AT_MOST(struct endpoint, kind, ENDPOINT_KIND_COUNT - 1),
+           FIELD_AT_MOST(struct endpoint, descriptor, INT32_MAX),
+           FIELD_AT_MOST(struct endpoint, offset, INT32_MAX));
+
+const struct schema submission_schema =
+    SCHEMA(struct submission, FIELD_UNSIGNED(struct submission, token),
+           FIELD_STRUCT(struct submission, request, &job_request_schema),
+           FIELD_TEXT(struct submission, name), FIELD_TEXT(struct submission, user),
+           FIELD_AT_MOST(struct submission, metadata_size, INT64_MAX),
+           FIELD_BOOL(struct submission, durable),
+           FIELD_STRUCT_ARRAY(struct submission, inputs, &endpoint_schema),
+           FIELD_STRUCT_ARRAY(struct submission, outputs, &endpoint_schema),
+           FIELD_SIGNED(struct submission, expected_workers),
+           FIELD_SIGNED(struct submission, worker_threads),
+           FIELD_SIGNED(struct submission, worker_memory));
 
 static const struct schema admission_schema =
     SCHEMA(struct admission, FIELD_UNSIGNED(struct admission, job),
@@ -107,14 +114,45 @@ bool client_decode(const struct frame *frame, union client_message *message, str
     return codec_decode(frame->message, schema, message, error);
 }
 
+struct matrix_file submission_input_file(const struct submission *submission, uint32_t index)
+{
+    struct endpoint input = submission->inputs[submission_input_part(submission, index)];
+    return (struct matrix_file){input.descriptor, input.offset, submission->request.inputs[index]};
+}
+
+struct matrix_file submission_output_file(const struct submission *submission, uint32_t index)
+{
+    struct matrix_layout layouts[JOB_OUTPUTS];
+    job_outputs(&submission->request, layouts);
+    struct endpoint output = submission->outputs[index];
+    return (struct matrix_file){output.descriptor, output.offset, layouts[index]};
+}
+
+unsigned submission_direct_inputs(const struct submission *submission)
+{
+    unsigned bits = 0;
+    for (uint32_t i = 0; i < JOB_INPUTS; i++)
+        if (submission->inputs[submission_input_part(submission, i)].kind == ENDPOINT_FILE)
+            bits |= 1U << i;
+    return bits;
+}
+
+unsigned submission_direct_outputs(const struct submission *submission)
+{
+    unsigned bits = 0;
+    for (int i = 0; i < JOB_OUTPUTS; i++)
+        if (submission->outputs[i].kind == ENDPOINT_FILE)
+            bits |= 1U << i;
+    return bits;
+}
+
 int64_t submission_part_size(const struct submission *submission, int part)
 {
     assert(part >= 0 && part < UPLOAD_PARTS);
-    if (submission->lent)
-        return 0;
     if (part == UPLOAD_METADATA)
         return submission->metadata_size;
-    if (part >= job_input_count(&submission->request))
+    if (part >= job_input_count(&submission->request) ||
+        submission->inputs[part].kind != ENDPOINT_COORDINATOR)
         return 0;
     struct matrix_layout layout = submission->request.inputs[part];
     return layout.rows * layout.columns * (int64_t)sizeof(double);

@@ -10,21 +10,12 @@
  *     submit --detach   SUBMIT
  *     fetch             DESCRIBE, FOLLOW with results, publish the file, FETCHED
  *     wait              FOLLOW
- *     run               SUBMIT with `lent`, FOLLOW, perhaps TIMELINE
- *
- * For `invctl run`, start
- *
- *     invgrid-coordinator --lent-files --quiet --listen 127.0.0.1:0 --key-file /proc/self/fd/8
- *
- * with the descriptors that the workers get: the inputs at 3 and 4, the outputs at 5 to 7 (see
- * proto/control.h; those that the job does not use may be anything). It prints its `listening on`
- * line as usual. It has no state directory and creates no file, so SIGKILL is a fine way to end it.
- * The job may be submitted before the workers are started. Workers write the results themselves,
- * and before another round the coordinator clears each output from its offset on. */
+ *     run               SUBMIT with files as the endpoints, FOLLOW, perhaps TIMELINE */
 #pragma once
 
 #include "common/checksum.h"
 #include "common/job.h"
+#include "common/matrix_file.h"
 #include "proto/link.h"
 
 enum {
@@ -39,7 +30,7 @@ enum client_frame {
 
     /* struct submission. Yields CLIENT_ADMITTED, upon which the client sends the CLIENT_UPLOAD
      * frames that are missing, stopping while link_congested. The answer comes when all is stored
-     * (with `detach`, flushed to disk too), or when the job is refused or ends before that. */
+     * (if `durable`, flushed to disk too), or when the job is refused or ends before that. */
     CLIENT_SUBMIT = FRAME_BASE_CLIENT,
     /* struct upload, and one chunk as the payload. Ignored once the submission has its answer. */
     CLIENT_UPLOAD,
@@ -93,10 +84,26 @@ enum client_frame {
 };
 
 /* What is uploaded, in this order. Parts 0 and 1 are the inputs: their raw doubles, in the order
- * that their layouts state. Part 1 is empty unless job_input_count is 2. */
+ * that their layouts state. Part 1 is empty unless job_input_count is 2, and so is the part of an
+ * input that has another endpoint. */
 enum {
     UPLOAD_METADATA = JOB_INPUTS, /* any bytes; the coordinator only keeps them */
     UPLOAD_PARTS
+};
+
+/* Where an input comes from, or an output goes. */
+enum endpoint_kind {
+    ENDPOINT_COORDINATOR, /* the client uploads it, or fetches it */
+    /* A file that the daemons have inherited, and use where it lies. An output is all zero at
+     * first, and the coordinator clears it from its offset on before another round. */
+    ENDPOINT_FILE,
+    ENDPOINT_KIND_COUNT
+};
+
+struct endpoint {
+    enum endpoint_kind kind;
+    int descriptor; /* these two as in struct matrix_file */
+    int64_t offset;
 };
 
 struct submission {
@@ -105,11 +112,11 @@ struct submission {
     struct job_request request;
     char name[JOB_NAME_SIZE], user[NAME_SIZE];
     int64_t metadata_size; /* may be 0 */
-    bool detach;
-    /* For a coordinator with --lent-files, which takes no other kind. Nothing is uploaded. */
-    bool lent;
-    int64_t input_offsets[JOB_INPUTS], output_offsets[JOB_OUTPUTS]; /* as in struct matrix_file */
-    int64_t workers, threads, memory; /* how many will come, and each one's threads and bytes */
+    bool durable;          /* once acknowledged, it outlasts a loss of power */
+    struct endpoint inputs[JOB_INPUTS], outputs[JOB_OUTPUTS];
+    /* Not 0 if the client starts the workers itself: so many, each with these threads and bytes,
+     * and none later. The job is then planned at once, and never queued. */
+    int64_t expected_workers, worker_threads, worker_memory;
 };
 
 struct admission {
@@ -265,5 +272,19 @@ void client_send_payload(struct link *link, enum client_frame type, const void *
 
 /* Fills in the member that the frame's type names. Fails if that is no enum client_frame. */
 bool client_decode(const struct frame *frame, union client_message *message, struct error *error);
+
+/* The input that holds operand `index`. Where A is also B, the first holds both. */
+static inline int submission_input_part(const struct submission *submission, uint32_t index)
+{
+    return (int)smaller(index, job_input_count(&submission->request) - 1);
+}
+
+/* Of an operand, or an output, that is an ENDPOINT_FILE. */
+struct matrix_file submission_input_file(const struct submission *submission, uint32_t index);
+struct matrix_file submission_output_file(const struct submission *submission, uint32_t index);
+
+/* A bit for each operand, or output, that is an ENDPOINT_FILE. */
+unsigned submission_direct_inputs(const struct submission *submission);
+unsigned submission_direct_outputs(const struct submission *submission);
 
 int64_t submission_part_size(const struct submission *submission, int part);

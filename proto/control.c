@@ -71,6 +71,7 @@ const struct schema order_message_schema = SCHEMA(struct order_message,
     FIELD_TEXT(struct order_message, source.name),
     FIELD_STRUCT(struct order_message, source.address, &address_schema),
     FIELD_STRUCT(struct order_message, order.placement, &placement_schema),
+    FIELD_AT_MOST(struct order_message, file.descriptor, INT32_MAX),
     FIELD_AT_MOST(struct order_message, file.offset, INT32_MAX),
     FIELD_STRUCT(struct order_message, file.layout, &matrix_layout_schema));
 
@@ -93,7 +94,7 @@ const struct schema registration_schema = SCHEMA(struct registration,
     FIELD_DOUBLE(struct registration, speed),
     FIELD_TEXT(struct registration, blas_kernel),
     FIELD_STRUCT(struct registration, address, &address_schema),
-    FIELD_BOOL(struct registration, lent_files),
+    FIELD_BOOL(struct registration, inherited_files),
     FIELD_UNSIGNED(struct registration, disk_id));
 
 const struct schema welcome_schema = SCHEMA(struct welcome,

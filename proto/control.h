@@ -36,13 +36,17 @@ static inline int64_t worker_thread_reserve(int64_t threads)
     return larger(threads - 4, 0) * (8 << 20);
 }
 
-/* The descriptors that a daemon with --lent-files inherits. */
+/* The descriptors that a daemon may use if it is started with --lent-files. */
 enum {
-    LENT_FIRST_INPUT = 3,
-    LENT_FIRST_OUTPUT = 5,
-    LENT_DESCRIPTOR_END = 8,
-    LENT_SOCKET = 10 /* the coordinator's, already listening */
+    INHERITED_FILES_BEGIN = 3,
+    INHERITED_FILES_END = 8,
+    INHERITED_SOCKET = 10 /* the coordinator's, already listening */
 };
+
+static inline bool descriptor_is_inherited(int descriptor)
+{
+    return descriptor >= INHERITED_FILES_BEGIN && descriptor < INHERITED_FILES_END;
+}
 
 /* The worker's name and instance are in its hello. */
 struct registration {
@@ -51,7 +55,7 @@ struct registration {
     double speed;         /* flops a second on one thread */
     char blas_kernel[32];
     struct address address; /* at which other workers reach it */
-    bool lent_files;
+    bool inherited_files;
     uint64_t disk_id; /* the same for workers that share the room of one disk; never 0 */
 };
 
@@ -69,7 +73,7 @@ struct fetch_source {
 struct order_message {
     struct order order;
     struct fetch_source source; /* ORDER_FETCH, unless from the coordinator */
-    struct matrix_file file;    /* ORDER_READ and ORDER_WRITE; the descriptor does not travel */
+    struct matrix_file file;    /* ORDER_READ and ORDER_WRITE */
 };
 
 struct heartbeat {

@@ -40,9 +40,9 @@ enum order_kind {
      * block is here) or REPORT_FETCH_FAILED. A task's output takes the place of an incomplete block
      * of the same name, and ends its fetch without a report. */
     ORDER_FETCH,
-    /* Like ORDER_FETCH, but from `placement` in a file that was lent to the worker. */
+    /* Like ORDER_FETCH, but from `placement` in an input that the worker reaches directly. */
     ORDER_READ,
-    /* Write `name` to `placement` in a lent file, and answer REPORT_ARRIVED. */
+    /* Write `name` to `placement` in such an output, and answer REPORT_ARRIVED. */
     ORDER_WRITE,
     /* Free `name`, or end its fetch, without a report. An unknown name is no error. */
     ORDER_DROP,

@@ -42,7 +42,7 @@ static const struct command_option options[] = {
      .offset = offsetof(struct worker_settings, quiet),
      .help = "log only warnings"},
     {.name = "lent-files",
-     .offset = offsetof(struct worker_settings, lent_files),
+     .offset = offsetof(struct worker_settings, inherited_files),
      .help = "serve `invctl run`, on inherited files"},
     {0},
 };

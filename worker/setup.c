@@ -75,7 +75,7 @@ bool setup_prepare(struct worker_setup *setup, struct error *error)
         return false;
     int64_t reserve = worker_thread_reserve(settings->threads);
     registration->memory = settings->memory - reserve;
-    registration->lent_files = settings->lent_files;
+    registration->inherited_files = settings->inherited_files;
     if (registration->memory <= 0)
         return error_set(error, STATUS_BAD_INPUT,
                          "%" PRId64 " threads need more than %s: raise --memory or lower --threads",

@@ -7,7 +7,7 @@
 struct worker_settings {
     const char *coordinator, *name, *scratch_directory, *listen, *advertise, *key_file;
     int64_t threads, memory;
-    bool quiet, lent_files;
+    bool quiet, inherited_files;
 };
 
 struct worker_setup {

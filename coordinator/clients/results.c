@@ -104,7 +104,7 @@ static void stream_document(struct client *client, enum job_file file, enum docu
 static bool refuse_if_deleted(struct client *client)
 {
     const struct job *job = client->job;
-    if (job->life.phase != JOB_EXPIRED && !job->record.submission.lent)
+    if (job->life.phase != JOB_EXPIRED && job_record_outputs(&job->record) != 0)
         return false;
     client_refuse(client, STATUS_FAILED,
                   "the result of job %" PRIu64 " was fetched and has since been deleted; submit "

@@ -15,7 +15,7 @@ static bool admit(struct client *client, const struct submission *submission,
         client_answer(client, &error);
         return false;
     }
-    if (submission->lent)
+    if (submission->expected_workers != 0)
         return true;
     struct sizing_task **task = &client->state.sizing;
     if (*task != NULL && (*task)->finished && (*task)->generation != jobs->cluster.generation) {

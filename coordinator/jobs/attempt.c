@@ -176,7 +176,7 @@ static void offer(struct attempt *attempt)
     tell_scheduler(
         attempt, EVENT_ATTEMPT_ADDED,
         (struct attempt_offer){.plan = &attempt->plan,
-                               .lent = job->record.submission.lent,
+                               .fixed_cluster = job->life.terms.cannot_wait,
                                .accepted = job->accepted.items,
                                .accepted_count = attempt->resumed ? job->accepted.count : 0,
                                .stored = stored.items,
@@ -230,20 +230,12 @@ void attempt_count_traffic(struct attempt *attempt, const struct worker_identity
     job->changed = true;
 }
 
-void attempt_locate_lent_file(const struct attempt *attempt, struct order_message *message)
+void attempt_locate_file(const struct attempt *attempt, struct order_message *message)
 {
     const struct submission *submission = &attempt->job->record.submission;
-    uint32_t *file = &message->order.placement.file;
-    if (message->order.kind == ORDER_READ) {
-        message->file.layout = submission->request.inputs[*file];
-        *file = prepare_input_part(&submission->request, *file);
-        message->file.offset = submission->input_offsets[*file];
-    } else {
-        struct matrix_layout outputs[JOB_OUTPUTS];
-        job_outputs(&submission->request, outputs);
-        message->file.layout = outputs[*file];
-        message->file.offset = submission->output_offsets[*file];
-    }
+    uint32_t index = message->order.placement.file;
+    message->file = message->order.kind == ORDER_READ ? submission_input_file(submission, index)
+                                                      : submission_output_file(submission, index);
 }
 
 void attempt_store_result(struct attempt *attempt, const struct result_block *block)
@@ -283,14 +275,15 @@ static void accept_chain(struct attempt *attempt, const struct chain_commit *com
     for (uint32_t i = chain->first_output; i < chain->first_output + chain->output_count; i++)
         if (attempt->slots[i].version != commit->version)
             attempt_drop_result(attempt, i);
-    if (!job->record.submission.lent)
+    if (!job->life.terms.in_memory)
         store_put_chain_commit(job->services->store, job->record.id, commit);
 }
 
 static bool has_whole_result(const struct attempt *attempt)
 {
     for (size_t i = 0; i < attempt->plan.blocks.count; i++)
-        if (attempt->plan.blocks.items[i].flags & BLOCK_RESULT && attempt->slots[i].version == 0)
+        if ((attempt->plan.blocks.items[i].flags & (BLOCK_RESULT | BLOCK_DIRECT)) == BLOCK_RESULT &&
+            attempt->slots[i].version == 0)
             return false;
     return true;
 }
@@ -311,7 +304,7 @@ static void check_result(struct attempt *attempt)
     record->verdict = verdict;
     if (verdict.error.status != STATUS_OK) {
         job_tell(job, LIFE_FAILED, &verdict.error);
-    } else if (!record->submission.lent && !has_whole_result(attempt)) {
+    } else if (!has_whole_result(attempt)) {
         start_over(job, &record->attempt.params, "a result block is missing, so it starts again");
     } else {
         struct job_stats *stats = &record->stats;

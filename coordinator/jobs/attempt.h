@@ -57,7 +57,7 @@ void attempt_count_traffic(struct attempt *attempt, const struct worker_identity
                            const struct worker_identity *to, int64_t bytes);
 
 /* Completes an ORDER_READ or ORDER_WRITE. */
-void attempt_locate_lent_file(const struct attempt *attempt, struct order_message *message);
+void attempt_locate_file(const struct attempt *attempt, struct order_message *message);
 
 /* Takes over the block. */
 void attempt_store_result(struct attempt *attempt, const struct result_block *block);

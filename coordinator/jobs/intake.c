@@ -6,27 +6,51 @@
 
 #include <sys/resource.h>
 
-static bool check_lent(const struct submission *submission, struct plan_params *params,
-                       struct error *error)
+static bool check_endpoints(const struct services *services, const struct endpoint *endpoints,
+                            int used, int count, struct error *error)
 {
-    if (submission->workers < 1 || submission->workers > SCHEDULER_WORKER_LIMIT ||
-        submission->threads < 1 || submission->threads > INT16_MAX || submission->memory < 1 ||
-        submission->detach)
+    for (int i = 0; i < count; i++) {
+        if (endpoints[i].kind == ENDPOINT_FILE &&
+            !(services->inherited_files && descriptor_is_inherited(endpoints[i].descriptor)))
+            return error_set(error, STATUS_BAD_INPUT,
+                             "this coordinator has inherited no such file; upload it");
+        if (endpoints[i].kind == ENDPOINT_COORDINATOR && i < used && !store_path(services->store))
+            return error_set(error, STATUS_BAD_INPUT,
+                             "this coordinator has no state directory: it serves one `invctl run`");
+    }
+    return true;
+}
+
+/* Only a coordinator without a state directory is a job's own, so that it may skip the queue. */
+static bool plan_for_expected_workers(const struct services *services,
+                                      const struct submission *submission,
+                                      struct plan_params *params, struct error *error)
+{
+    struct cluster_size size = {submission->expected_workers, submission->worker_threads,
+                                submission->worker_memory};
+    if (store_path(services->store) != NULL)
+        return size.workers == 0 ||
+               error_set(error, STATUS_BAD_INPUT,
+                         "this coordinator is shared, so a job cannot bring its own workers");
+    if (size.workers < 1 || size.workers > SCHEDULER_WORKER_LIMIT || size.threads < 1 ||
+        size.threads > INT16_MAX || size.memory < 1 || submission->durable ||
+        submission->metadata_size != 0)
         return error_set(error, STATUS_BAD_INPUT,
                          "a private cluster needs 1 to %d workers, with threads and memory",
                          SCHEDULER_WORKER_LIMIT);
-    struct cluster_size size = {submission->workers, submission->threads, submission->memory};
     return planner_choose(&submission->request, size, submission->token, params, error);
 }
 
 bool intake_check(const struct job_table *table, const struct submission *submission,
                   struct plan_params *params, struct error *error)
 {
-    if (submission->lent != table->services->private)
-        return error_set(error, STATUS_BAD_INPUT, "%s",
-                         submission->lent ? "this coordinator takes no lent files; upload them"
-                                          : "this coordinator is private to one `invctl run`");
-    if (!job_check(&submission->request, error))
+    const struct job_request *request = &submission->request;
+    struct matrix_layout outputs[JOB_OUTPUTS];
+    if (!job_check(request, error) ||
+        !check_endpoints(table->services, submission->inputs, job_input_count(request), JOB_INPUTS,
+                         error) ||
+        !check_endpoints(table->services, submission->outputs, job_outputs(request, outputs),
+                         JOB_OUTPUTS, error))
         return false;
     if (submission->metadata_size > METADATA_LIMIT)
         return error_set(error, STATUS_BAD_INPUT, "the labels take %s, past the limit of %s",
@@ -37,7 +61,7 @@ bool intake_check(const struct job_table *table, const struct submission *submis
                          "the coordinator has its limit of %d unfinished jobs; wait for some, or "
                          "cancel them",
                          UNFINISHED_JOB_LIMIT);
-    return !submission->lent || check_lent(submission, params, error);
+    return plan_for_expected_workers(table->services, submission, params, error);
 }
 
 int64_t intake_disk_need(const struct submission *submission, const struct sizing *sizing)

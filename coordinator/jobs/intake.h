@@ -7,8 +7,8 @@ enum {
     UNFINISHED_JOB_LIMIT = 1000
 };
 
-/* Refuses what is wrong in itself, or with this coordinator. For a private one, that is all, and it
- * chooses the parameters. */
+/* Refuses what is wrong in itself, or with this coordinator. For a job with `expected_workers`,
+ * that is all, and it chooses the parameters. */
 bool intake_check(const struct job_table *table, const struct submission *submission,
                   struct plan_params *params, struct error *error);
 

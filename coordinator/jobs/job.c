@@ -111,7 +111,9 @@ void job_load_blocks(struct job *job)
         return;
     result_blocks_clear(&job->blocks);
     record->generation = machine_random_id();
-    for (int output = 0; job_record_outputs(record) & FILE_BIT(FILE_RESULT + output); output++) {
+    for (int output = 0; output < JOB_OUTPUTS; output++) {
+        if (!(job_record_outputs(record) & FILE_BIT(FILE_RESULT + output)))
+            continue;
         struct result_file file = result_file_of(job->files, &record->submission, output);
         *ARRAY_PUSH(&job->blocks) = result_file_as_block(&file, record->result_checksums[output]);
     }

@@ -55,12 +55,12 @@ static void end_damaged(struct lifecycle *life, const char *cause)
 
 void lifecycle_begin(struct lifecycle *life, struct life_terms terms, double now)
 {
-    *life = (struct lifecycle){.phase = terms.private ? JOB_ACCEPTED : JOB_UPLOADING,
+    *life = (struct lifecycle){.phase = terms.inputs == 0 ? JOB_ACCEPTED : JOB_UPLOADING,
                                .terms = terms,
                                .record = RECORD_CHANGED,
                                .present = terms.inputs | FILE_BIT(FILE_TASKS),
-                               .uploaded = terms.private,
-                               .acknowledged = terms.private,
+                               .uploaded = terms.inputs == 0,
+                               .acknowledged = terms.inputs == 0,
                                .advanced_at = now};
 }
 
@@ -108,7 +108,7 @@ void lifecycle_recover(struct lifecycle *life, struct life_terms terms, const st
                                    evidence->phase != JOB_DAMAGED && error->status == STATUS_OK,
                                .advanced_at = now};
     enum job_file manifest = lifecycle_newer_manifest(evidence);
-    bool has_inputs = (terms.inputs & ~evidence->present) == 0 && !terms.private;
+    bool has_inputs = (terms.inputs & ~evidence->present) == 0;
     if (manifest == FILE_RESULT_MANIFEST || (evidence->has_record && life->phase == JOB_DONE)) {
         recover_result(life, evidence, has_inputs);
     } else if (manifest == FILE_COUNT && !evidence->has_record) {
@@ -143,7 +143,7 @@ static void abandon_attempt(struct lifecycle *life, enum work_state next)
 static void take_verdict(struct lifecycle *life, enum work_state verdict)
 {
     life->work = verdict;
-    if (life->terms.private)
+    if (life->terms.in_memory)
         return;
     life->doubted |= life->terms.inputs | FILE_BIT(FILE_PRESCAN);
     if (verdict == WORK_PASSED) {
@@ -174,7 +174,7 @@ static void repeat(struct lifecycle *life, enum work_state next, const char *rea
 
 static void pause_for(struct lifecycle *life, const struct error *error, double now)
 {
-    if (life->terms.private && !job_phase_is_end(life->phase)) {
+    if (life->terms.cannot_wait && !job_phase_is_end(life->phase)) {
         fail(life, error);
         return;
     }
@@ -224,7 +224,7 @@ static void step_attempt(struct lifecycle *life, struct life_event event)
         take_verdict(life, WORK_PASSED);
     else if (event.kind == LIFE_AGAIN)
         repeat(life, WORK_GRANTED, event.error->message);
-    else if (event.kind == LIFE_UNFIT && !life->terms.private)
+    else if (event.kind == LIFE_UNFIT && !life->terms.cannot_wait)
         abandon_attempt(life, WORK_QUEUED);
     else
         fail(life, event.error);
@@ -261,7 +261,7 @@ void lifecycle_step(struct lifecycle *life, struct life_event event, double now)
         break;
     case LIFE_READ_FAILED:
     case LIFE_WRITE_FAILED:
-        if (event.kind == LIFE_READ_FAILED && life->uploaded && !life->terms.private)
+        if (event.kind == LIFE_READ_FAILED && life->uploaded && !life->terms.in_memory)
             life->doubted |= life->terms.inputs | FILE_BIT(FILE_PRESCAN);
         life->must_retry = true;
         pause_for(life, event.error, now);
@@ -409,7 +409,7 @@ static struct life_action advance_unfinished(struct lifecycle *life)
         struct life_action action = secure(life, outputs, FILE_RESULT_MANIFEST);
         if (action.kind != DO_NOTHING)
             return action;
-        enter(life, life->terms.private ? JOB_EXPIRED : JOB_DONE);
+        enter(life, outputs == 0 ? JOB_EXPIRED : JOB_DONE);
     }
     if (!life->must_retry || job_phase_is_end(life->phase))
         return nothing;

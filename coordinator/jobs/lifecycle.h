@@ -93,11 +93,11 @@ enum record_state {
 
 /* What does not change in a job's life. */
 struct life_terms {
-    file_set inputs, outputs;
-    bool durable; /* it is to outlast a loss of power */
-    /* Of `invctl run`: it has no files to look after, and nobody could mend what fails. */
-    bool private;
-    double upload_patience; /* seconds */
+    file_set inputs, outputs; /* those that pass through the coordinator */
+    bool durable;             /* it is to outlast a loss of power */
+    bool in_memory;           /* there is no state directory, so no file to doubt or to secure */
+    bool cannot_wait;         /* its cluster ends with it, so nobody could mend what holds it up */
+    double upload_patience;   /* seconds */
 };
 
 /* Anyone may read it, but only the functions below change it. */

@@ -46,7 +46,9 @@ void prepare_plan(void *context)
     struct preparation *work = context;
     struct attempt_record *record = &work->record;
     planner_build(&work->submission.request, &record->params, &work->plan);
-    if (!work->submission.lent)
+    plan_mark_direct(&work->plan, submission_direct_inputs(&work->submission),
+                     submission_direct_outputs(&work->submission));
+    if (work->submission.expected_workers == 0)
         work->reservation = admission_reserve(&record->params, &work->plan);
     work->stale = record->fingerprint != 0 && record->fingerprint != work->plan.fingerprint;
     record->fingerprint = work->plan.fingerprint;
@@ -66,12 +68,14 @@ void prepare_plan(void *context)
 }
 
 /* An attempt writes only the areas that it makes, so what an earlier one wrote has to go. */
-static bool clear_lent_outputs(const struct submission *submission, struct error *error)
+static bool clear_direct_outputs(const struct submission *submission, struct error *error)
 {
-    struct matrix_layout outputs[JOB_OUTPUTS];
-    for (int i = job_outputs(&submission->request, outputs); i-- > 0;)
-        if (!file_zero_from(LENT_FIRST_OUTPUT + i, submission->output_offsets[i], error))
+    for (int i = 0; i < JOB_OUTPUTS; i++) {
+        struct endpoint output = submission->outputs[i];
+        if (output.kind == ENDPOINT_FILE &&
+            !file_zero_from(output.descriptor, output.offset, error))
             return error_wrap(error, "cannot clear the output for another round");
+    }
     return true;
 }
 
@@ -85,7 +89,9 @@ static bool prescan(struct preparation *work, const struct matrix_file inputs[JO
     if (output.descriptor < 0)
         return false;
     record->prescan_bytes = output.layout.rows * output.layout.columns * (int64_t)sizeof(double);
-    int64_t threads = submission->lent ? submission->workers * submission->threads : INT64_MAX;
+    int64_t threads = submission->expected_workers != 0
+                          ? submission->expected_workers * submission->worker_threads
+                          : INT64_MAX;
     threads = smaller(smaller(threads, machine_cores()), PRESCAN_THREAD_LIMIT);
     bool done = (ftruncate(output.descriptor, 0) == 0 &&
                  ftruncate(output.descriptor, record->prescan_bytes) == 0) ||
@@ -103,18 +109,20 @@ void prepare_prescan(void *context)
     const struct submission *submission = &work->submission;
     struct matrix_file inputs[JOB_INPUTS];
     struct error error;
-    bool done =
-        !submission->lent || work->record.number == 1 || clear_lent_outputs(submission, &error);
+    bool done = work->record.number == 1 || clear_direct_outputs(submission, &error);
+    unsigned direct = submission_direct_inputs(submission);
     for (uint32_t i = 0; i < JOB_INPUTS; i++) {
-        int part = prepare_input_part(&submission->request, i);
-        inputs[i] = (struct matrix_file){
-            done ? job_files_open(work->files, part, O_RDONLY, &error) : -1,
-            submission->lent ? submission->input_offsets[part] : 0, submission->request.inputs[i]};
-        done = inputs[i].descriptor >= 0;
+        int part = submission_input_part(submission, i);
+        inputs[i] = direct >> i & 1
+                        ? submission_input_file(submission, i)
+                        : (struct matrix_file){
+                              done ? job_files_open(work->files, part, O_RDONLY, &error) : -1, 0,
+                              submission->request.inputs[i]};
+        done = done && inputs[i].descriptor >= 0;
     }
     if (!done || !prescan(work, inputs, &error))
         work->error = error;
     for (uint32_t i = 0; i < JOB_INPUTS; i++)
-        if (inputs[i].descriptor >= 0)
+        if (!(direct >> i & 1) && inputs[i].descriptor >= 0)
             close(inputs[i].descriptor);
 }

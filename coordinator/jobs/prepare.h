@@ -32,9 +32,3 @@ void prepare_plan(void *context);
 
 /* For the job's queue of file work. */
 void prepare_prescan(void *context);
-
-/* The upload part that holds input `index`. */
-static inline int prepare_input_part(const struct job_request *request, uint32_t index)
-{
-    return (int)smaller(index, job_input_count(request) - 1);
-}

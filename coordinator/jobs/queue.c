@@ -134,7 +134,7 @@ void queue_review(struct queue *queue, const job_list *jobs, const struct cluste
             regrant(job, cluster, &running);
         if (!lifecycle_wants_room(&job->life, services_time(job->services)))
             continue;
-        if (!job->services->private)
+        if (job->record.submission.expected_workers == 0)
             job->queue.wait_reason = find_wait_reason(queue, job, cluster, &running);
         if (job->queue.wait_reason != NULL)
             continue;

@@ -1,4 +1,4 @@
-/* What the daemon lends to its parts. All of them run on one loop's thread.
+/* What the daemon provides to its parts. All of them run on one loop's thread.
  *
  * Callbacks of links, timers and background work only note what happened and call services_wake.
  * Before the loop next waits, one pass carries out the scheduler's actions, lets workers, jobs and
@@ -22,7 +22,7 @@ struct services {
     struct file_threads threads;
     struct store *store;
     struct scheduler *scheduler;
-    bool private;           /* it serves one `invctl run` */
+    bool inherited_files;   /* endpoints may name its descriptors */
     double upload_patience; /* seconds */
 
     int64_t buffered; /* bytes in memory on their way to or from job files */

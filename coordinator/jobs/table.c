@@ -14,7 +14,7 @@
 /* For how long workers are kept waiting for a resumed job that its disk holds up. */
 #define RECOVERY_TIMEOUT_SECONDS 10.0
 
-/* A private cluster's worker may die before it arrives, so the rest do not wait for ever. */
+/* An expected worker may die before it arrives, so the rest do not wait for ever. */
 #define GATHERING_TIMEOUT_SECONDS 1.0
 
 struct job_table *job_table_create(struct services *services)
@@ -61,9 +61,12 @@ static struct job *open_job(struct job_table *table, const struct job_record *re
 static struct life_terms terms_of(const struct job *job)
 {
     const struct job_record *record = &job->record;
-    return (struct life_terms){job_record_inputs(record), job_record_outputs(record),
-                               record->submission.detach, record->submission.lent,
-                               job->services->upload_patience};
+    return (struct life_terms){.inputs = job_record_inputs(record),
+                               .outputs = job_record_outputs(record),
+                               .durable = record->submission.durable,
+                               .in_memory = store_path(job->services->store) == NULL,
+                               .cannot_wait = record->submission.expected_workers != 0,
+                               .upload_patience = job->services->upload_patience};
 }
 
 struct job *job_table_restore(struct job_table *table, const struct job_record *record,
@@ -156,7 +159,7 @@ void job_table_destroy(struct job_table *table)
 static bool workers_have_gathered(const struct job_table *table, const struct job *job)
 {
     const struct cluster_view *cluster = &table->cluster;
-    return cluster->arrivals >= job->record.submission.workers ||
+    return cluster->arrivals >= job->record.submission.expected_workers ||
            (cluster->arrivals > 0 &&
             services_time(table->services) - cluster->grew_at > GATHERING_TIMEOUT_SECONDS);
 }
@@ -176,8 +179,7 @@ static void advance(struct job_table *table, struct job *job)
     if (job->attempt == NULL)
         return;
     bool was_prescanned = job->attempt->prescan_told;
-    attempt_advance(job->attempt,
-                    !job->record.submission.lent || workers_have_gathered(table, job));
+    attempt_advance(job->attempt, workers_have_gathered(table, job));
     if (job->attempt->prescan_told != was_prescanned)
         driver_observe(job);
     if (job->attempt->offered && table->cluster.rooms.count > 0)

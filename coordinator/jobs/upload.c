@@ -100,7 +100,7 @@ void upload_receive(struct job *job, int part, void *bytes, int64_t size, uint64
                                    job->upload.received[part],
                                    size,
                                    bytes,
-                                   .eager = job->record.submission.detach};
+                                   .eager = job->record.submission.durable};
     job->services->buffered += size;
     job->upload.received[part] += size;
     job->record.upload_checksums[part] =

@@ -63,9 +63,10 @@ struct block_name copies_name(const struct sched_attempt *attempt, uint32_t bloc
 
 void copy_drop(struct sched_attempt *attempt, uint32_t block, struct copy *copy)
 {
-    if (copy->worker == NODE_COORDINATOR && attempt->lent && copy->state == COPY_ARRIVING)
+    bool in_file = copy->worker == NODE_COORDINATOR && block_is_direct(attempt, block);
+    if (in_file && copy->state == COPY_ARRIVING)
         sched_attempt_fail(attempt, "a block had to be redone while a worker was writing it out");
-    if (copy->ordered && !(copy->worker == NODE_COORDINATOR && attempt->lent))
+    if (copy->ordered && !in_file)
         action_order(attempt, copy->worker, ORDER_DROP)->name = copies_name(attempt, block);
     copy_set_state(attempt, block, copy, COPY_ABSENT);
     copy->ordered = copy->prefetched = copy->spare = false;

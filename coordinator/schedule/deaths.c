@@ -295,8 +295,8 @@ void deaths_judge(struct sched_attempt *attempt)
     const struct death_record *record = &attempt->deaths;
     if (task_is_guilty(record, 0) || size_is_guilty(record, 0))
         fail(attempt);
-    /* A private cluster ends with its attempt, and a lone worker has to be tried. */
-    else if (!is_suspect(record) || attempt->lent || record->most_workers < 2 ||
+    /* A fixed cluster gets no new workers, and a lone worker has to be tried. */
+    else if (!is_suspect(record) || attempt->fixed_cluster || record->most_workers < 2 ||
              attempt->risks_last_worker)
         attempt->spared = NODE_COORDINATOR;
     else if (attempt->spared == NODE_COORDINATOR)

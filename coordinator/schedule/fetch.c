@@ -77,8 +77,9 @@ void fetch_abandon_poor_sources(struct sched_attempt *attempt, uint32_t index)
 {
     for (size_t i = 0; i < attempt->blocks[index].copies.count; i++) {
         struct copy *copy = &attempt->blocks[index].copies.items[i];
-        /* A write to a lent file cannot be called off. */
-        if (copy->state != COPY_ARRIVING || (copy->worker == NODE_COORDINATOR && attempt->lent))
+        /* A direct write cannot be called off. */
+        if (copy->state != COPY_ARRIVING ||
+            (copy->worker == NODE_COORDINATOR && block_is_direct(attempt, index)))
             continue;
         enum quality best = SOURCE_GOOD;
         enum quality own =
@@ -94,9 +95,8 @@ static void order_fetch(struct sched_attempt *attempt, uint32_t index, struct co
 {
     const struct plan_block *plan = block_plan(attempt, index);
     int64_t bytes = shape_bytes(plan->shape);
-    bool read =
-        attempt->lent && plan->chain == PLAN_NONE && plan->placement.file != PLAN_PRESCAN_FILE;
-    bool write = attempt->lent && copy->worker == NODE_COORDINATOR;
+    bool read = block_is_direct(attempt, index) && plan->chain == PLAN_NONE;
+    bool write = block_is_direct(attempt, index) && copy->worker == NODE_COORDINATOR;
     enum quality quality;
     struct copy *source =
         read ? copy_find(attempt, index, NODE_COORDINATOR)
@@ -190,7 +190,7 @@ void fetch_report(struct sched_attempt *attempt, uint32_t worker, const struct r
         report->name.version != block_version(attempt, index))
         return;
     struct copy *copy = copy_find(attempt, index, NODE_COORDINATOR);
-    if (!attempt->lent || copy == NULL || copy->ticket != report->ticket ||
+    if (!block_is_direct(attempt, index) || copy == NULL || copy->ticket != report->ticket ||
         report->kind == REPORT_LOST)
         copy = copy_find(attempt, index, worker);
     if (copy == NULL)

@@ -83,7 +83,7 @@ static void prefetch_inputs(struct sched_attempt *attempt, uint32_t index, uint3
         const struct plan_block *block = block_plan(attempt, step->operands[i]);
         struct copy *copy = copy_find(attempt, step->operands[i], owner);
         if (block->chain != PLAN_NONE || block->placement.file == PLAN_PRESCAN_FILE ||
-            copy->prefetched)
+            block->flags & BLOCK_DIRECT || copy->prefetched)
             continue;
         participant->prefetched_bytes +=
             larger(shape_bytes(block->shape), room / MOST_PREFETCHED_BLOCKS);
@@ -98,7 +98,7 @@ static void start_afresh(struct sched_attempt *attempt, uint32_t index, uint32_t
     struct chain *chain = &attempt->chains[index];
     chain->replica = replica_create(attempt, index, owner, 0);
     chain->replica->speculative = chain->previous != NULL;
-    if (!attempt->prescanned && !attempt->lent)
+    if (!attempt->prescanned)
         prefetch_inputs(attempt, index, owner);
     lease_offer(attempt, index);
 }

@@ -33,12 +33,13 @@ void membership_join(struct scheduler *scheduler, uint32_t number, const struct 
         scheduler->usual_speed = scheduler->workers[number].offered_speed;
 }
 
-/* A worker that is not known to be dead could still write to a lent file, at any later time. */
+/* A worker that is not known to be dead could still write to an output, at any later time. */
 void membership_refuse_stray_writes(struct sched_attempt *attempt, uint32_t number)
 {
-    for (uint32_t block = 0; attempt->lent && block < attempt->plan->blocks.count; block++) {
-        const struct copy *stored = copy_find(attempt, block, NODE_COORDINATOR);
-        if (stored != NULL && stored->state == COPY_ARRIVING && stored->source == number)
+    for (uint32_t block = 0; block < attempt->plan->blocks.count; block++) {
+        const struct copy *copy = copy_find(attempt, block, NODE_COORDINATOR);
+        if (block_is_direct(attempt, block) && copy->state == COPY_ARRIVING &&
+            copy->source == number)
             sched_attempt_fail(attempt, "worker %s stopped while it was writing the result",
                                attempt->scheduler->workers[number].name);
     }

@@ -6,8 +6,8 @@ static uint32_t copies_to_retain(const struct sched_attempt *attempt, uint32_t i
     const struct plan_block *plan = block_plan(attempt, index);
     if (plan->chain == PLAN_NONE || block_version(attempt, index) == 0)
         return 0;
-    /* Nobody can join a private cluster, and its only worker's blocks would die with it. */
-    bool alone = attempt->lent && attempt->scheduler->highest_worker == 1;
+    /* Nobody can join a fixed cluster, and its only worker's blocks would die with it. */
+    bool alone = attempt->fixed_cluster && attempt->scheduler->highest_worker == 1;
     if (plan->flags & BLOCK_REPLICATED && !alone)
         return attempt->eligible_workers > 1 ? 2 : 1;
     return copies_wanted(attempt, index);

@@ -101,7 +101,7 @@ struct sched_attempt *sched_attempt_create(struct scheduler *scheduler, uint64_t
         .lanes = memory_allocate(plan->lane_count, sizeof *attempt->lanes),
         .participants = memory_allocate(SCHEDULER_WORKER_LIMIT + 1, sizeof *attempt->participants),
         .best_health = HEALTH_ABSENT,
-        .lent = offer->lent,
+        .fixed_cluster = offer->fixed_cluster,
         .reviewed_at = scheduler->now,
         .reshaped = true};
     *ARRAY_PUSH(&scheduler->attempts) = attempt;
@@ -241,8 +241,7 @@ static void count_workers(struct sched_attempt *attempt)
     }
     if (attempt->best_health != HEALTH_ABSENT)
         attempt->refused = false;
-    /* Nobody can join a private cluster. */
-    else if (attempt->lent && attempt->refusal[0] != '\0')
+    else if (attempt->fixed_cluster && attempt->refusal[0] != '\0')
         sched_attempt_fail(attempt, "%s", attempt->refusal);
 }
 

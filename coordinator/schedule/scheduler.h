@@ -72,7 +72,7 @@ struct worker_offer {
 
 struct attempt_offer {
     const struct plan *plan; /* borrowed until EVENT_ATTEMPT_REMOVED */
-    bool lent;               /* workers read the inputs and write the results themselves */
+    bool fixed_cluster;      /* no worker will join later, so the attempt cannot wait for one */
     /* After a restart, before any worker has joined: what was accepted, the result blocks that
      * are stored intact, and how many workers to wait a moment for. All copied. */
     const struct chain_commit *accepted;
@@ -106,7 +106,7 @@ enum action_kind {
                               outcomes */
     ACTION_ATTEMPT_FAILED, /* for a cause that cannot pass, which `text` names */
     /* The workers that are there cannot run this plan, as `text` says: remove it, and queue the
-     * attempt to be sized afresh. Never for a lent attempt. */
+     * attempt to be sized afresh. Never in a fixed cluster. */
     ACTION_ATTEMPT_UNFIT,
     ACTION_DEATHS, /* store `deaths` with the attempt */
 };

@@ -173,7 +173,7 @@ struct sched_attempt {
     double flops_done;
     int64_t steps_done;
     int damaged_inputs;
-    bool lent, prescanned, halted, over, announce, unbalanced, reshaped;
+    bool fixed_cluster, prescanned, halted, over, announce, unbalanced, reshaped;
     double paused_until, balanced_at, accepted_cost;
     /* fitness.c */
     int64_t useful_memory;
@@ -216,6 +216,12 @@ static inline const struct plan_block *block_plan(const struct sched_attempt *at
                                                   uint32_t block)
 {
     return &attempt->plan->blocks.items[block];
+}
+
+/* The coordinator's copy of such a block stands for its place in a file that workers reach. */
+static inline bool block_is_direct(const struct sched_attempt *attempt, uint32_t block)
+{
+    return block_plan(attempt, block)->flags & BLOCK_DIRECT;
 }
 
 static inline const struct plan_step *step_plan(const struct sched_attempt *attempt, uint32_t chain,

@@ -12,7 +12,7 @@ struct simulation_settings {
     double latency;    /* of a message, in seconds */
     double jitter;     /* tasks and messages take up to this share longer */
     double bandwidth;  /* of each machine's link, each way, in bytes a second */
-    double file_speed; /* of a lent file, in bytes a second */
+    double file_speed; /* of a file that workers reach directly, in bytes a second */
     double heartbeat;  /* see scheduler_slow_heartbeat; 0 means 1 */
     bool audit;        /* check the invariants after every event */
 };
@@ -54,7 +54,7 @@ struct fault {
 
 struct simulated_job {
     const struct plan *plan; /* borrowed */
-    bool lent;
+    bool fixed_cluster;
     double input_seconds; /* for upload and prescan */
     uint32_t fatal_step;  /* 1 + the index of a step that kills its worker; 0 for none */
     /* Filled in as it runs: */

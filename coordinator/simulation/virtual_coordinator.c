@@ -72,7 +72,7 @@ static void offer_attempt(struct simulation *world, const struct world_job *job)
         if (job->stored[block] != 0)
             *ARRAY_PUSH(&stored) = block;
     struct attempt_offer offer = {.plan = plan,
-                                  .lent = job->public->lent,
+                                  .fixed_cluster = job->public->fixed_cluster,
                                   .accepted = job->accepted,
                                   .accepted_count = plan->chains.count,
                                   .stored = stored.items,

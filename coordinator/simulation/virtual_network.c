@@ -13,7 +13,7 @@ enum {
 #define TIMEOUT_HEARTBEATS 30
 
 /* The source of an ORDER_READ. */
-#define LENT_FILE UINT32_MAX
+#define DIRECT_FILE UINT32_MAX
 
 static void report_failure(struct simulation *world, uint32_t number, uint32_t source,
                            struct report report)
@@ -46,7 +46,7 @@ static void transmit(struct simulation *world, uint32_t number, struct virtual_b
 {
     struct machine *reader = world_machine(world, number);
     double sent_at = world->now + (double)bytes / world->settings.file_speed, arrival = sent_at;
-    if (block->source != LENT_FILE) {
+    if (block->source != DIRECT_FILE) {
         struct machine *source = world_machine(world, block->source);
         double seconds = (double)bytes / world->settings.bandwidth;
         double start = fmax(world->now, source->uplink_free);
@@ -71,7 +71,7 @@ static int64_t uploaded_bytes(const struct simulation *world, const struct virtu
 {
     const struct simulated_job *job = world_job(world, block->name.attempt)->public;
     double seconds = world->now - job->submitted_at;
-    return job->lent || seconds >= job->input_seconds
+    return block->source == DIRECT_FILE || seconds >= job->input_seconds
                ? block->bytes
                : (int64_t)((double)block->bytes * seconds / job->input_seconds);
 }
@@ -91,7 +91,7 @@ static bool is_outranked(const struct machine *reader, const struct virtual_bloc
 /* Sends the next chunk, if the source has it. */
 static void pump(struct simulation *world, uint32_t number, struct virtual_block *block)
 {
-    if (block->source != LENT_FILE && is_cut_off(world, number, block->source)) {
+    if (block->source != DIRECT_FILE && is_cut_off(world, number, block->source)) {
         if (!world_machine(world, block->source)->usage.running ||
             world->now - block->moved_at > TIMEOUT_HEARTBEATS * world_heartbeat(world))
             fail(world, number, block, FETCH_UNREACHABLE);
@@ -105,7 +105,7 @@ static void pump(struct simulation *world, uint32_t number, struct virtual_block
         (number == NODE_COORDINATOR && world->now < coordinator->full_until))
         return;
     int64_t available = 0;
-    if (block->source == NODE_COORDINATOR || block->source == LENT_FILE) {
+    if (block->source == NODE_COORDINATOR || block->source == DIRECT_FILE) {
         available = uploaded_bytes(world, block);
         block->content = content_of_source(block->name.index);
     } else {
@@ -177,7 +177,7 @@ void virtual_network_fetch(struct simulation *world, uint32_t number, const stru
     }
     *ARRAY_PUSH(&world_machine(world, number)->fetches) = block;
     block->fetch = ++world->last_token;
-    block->source = order->kind == ORDER_READ ? LENT_FILE : order->source;
+    block->source = order->kind == ORDER_READ ? DIRECT_FILE : order->source;
     block->priority = order->priority;
     block->moved_at = world->now;
     pump(world, number, block);

@@ -35,8 +35,6 @@ void virtual_records_roll_back(struct simulation *world, double share)
     while (world->journal.count > kept) {
         const struct record_change *change = &world->journal.items[--world->journal.count];
         struct world_job *job = world_job(world, change->attempt);
-        if (job->public->lent)
-            continue;
         if (change->kind == RECORD_RESULT)
             job->stored[change->index] = change->content;
         else
@@ -52,12 +50,13 @@ void virtual_records_damage(struct simulation *world)
     struct record_change change =
         world->journal.items[random_below(&world->random, world->journal.count)];
     struct world_job *job = world_job(world, change.attempt);
-    if (job->public->lent || job->over)
+    if (job->over)
         return;
     if (change.kind == RECORD_CHAIN_COMMIT) {
         if (world->scheduler == NULL)
             job->accepted[change.index].version = 0;
-    } else if (job->stored[change.index] != 0) {
+    } else if (job->stored[change.index] != 0 &&
+               !(job->public->plan->blocks.items[change.index].flags & BLOCK_DIRECT)) {
         uint32_t chain = job->public->plan->blocks.items[change.index].chain;
         job->stored[change.index] = 0;
         if (world->scheduler != NULL)

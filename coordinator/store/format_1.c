@@ -51,6 +51,29 @@ struct old_record {
     struct old_round round;
 };
 
+static const struct schema old_layout_schema = SCHEMA(
+    struct matrix_layout, FIELD_SIGNED(struct matrix_layout, rows),
+    FIELD_SIGNED(struct matrix_layout, columns), FIELD_BOOL(struct matrix_layout, row_major));
+
+static const struct schema old_request_schema =
+    SCHEMA(struct job_request, FIELD_AT_MOST(struct job_request, operation, OPERATION_FACTOR),
+           FIELD_AT_MOST(struct job_request, method, METHOD_BLOCK_RECURSIVE),
+           FIELD_AT_MOST(struct job_request, split, SPLIT_GRID),
+           FIELD_STRUCT_ARRAY(struct job_request, inputs, &old_layout_schema),
+           FIELD_BOOL(struct job_request, same_input), FIELD_BOOL(struct job_request, symmetric),
+           FIELD_BOOL(struct job_request, transpose_a), FIELD_BOOL(struct job_request, transpose_b),
+           FIELD_BOOL(struct job_request, inverse_factors),
+           FIELD_BOOL(struct job_request, diagonal), FIELD_DOUBLE(struct job_request, scale),
+           FIELD_DOUBLE(struct job_request, shift), FIELD_SIGNED(struct job_request, block_size));
+
+/* Its further fields were zero in every job that was stored, and so were left out. */
+static const struct schema old_submission_schema =
+    SCHEMA(struct submission, FIELD_UNSIGNED(struct submission, token),
+           FIELD_STRUCT(struct submission, request, &old_request_schema),
+           FIELD_TEXT(struct submission, name), FIELD_TEXT(struct submission, user),
+           FIELD_AT_MOST(struct submission, metadata_size, INT64_MAX),
+           FIELD_BOOL(struct submission, durable));
+
 static const struct schema round_schema = SCHEMA(
     struct old_round, FIELD_UNSIGNED(struct old_round, id), FIELD_SIGNED(struct old_round, number),
     FIELD_STRUCT(struct old_round, params, &plan_params_schema),
@@ -58,7 +81,7 @@ static const struct schema round_schema = SCHEMA(
     FIELD_UNSIGNED(struct old_round, prescan_checksum), FIELD_UNSIGNED(struct old_round, workers));
 
 static const struct schema record_schema = SCHEMA(
-    struct old_record, FIELD_STRUCT(struct old_record, kept.submission, &submission_schema),
+    struct old_record, FIELD_STRUCT(struct old_record, kept.submission, &old_submission_schema),
     FIELD_AT_MOST(struct old_record, state, OLD_CANCELLED),
     FIELD_AT_MOST(struct old_record, result, OLD_DELETED),
     FIELD_STRUCT(struct old_record, kept.error, &answer_schema),
@@ -164,7 +187,7 @@ static void read_record(struct old_job *job, sqlite3_stmt *row)
         codec_decode(record, &record_schema, old, &ignored) &&
         old->kept.submission.token == token && old->state == sqlite3_column_int64(row, 3) &&
         old->result == sqlite3_column_int64(row, 4) && old->round.number <= OLD_ROUND_LIMIT &&
-        !old->kept.submission.lent && job_check(&old->kept.submission.request, &ignored);
+        job_check(&old->kept.submission.request, &ignored);
     if (job->readable)
         return;
     codec_release(&record_schema, old);

@@ -136,8 +136,6 @@ bool job_files_parse_name(const char *name, uint64_t *id, uint64_t *token, enum 
 
 static int open_nameless(struct job_files *files, enum job_file file)
 {
-    if ((int)file < JOB_INPUTS)
-        return fcntl(LENT_FIRST_INPUT + (int)file, F_DUPFD_CLOEXEC, 0);
     pthread_mutex_lock(&files->lock);
     int *held = &files->nameless[file];
     if (*held < 0)

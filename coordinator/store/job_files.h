@@ -14,9 +14,8 @@ struct file_threads {
 
 struct job_files;
 
-/* With a NULL directory the files are nameless and in memory, but for the inputs, which are the
- * descriptors that the process has inherited. `threads` is borrowed, and only the queue needs it.
- */
+/* With a NULL directory the files are nameless and in memory. `threads` is borrowed, and only the
+ * queue needs it. */
 struct job_files *job_files_create(const char *directory, uint64_t id, uint64_t token,
                                    const struct file_threads *threads);
 

@@ -56,8 +56,8 @@ file_set job_record_inputs(const struct job_record *record)
 file_set job_record_outputs(const struct job_record *record)
 {
     struct matrix_layout outputs[JOB_OUTPUTS];
-    int count = record->submission.lent ? 0 : job_outputs(&record->submission.request, outputs);
-    return (FILE_BIT(count) - 1) << FILE_RESULT;
+    unsigned all = FILE_BIT(job_outputs(&record->submission.request, outputs)) - 1;
+    return (all & ~submission_direct_outputs(&record->submission)) << FILE_RESULT;
 }
 
 uint64_t job_record_sum_tasks(const struct job_record *record, int64_t first, const void *tasks,

@@ -80,7 +80,7 @@ struct result_file result_file_of(struct job_files *files, const struct submissi
     job_outputs(&submission->request, outputs);
     return (struct result_file){files, output, outputs[output],
                                 matrix_checksum_key(submission->token, output, outputs[output]),
-                                submission->detach};
+                                submission->durable};
 }
 
 struct result_block result_file_as_block(const struct result_file *file, uint64_t checksum)

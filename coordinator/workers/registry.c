@@ -106,7 +106,7 @@ static bool take_registration(struct worker *worker, struct bytes message, struc
         offer->disk < 0 || !(offer->speed > 0 && isfinite(offer->speed)))
         return error_set(error, STATUS_FAILED,
                          "the offer of threads, memory or speed is not valid");
-    if (offer->lent_files != worker->registry->services->private)
+    if (offer->inherited_files != worker->registry->services->inherited_files)
         return error_set(error, STATUS_FAILED, "only one of the two runs with --lent-files");
     const struct registry *registry = worker->registry;
     for (size_t i = 0; i < registry->workers.count; i++) {
@@ -315,7 +315,7 @@ void registry_order(struct registry *registry, uint32_t number, const struct ord
         const struct attempt *attempt = job_table_find_attempt(registry->jobs, order->name.attempt);
         if (attempt == NULL)
             return;
-        attempt_locate_lent_file(attempt, &message);
+        attempt_locate_file(attempt, &message);
     }
     worker->dismissed |= order->kind == ORDER_DISMISS;
     link_send(worker->link, FRAME_ORDER, &order_message_schema, &message);

@@ -71,11 +71,11 @@ static bool find_origin(const struct attempt *attempt, const struct serving *ser
         origin->available = attempt->prescanned ? serving->size : 0;
         return true;
     }
-    origin->file = prepare_input_part(request, block->placement.file);
+    origin->file = submission_input_part(&job->record.submission, block->placement.file);
     origin->layout = request->inputs[block->placement.file];
     origin->available =
         source_area_available(origin->layout, origin->area, job->upload.written[origin->file]);
-    return !job->record.submission.lent;
+    return !(block->flags & BLOCK_DIRECT);
 }
 
 /* The whole chunks that can be read from `offset` on. */

@@ -112,7 +112,7 @@ def test_large_pool_shares_its_leaves_and_goes_on(sandbox):
     assert abs(a @ (sandbox.load("x.npy") @ probe) - probe).max() < 1e-8
 
 
-def test_lent_coordinator_needs_its_socket(sandbox):
+def test_coordinator_with_inherited_files_needs_its_socket(sandbox):
     key = sandbox / "key"
     key.write_text("ab" * 32)
     coordinator = sandbox.spawn("invgrid-coordinator", "--lent-files", "--key-file", key)

@@ -129,7 +129,11 @@ static void submit_jobs(struct scenario *scenario)
             build_random_plan(random, &scenario->plans[i]);
         struct simulated_job *job = &scenario->jobs[i];
         job->plan = &scenario->plans[i];
-        job->lent = random_below(random, 5) == 0;
+        job->fixed_cluster = random_below(random, 5) == 0;
+        if (random_below(random, 3) == 0) {
+            unsigned inputs = random_below(random, 1 << JOB_INPUTS);
+            plan_mark_direct(&scenario->plans[i], inputs, random_below(random, 1 << JOB_OUTPUTS));
+        }
         job->input_seconds = between(random, 1e-3, 0.5);
         simulation_submit(scenario->world, job);
     }
@@ -195,14 +199,25 @@ static bool says(const struct simulated_job *job, const char *words)
     return strstr(job->failure, words) != NULL;
 }
 
-/* Nobody can join a private cluster, and a write to its output cannot be called off. */
-static bool lent_failure_is_fair(const struct scenario *scenario, const struct simulated_job *job)
+static bool writes_directly(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->blocks.count; i++)
+        if (plan->blocks.items[i].flags & BLOCK_DIRECT &&
+            plan->blocks.items[i].flags & BLOCK_RESULT)
+            return true;
+    return false;
+}
+
+/* Nobody can join a fixed cluster, and a direct write cannot be called off. */
+static bool lack_of_remedy_is_fair(const struct scenario *scenario, const struct simulated_job *job)
 {
     const int *counts = scenario->counts;
     if (says(job, "the scratch disk is full"))
-        return counts[FAULT_NO_ROOM] > 0;
+        return job->fixed_cluster && counts[FAULT_NO_ROOM] > 0;
     if (says(job, "one task needs"))
-        return scenario->small_worker;
+        return job->fixed_cluster && scenario->small_worker;
+    if (!writes_directly(job->plan))
+        return false;
     if (says(job, "stopped while it was writing"))
         return counts[FAULT_STOP] + counts[FAULT_NO_ROOM] + counts[FAULT_REFUSE] > 0;
     return says(job, "redone while a worker was writing") && scenario->roundings > 1;
@@ -218,7 +233,7 @@ static bool failure_is_fair(const struct scenario *scenario, const struct simula
         return job->deaths >= deaths;
     if (says(job, "a task is refused"))
         return scenario->counts[FAULT_REFUSE] > 0;
-    return job->lent && lent_failure_is_fair(scenario, job);
+    return lack_of_remedy_is_fair(scenario, job);
 }
 
 static bool check_end(const struct scenario *scenario, struct error *error)

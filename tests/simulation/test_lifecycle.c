@@ -431,7 +431,7 @@ static bool run_life(uint64_t seed, struct error *error)
     world->terms =
         (struct life_terms){FILE_BIT(0) | (random_next(&world->random) & FILES_OF_UPLOAD),
                             one_in(world, 4) ? FILES_OF_RESULT : FILE_BIT(FILE_RESULT),
-                            one_in(world, 2), false, UPLOAD_TIMEOUT_SECONDS};
+                            one_in(world, 2), .upload_patience = UPLOAD_TIMEOUT_SECONDS};
     world->singular = one_in(world, 8);
     *ARRAY_PUSH(&world->disk.commits) = (struct virtual_record){0};
     struct process *process = &world->process;

@@ -69,7 +69,7 @@ static void every_field_of_an_order_and_a_report_arrives(void **state)
           true,
           true}},
         {53, "w5", {"::1", 7421}},
-        {0, 128, {54, 55, true}}};
+        {56, 128, {54, 55, true}}};
     static const struct report report = {
         REPORT_FAILED, 1,   {2, 3, 4, 5}, 6, 7, 8, {{9, -0.0, 0, 12, 13, 14}, true},
         FETCH_CORRUPT, "x", true};

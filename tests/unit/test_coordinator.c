@@ -181,11 +181,14 @@ static void a_repeated_submission_takes_over_from_its_first_link(void **state)
 
 static void senseless_submissions_are_refused(void **state)
 {
-    struct submission cases[] = {inversion(0), inversion(3), inversion(4), inversion(5)};
-    const char *causes[] = {"token", "lent", "empty", "labels"};
-    cases[1].lent = true;
+    struct submission cases[] = {inversion(0), inversion(3), inversion(4),
+                                 inversion(5), inversion(6), inversion(7)};
+    const char *causes[] = {"token", "inherited", "empty", "labels", "inherited", "own workers"};
+    cases[1].inputs[0] = cases[4].outputs[0] =
+        (struct endpoint){ENDPOINT_FILE, INHERITED_FILES_BEGIN, 0};
     cases[2].request.inputs[0].rows = -1;
     cases[3].metadata_size = INT64_MAX;
+    cases[5].expected_workers = cases[5].worker_threads = 1;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct peer peer;
         submit(&peer, *state, cases[i]);

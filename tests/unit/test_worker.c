@@ -368,7 +368,7 @@ static void impossible_orders_fail_the_job_and_not_the_worker(void **state)
         assert_int_equal(expect(fixture, REPORT_FAILED).name.attempt, JOB);
     }
     give(fixture, (struct order){.kind = ORDER_READ, .name = input_name(0)});
-    assert_non_null(strstr(expect(fixture, REPORT_FAILED).message, "lent"));
+    assert_non_null(strstr(expect(fixture, REPORT_FAILED).message, "inherit"));
     assert_int_equal(count_reports(fixture, REPORT_DONE), 0);
 }
 

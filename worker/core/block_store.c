@@ -93,7 +93,7 @@ enum supply block_store_supply(const struct stored_block *block, int64_t size, i
 {
     if (block == NULL)
         return sent > 0 ? SUPPLY_FAILED : SUPPLY_LATER;
-    if (block->size != size || block->in_task || block->lent)
+    if (block->size != size || block->in_task || block->direct)
         return SUPPLY_FAILED;
     return end > block->received ? SUPPLY_LATER : SUPPLY_READY;
 }

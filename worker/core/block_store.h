@@ -33,8 +33,8 @@ struct stored_block {
     struct scratch_extent scratch;
     bool saved;    /* the extent has the `received` bytes */
     bool uncached; /* and the page cache has none of them */
-    bool lent;     /* it is `area` of `lent_file` */
-    struct matrix_file lent_file;
+    bool direct;   /* it is `area` of `direct_file` */
+    struct matrix_file direct_file;
     struct rectangle area;
 
     uint64_t used_at;

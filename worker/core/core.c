@@ -20,7 +20,7 @@ void core_open(struct worker_core *core, const struct worker_port *port,
         .spill = {.store = store, .disk = &core->disk, .reporter = reporter},
         .staging = {.store = store, .reporter = reporter},
         .queue = {store, reporter, &core->spill, &core->staging, .threads = registration->threads},
-        .lent = {.spill = &core->spill, .allowed = registration->lent_files}};
+        .direct = {.spill = &core->spill, .allowed = registration->inherited_files}};
 }
 
 static void forget_attempt(struct worker_core *core, uint64_t attempt)
@@ -51,10 +51,10 @@ bool core_obey(struct worker_core *core, const struct order_message *message)
         fetcher_start(&core->spill, message);
         break;
     case ORDER_READ:
-        lent_read(&core->lent, message);
+        direct_io_read(&core->direct, message);
         break;
     case ORDER_WRITE:
-        lent_write(&core->lent, message);
+        direct_io_write(&core->direct, message);
         break;
     case ORDER_DROP:
         block_store_drop(&core->store, block_store_find(&core->store, order->name));
@@ -126,7 +126,7 @@ void core_welcome(struct worker_core *core)
 bool core_disconnect(struct worker_core *core, double now)
 {
     core->reporter.connected = core->owes_inventory = false;
-    lent_forget_writes(&core->lent);
+    direct_io_forget_writes(&core->direct);
     task_queue_clear(&core->queue);
     for (size_t i = core->store.all.count; i-- > 0;)
         if (core->store.all.items[i]->fetch != NULL)
@@ -161,7 +161,7 @@ void core_close(struct worker_core *core)
     block_store_close(&core->store);
     void *arrays[] = {core->reporter.failures.items, core->disk.retries.items,
                       core->staging.tasks.items, core->queue.attempts.items,
-                      core->lent.writes.items};
+                      core->direct.writes.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
 }

@@ -2,7 +2,7 @@
  * and the simulator each drive it from one thread. This puts the parts together; none knows it. */
 #pragma once
 
-#include "worker/core/lent.h"
+#include "worker/core/direct_io.h"
 #include "worker/core/task_queue.h"
 
 struct worker_core {
@@ -12,7 +12,7 @@ struct worker_core {
     struct spill spill;
     struct staging staging;
     struct task_queue queue;
-    struct lent_files lent;
+    struct direct_io direct;
     bool owes_inventory, leaving;
     double dial_at, dial_pause; /* when to connect again, in the driver's seconds */
 };

@@ -14,7 +14,7 @@ enum disk_operation {
     /* `size` bytes at `offset`. */
     DISK_SAVE_PART,
     DISK_LOAD_PART,
-    /* The block's area of its lent file. */
+    /* The block's area of its direct input. */
     DISK_READ_INPUT,
     /* To the result_writer in `context`, from `bytes` or else from the extent. If the latter fails,
      * `checksum` differs from the block's only if the extent is to blame. */

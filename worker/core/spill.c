@@ -87,7 +87,7 @@ static void saved(struct disk_request *request)
 /* Returns 0 or an errno. */
 static int evict(struct spill *spill, struct stored_block *block, bool cold)
 {
-    if (block->saved || block->lent) {
+    if (block->saved || block->direct) {
         block_store_give_buffer(spill->store, &block->buffer);
         return 0;
     }
@@ -112,7 +112,7 @@ void spill_cold_block(struct spill *spill, struct stored_block *block)
  * state, which would be written again after its next step. */
 static int eviction_cost(const struct stored_block *block)
 {
-    return block->saved || block->lent ? 0 : block->name.position == 0 ? 1 : 2;
+    return block->saved || block->direct ? 0 : block->name.position == 0 ? 1 : 2;
 }
 
 /* The best victim comes first. */
@@ -177,7 +177,7 @@ static void loaded(struct disk_request *request)
     struct stored_block *block = request->block;
     if (request->succeeded || block->dropped) {
         block->motion = BLOCK_AT_REST;
-    } else if (block->lent) {
+    } else if (block->direct) {
         error_prefix(&request->error, "the input");
         reporter_give_up(spill->reporter, block->name.attempt, request->error.message, false);
     } else {
@@ -193,7 +193,7 @@ void spill_load(struct spill *spill, struct stored_block *block)
         return;
     }
     /* A block that is wanted a second time is worth its place in the page cache. */
-    enum disk_operation operation = block->lent       ? DISK_READ_INPUT
+    enum disk_operation operation = block->direct     ? DISK_READ_INPUT
                                     : block->uncached ? DISK_LOAD_UNCACHED
                                                       : DISK_LOAD;
     block->uncached = false;

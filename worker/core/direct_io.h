@@ -3,7 +3,7 @@
 
 #include "worker/core/spill.h"
 
-struct lent_files {
+struct direct_io {
     struct spill *spill;
     bool allowed, writing;
     ARRAY(struct order_message) writes;
@@ -11,8 +11,8 @@ struct lent_files {
 };
 
 /* These carry out ORDER_READ and ORDER_WRITE. */
-void lent_read(struct lent_files *lent, const struct order_message *message);
-void lent_write(struct lent_files *lent, const struct order_message *message);
+void direct_io_read(struct direct_io *direct, const struct order_message *message);
+void direct_io_write(struct direct_io *direct, const struct order_message *message);
 
 /* Forgets the writes that have not begun. */
-void lent_forget_writes(struct lent_files *lent);
+void direct_io_forget_writes(struct direct_io *direct);
