@@ -1,7 +1,7 @@
 #include "invctl/commands.h"
-#include "invctl/request.h"
+#include "invctl/remote.h"
 
 bool command_cancel(const struct options *options, struct error *error)
 {
-    return request_command(options, CLIENT_CANCEL, error);
+    return remote_command(options, CLIENT_CANCEL, error);
 }

@@ -1,7 +1,7 @@
 #include "common/text.h"
 #include "invctl/commands.h"
 #include "invctl/interrupt.h"
-#include "invctl/request.h"
+#include "invctl/remote.h"
 
 #include <string.h>
 
@@ -12,14 +12,14 @@ bool command_drain(const struct options *options, struct error *error)
         return error_set(error, STATUS_BAD_INPUT,
                          "no worker has so long a name; 'invctl status' lists the workers");
     text_copy(request.worker, sizeof request.worker, options->operands[0]);
-    struct session *session = session_open(options, error);
+    struct session *session = remote_connect(options, error);
     if (!session)
         return false;
     interrupt_says("interrupted; the hand-over goes on, and 'invctl status' shows it");
     struct exchange exchange = {.type = CLIENT_DRAIN,
                                 .message = &request,
                                 .redial_seconds = SESSION_REDIAL_SECONDS,
-                                .timeout = request_timeout(options)};
+                                .timeout = remote_timeout(options)};
     bool done = session_perform(session, &exchange, error);
     session_close(session);
     if (!done && error->status == STATUS_NO_ANSWER)

@@ -2,7 +2,7 @@
 #include "coordinator/simulation/forecast.h"
 #include "invctl/commands.h"
 #include "invctl/document.h"
-#include "invctl/session.h"
+#include "invctl/remote.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -39,7 +39,7 @@ struct study {
 static bool ask_live_cluster(const struct options *options, struct study *study,
                              struct error *error)
 {
-    struct session *session = session_open(options, error);
+    struct session *session = remote_connect(options, error);
     struct exchange exchange = {.type = CLIENT_STATUS, .message = &(struct client_request){0}};
     bool done = session != NULL && session_perform(session, &exchange, error);
     const json_t *workers =

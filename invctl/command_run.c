@@ -1,19 +1,17 @@
 #include "invctl/commands.h"
-#include "invctl/follow.h"
 #include "invctl/private_cluster.h"
-#include "invctl/request.h"
-#include "invctl/upload.h"
+#include "invctl/remote_job.h"
 
 static bool run_job(struct private_cluster *cluster, const struct options *options,
                     const struct inputs *inputs, struct outputs *outputs, struct error *error)
 {
-    struct submission submission = upload_submission(options, inputs);
+    struct submission submission = upload_submission(&inputs->request, options->name);
     if (!private_cluster_start(cluster, options, inputs, outputs, &submission, error))
         return false;
     struct client_request job;
-    bool done = upload_job(cluster->session, submission, inputs, &job, error) &&
-                follow_job(cluster->session, job, NULL, 0, error);
-    /* No late twin of a task may write to a file that has its name. */
+    bool done = upload_job(cluster->session, &submission, NULL, &job, error) &&
+                remote_job_follow(cluster->session, job, NULL, 0, error);
+    /* No late replica of a task may write to a file that has its name. */
     private_cluster_end_workers(cluster);
     /* Whatever the report says of such a job, it is not true of the input. */
     if (!inputs_unchanged(inputs, true, error))

@@ -2,7 +2,7 @@
 #include "invctl/document.h"
 #include "invctl/interrupt.h"
 #include "invctl/progress.h"
-#include "invctl/request.h"
+#include "invctl/remote.h"
 #include "invctl/status_views.h"
 
 #include <limits.h>
@@ -50,13 +50,13 @@ static void show(const struct options *options, const json_t *document, bool one
 bool command_status(const struct options *options, struct error *error)
 {
     struct client_request request;
-    if (!request_from_options(options, &request, error))
+    if (!remote_request(options, &request, error))
         return false;
     bool one_job = request.job != 0;
     if (options->format == STATUS_FORMAT_PROMETHEUS && (one_job || options->watch || options->json))
         return error_set(error, STATUS_BAD_INPUT,
                          "--format prometheus goes without a job, --watch and --json");
-    struct session *session = session_open(options, error);
+    struct session *session = remote_connect(options, error);
     struct exchange exchange = {.type = CLIENT_STATUS,
                                 .message = &request,
                                 .redial_seconds = options->watch ? SESSION_REDIAL_SECONDS : 0};

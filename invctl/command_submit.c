@@ -1,8 +1,8 @@
 #include "invctl/commands.h"
 #include "invctl/document.h"
-#include "invctl/follow.h"
 #include "invctl/interrupt.h"
-#include "invctl/upload.h"
+#include "invctl/remote.h"
+#include "invctl/remote_job.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -50,13 +50,13 @@ static bool announce(struct session *session, const struct options *options,
     /* Nobody would fetch a job whose id went nowhere. */
     const char *cause = strerror(errno);
     return error_set(error, STATUS_FAILED, "cannot write to stdout: %s; job %" PRIu64 " %s", cause,
-                     job, upload_withdraw(session, request) ? "was withdrawn" : "goes on");
+                     job, request_withdraw(session, request) ? "was withdrawn" : "goes on");
 }
 
 static bool would_fit(struct session *session, const struct options *options,
                       const struct inputs *inputs, struct error *error)
 {
-    struct submission submission = upload_submission(options, inputs);
+    struct submission submission = upload_submission(&inputs->request, options->name);
     struct exchange check = {
         .type = CLIENT_CHECK, .message = &submission, .redial_seconds = SESSION_REDIAL_SECONDS};
     return session_perform(session, &check, error);
@@ -71,13 +71,13 @@ static bool submit(struct session *session, const struct options *options, struc
                 would_fit(session, options, &inputs, error) &&
                 inputs_find_symmetry(&inputs, error) &&
                 (options->detach || outputs_open(outputs, &inputs.request, inputs.looks, error)) &&
-                upload_job(session, upload_submission(options, &inputs), &inputs, &job, error);
+                remote_job_upload(session, options, &inputs, &job, error);
     /* A spool's disk space is free again while the job runs. */
     inputs_close(&inputs);
     if (!sent)
         return false;
     return options->detach ? announce(session, options, job, error)
-                           : follow_and_fetch(session, job, outputs, error);
+                           : remote_job_fetch(session, job, outputs, error);
 }
 
 bool command_submit(const struct options *options, struct error *error)
@@ -86,7 +86,7 @@ bool command_submit(const struct options *options, struct error *error)
     struct session *session = NULL;
     bool done = check_usage(options, error) && inputs_check(options, error) &&
                 (options->detach || outputs_prepare(&outputs, options, &options->request, error)) &&
-                (session = session_open(options, error)) &&
+                (session = remote_connect(options, error)) &&
                 submit(session, options, &outputs, error);
     outputs_close(&outputs);
     session_close(session);

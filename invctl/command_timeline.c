@@ -1,5 +1,5 @@
 #include "invctl/commands.h"
-#include "invctl/request.h"
+#include "invctl/remote.h"
 #include "invctl/timeline.h"
 
 bool command_timeline(const struct options *options, struct error *error)
@@ -7,9 +7,9 @@ bool command_timeline(const struct options *options, struct error *error)
     struct client_request request;
     struct timeline_page *page = NULL;
     struct session *session = NULL;
-    bool done = request_from_options(options, &request, error) &&
+    bool done = remote_request(options, &request, error) &&
                 (page = timeline_page_open(options->output, error)) &&
-                (session = session_open(options, error)) &&
+                (session = remote_connect(options, error)) &&
                 timeline_page_draw(page, session, request.job, error) &&
                 timeline_page_publish(page, error);
     session_close(session);

@@ -2,7 +2,8 @@
  * all are whole. */
 #pragma once
 
-#include "invctl/session.h"
+#include "client/session.h"
+#include "invctl/options.h"
 #include "invctl/timeline.h"
 
 /* Zeroed, it is safe to close. */

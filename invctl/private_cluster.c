@@ -185,7 +185,8 @@ static bool start_workers(struct private_cluster *cluster, struct launch *launch
         started = start_worker(cluster, launch, i, error);
     close(ends[1]);
     if (started && await_coordinator(launch, error))
-        cluster->session = session_open_private(&launch->address, &launch->key, error);
+        cluster->session = session_open(
+            &(struct session_settings){launch->address, .is_private = true}, &launch->key, error);
     cluster->watching = cluster->session && (uv_poll_init(session_loop(cluster->session),
                                                           &cluster->lifeline, ends[0]) == 0 ||
                                              system_failure("watch the workers", error));

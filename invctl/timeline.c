@@ -1,7 +1,7 @@
 #include "invctl/timeline.h"
 
+#include "client/request.h"
 #include "invctl/commit.h"
-#include "invctl/request.h"
 #include "invctl/timeline_html.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* A job's timeline as one self-contained HTML page. */
 #pragma once
 
-#include "invctl/session.h"
+#include "client/session.h"
 
 struct timeline_page;
 

@@ -9,6 +9,7 @@ common:
 linalg:
 formats: linalg
 proto: linalg
+client: linalg formats proto
 worker/core: linalg proto
 worker: linalg proto worker/core
 coordinator/schedule: linalg proto
@@ -18,7 +19,7 @@ coordinator/simulation: linalg proto worker/core coordinator/schedule coordinato
 coordinator/workers: linalg proto coordinator/store coordinator/jobs
 coordinator/clients: linalg proto coordinator/store coordinator/jobs coordinator/workers
 coordinator: coordinator/jobs coordinator/workers coordinator/clients
-invctl: linalg formats proto coordinator/simulation
+invctl: linalg formats proto client coordinator/simulation
 '
 
 folders=$(cut -s -d: -f1 <<<"$rules" | grep -v /)

@@ -1,4 +1,4 @@
-#include "invctl/session.h"
+#include "client/session.h"
 
 #include "common/machine.h"
 #include "common/text.h"
@@ -6,7 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     SILENCE_MILLISECONDS = 30000,
@@ -19,10 +18,8 @@ enum {
 struct session {
     uv_loop_t loop;
     uv_timer_t redial, deadline;
-    uv_signal_t interrupt;
     struct network *network;
-    struct address address;
-    bool is_private;
+    struct session_settings settings;
     struct link *link;
 
     const struct exchange *exchange; /* NULL between requests */
@@ -62,6 +59,12 @@ void session_abort(struct session *session, const struct error *error)
     end_request(session, error);
 }
 
+static void notify(const struct session *session, const char *text)
+{
+    if (session->settings.notice)
+        session->settings.notice(session->settings.owner, text);
+}
+
 static bool take_json_piece(struct session *session, const struct document_piece *piece,
                             struct bytes payload, struct error *error)
 {
@@ -95,7 +98,7 @@ static bool take_frame(struct session *session, const struct frame *frame, struc
     session->refused = frame->type == CLIENT_ANSWER && message.answer.status != STATUS_OK;
     if (frame->type == CLIENT_NOTICE) {
         text_make_printable(message.answer.message);
-        fprintf(stderr, "%s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", message.answer.message);
+        notify(session, message.answer.message);
     } else if (frame->type == CLIENT_ANSWER)
         end_request(session, &message.answer);
     else if (exchange->frame)
@@ -160,10 +163,13 @@ static bool redial_later(struct session *session)
     if (now - session->lost_at >= session->exchange->redial_seconds)
         return false;
     /* One break is no news: an idle link may have been closed long ago. */
-    if (session->redial_delay == FIRST_REDIAL_MILLISECONDS)
-        fprintf(stderr, "%slost the coordinator at %s; trying again for %s\n",
-                isatty(STDERR_FILENO) ? "\r\033[K" : "", address_format(&session->address).text,
-                text_duration(session->exchange->redial_seconds).text);
+    if (session->redial_delay == FIRST_REDIAL_MILLISECONDS) {
+        struct error loss;
+        error_format(&loss, STATUS_NO_ANSWER, "lost the coordinator at %s; trying again for %s",
+                     address_format(&session->settings.address).text,
+                     text_duration(session->exchange->redial_seconds).text);
+        notify(session, loss.message);
+    }
     uv_timer_start(&session->redial, on_redial, session->redial_delay, 0);
     session->redial_delay = smaller(larger(2 * session->redial_delay, FIRST_REDIAL_MILLISECONDS),
                                     LAST_REDIAL_MILLISECONDS);
@@ -178,16 +184,13 @@ static void on_closed(void *owner, struct link *link, enum link_end end, const s
     if (!session->exchange)
         return;
     struct error error = *cause;
-    if (session->is_private) {
+    if (session->settings.is_private) {
         error_format(&error, STATUS_FAILED, "the private coordinator has died (%s); run it again",
                      cause->message);
     } else if (end == LINK_NO_ANSWER || end == LINK_BROKEN) {
         if (redial_later(session))
             return;
-        error_format(&error, STATUS_NO_ANSWER,
-                     "%s; check that invgrid-coordinator runs there, or name another with "
-                     "--coordinator",
-                     cause->message);
+        error_format(&error, STATUS_NO_ANSWER, "%s; %s", cause->message, session->settings.advice);
     }
     end_request(session, &error);
 }
@@ -200,9 +203,9 @@ static void send_request(struct session *session)
                                                 .drained = on_drained,
                                                 .closed = on_closed};
     if (!session->link) {
-        session->link = link_connect(session->network, &session->address,
+        session->link = link_connect(session->network, &session->settings.address,
                                      &(struct hello){.role = LINK_CLIENT}, &handler, session);
-        link_keep_alive(session->link, session->is_private ? 0 : SILENCE_MILLISECONDS);
+        link_keep_alive(session->link, session->settings.is_private ? 0 : SILENCE_MILLISECONDS);
     }
     session->heard = false;
     if (session->exchange != &greeting)
@@ -214,18 +217,8 @@ static void on_deadline(uv_timer_t *timer)
     session_abort(timer->data, &(struct error){STATUS_NO_ANSWER, "the time is up"});
 }
 
-static void on_interrupt(uv_signal_t *handle, int number)
-{
-    (void)number;
-    session_abort(handle->data, &(struct error){STATUS_INTERRUPTED, "interrupted"});
-}
-
 bool session_perform(struct session *session, const struct exchange *exchange, struct error *error)
 {
-    struct sigaction usual;
-    sigaction(SIGINT, NULL, &usual);
-    if (exchange->interruptible)
-        uv_signal_start(&session->interrupt, on_interrupt, SIGINT);
     uv_update_time(&session->loop);
     if (exchange->timeout > 0)
         uv_timer_start(
@@ -238,15 +231,13 @@ bool session_perform(struct session *session, const struct exchange *exchange, s
         uv_run(&session->loop, UV_RUN_DEFAULT);
     uv_timer_stop(&session->redial);
     uv_timer_stop(&session->deadline);
-    uv_signal_stop(&session->interrupt);
-    sigaction(SIGINT, &usual, NULL);
     if (session->answer.status != STATUS_OK)
         *error = session->answer;
     return session->answer.status == STATUS_OK;
 }
 
-static struct session *connect_to(const struct address *address, const struct key *key,
-                                  bool is_private, struct error *error)
+struct session *session_open(const struct session_settings *settings, const struct key *key,
+                             struct error *error)
 {
     struct session *session = memory_allocate(1, sizeof *session);
     int code = uv_loop_init(&session->loop);
@@ -257,32 +248,13 @@ static struct session *connect_to(const struct address *address, const struct ke
     }
     uv_timer_init(&session->loop, &session->redial);
     uv_timer_init(&session->loop, &session->deadline);
-    uv_signal_init(&session->loop, &session->interrupt);
-    session->redial.data = session->deadline.data = session->interrupt.data = session;
+    session->redial.data = session->deadline.data = session;
     session->network = network_create(&session->loop, key);
-    session->address = *address;
-    session->is_private = is_private;
+    session->settings = *settings;
     if (session_perform(session, &greeting, error))
         return session;
     session_close(session);
     return NULL;
-}
-
-struct session *session_open(const struct options *options, struct error *error)
-{
-    struct address address;
-    struct key key;
-    char *path = key_path(options->key_file);
-    bool ready = address_of_coordinator(options->coordinator, &address, error) &&
-                 key_load(path, &key, error);
-    free(path);
-    return ready ? connect_to(&address, &key, false, error) : NULL;
-}
-
-struct session *session_open_private(const struct address *address, const struct key *key,
-                                     struct error *error)
-{
-    return connect_to(address, key, true, error);
 }
 
 void session_close(struct session *session)
@@ -293,7 +265,6 @@ void session_close(struct session *session)
         link_close(session->link);
     uv_close((uv_handle_t *)&session->redial, NULL);
     uv_close((uv_handle_t *)&session->deadline, NULL);
-    uv_close((uv_handle_t *)&session->interrupt, NULL);
     uv_run(&session->loop, UV_RUN_DEFAULT);
     network_destroy(session->network);
     uv_loop_close(&session->loop);

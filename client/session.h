@@ -1,9 +1,12 @@
 /* Requests to the coordinator (see proto/client.h), as calls that block. The link outlives a
- * request, and is dialled again if it breaks. */
+ * request, and is dialled again if it breaks.
+ *
+ * Nothing in client/ prints, reads a command line or handles a signal. */
 #pragma once
 
-#include "invctl/options.h"
 #include "proto/client.h"
+
+#include <jansson.h>
 
 enum {
     /* How long a command that waits for a job goes on dialling: enough for a server to reboot. */
@@ -16,7 +19,6 @@ struct exchange {
     const void *message;   /* is sent again on each new link, so the owner keeps it up to date */
     double redial_seconds; /* with 0, a broken link is an error */
     double timeout;        /* 0 is none */
-    bool interruptible;    /* Ctrl-C ends the request with STATUS_INTERRUPTED, not the process */
     void *owner;
     /* Gets every frame but the answer and pieces of JSON. The payload is aligned for doubles. */
     bool (*frame)(void *owner, enum client_frame type, const union client_message *message,
@@ -27,12 +29,21 @@ struct exchange {
     bool (*drained)(void *owner, struct error *error);
 };
 
+struct session_settings {
+    struct address address;
+    /* The caller has started the coordinator, so a broken link means that it has died. */
+    bool is_private;
+    const char *advice; /* ends the error if a shared coordinator does not answer; borrowed */
+    /* Optional: gets a line for the user, on why a request is held up. */
+    void (*notice)(void *owner, const char *text);
+    void *owner;
+};
+
 struct session;
 
-/* Both return NULL unless the coordinator has answered and holds the same key. */
-struct session *session_open(const struct options *options, struct error *error);
-struct session *session_open_private(const struct address *address, const struct key *key,
-                                     struct error *error);
+/* Returns NULL unless the coordinator has answered and holds the same key. */
+struct session *session_open(const struct session_settings *settings, const struct key *key,
+                             struct error *error);
 void session_close(struct session *session);
 
 /* Returns the coordinator's answer, or why there is none. */

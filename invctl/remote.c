@@ -1,0 +1,55 @@
+#include "invctl/remote.h"
+
+#include "common/text.h"
+
+#include <float.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void print_notice(void *owner, const char *text)
+{
+    (void)owner;
+    fprintf(stderr, "%s%s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", text);
+}
+
+struct session *remote_connect(const struct options *options, struct error *error)
+{
+    struct session_settings settings = {
+        .advice = "check that invgrid-coordinator runs there, or name another with --coordinator",
+        .notice = print_notice};
+    struct key key;
+    char *path = key_path(options->key_file);
+    bool ready = address_of_coordinator(options->coordinator, &settings.address, error) &&
+                 key_load(path, &key, error);
+    free(path);
+    return ready ? session_open(&settings, &key, error) : NULL;
+}
+
+bool remote_request(const struct options *options, struct client_request *request,
+                    struct error *error)
+{
+    int64_t job = 0;
+    if (options->operand_count > 0 &&
+        !text_parse_integer(options->operands[0], 1, INT64_MAX, &job, error))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "'%s' is not a job's number; 'invctl status' lists the jobs",
+                         options->operands[0]);
+    *request = request_for_job(job, options->force);
+    return true;
+}
+
+bool remote_command(const struct options *options, enum client_frame type, struct error *error)
+{
+    struct client_request request;
+    if (!remote_request(options, &request, error))
+        return false;
+    struct session *session = remote_connect(options, error);
+    bool done = session && request_send(session, type, &request, error);
+    session_close(session);
+    return done;
+}
+
+double remote_timeout(const struct options *options)
+{
+    return options->timeout < 0 ? 0 : options->timeout + DBL_MIN;
+}
