@@ -61,11 +61,13 @@ void fitness_measure(struct sched_attempt *attempt)
         if (scheduler->workers[number].ready)
             largest = larger(largest, scheduler->workers[number].memory);
     attempt->useful_memory = footprint_useful_memory(attempt->plan->task_bytes, largest);
-    if (largest > 0 && largest < attempt->plan->task_bytes)
+    if (largest > 0 && largest < attempt->plan->task_bytes) {
+        attempt->refused = false; /* whoever refused it has gone */
         snprintf(attempt->refusal, sizeof attempt->refusal,
                  "one task needs %s of memory, and the largest worker has %s: raise --memory or "
                  "lower --block-size",
                  text_bytes(attempt->plan->task_bytes).text, text_bytes(largest).text);
+    }
 }
 
 static double timeout(const struct sched_attempt *attempt, double heartbeats)
