@@ -79,6 +79,9 @@ struct matrix_output *matrix_output_open(const char *path, const struct output_o
 /* Where the entries go, in any order and from any process. Those never written are zero. */
 const struct matrix_file *matrix_output_file(const struct matrix_output *output);
 
+/* Whether the entries are written as float32: on request, or because the format holds no other. */
+bool matrix_output_is_float32(const struct matrix_output *output);
+
 /* Makes every entry zero again. */
 bool matrix_output_clear(struct matrix_output *output, struct error *error);
 

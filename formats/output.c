@@ -201,6 +201,11 @@ const struct matrix_file *matrix_output_file(const struct matrix_output *output)
     return &output->file;
 }
 
+bool matrix_output_is_float32(const struct matrix_output *output)
+{
+    return output->writing.float32;
+}
+
 bool matrix_output_clear(struct matrix_output *output, struct error *error)
 {
     return file_zero_from(output->file.descriptor, output->file.offset, error) ||

@@ -22,6 +22,15 @@ json_t *accuracy_as_written(const json_t *report, bool float32)
     return copy;
 }
 
+bool accuracy_allows_float32(const json_t *report, struct error *error)
+{
+    return strcmp(document_text(report, "float32_digits_limit"), "output") != 0 ||
+           document_number(report, "float32_digits") >= 1 ||
+           error_set(error, STATUS_INACCURATE,
+                     "entries grew so much under partial pivoting that float32 factors may not "
+                     "reproduce the matrix to any digit; write them as float64");
+}
+
 static void print_input_rounding(FILE *stream, double relative)
 {
     if (relative == FLT_EPSILON / 2 || relative == 0x1p-11)
@@ -39,6 +48,7 @@ static void print_limit(FILE *stream, const json_t *report, const char *matrix, 
         {"scaling", "the uneven scaling of the matrix"},
         {"growth", "growth in the elimination"},
         {"cancellation", "cancellation in the sums"},
+        {"diagonal", "a diagonal far smaller than the rest of the inverse"},
         {"underflow", "underflow"},
         {"output", "the float32 output"},
         {"singular", "a matrix that is singular to working precision"},

@@ -124,11 +124,16 @@ static bool print(const char *text, struct error *error)
            error_set(error, STATUS_FAILED, "cannot write to stdout: %s", strerror(errno));
 }
 
+static bool is_float32(const struct outputs *outputs)
+{
+    return outputs->matrices[0] != NULL && matrix_output_is_float32(outputs->matrices[0]);
+}
+
 /* All but the closing brace. A stdout that fails thus changes no file, and a reader who has the
  * whole report finds the files in place. */
 static bool begin_report(struct outputs *outputs, const json_t *report, struct error *error)
 {
-    json_t *written = accuracy_as_written(report, outputs->options->dtype == DTYPE_FLOAT32);
+    json_t *written = accuracy_as_written(report, is_float32(outputs));
     char *text = json_dumps(written, JSON_ENSURE_ASCII);
     json_decref(written);
     text[strlen(text) - 1] = '\0';
@@ -153,6 +158,9 @@ bool outputs_publish(struct outputs *outputs, struct session *session, uint64_t 
                      struct error *error)
 {
     const struct options *options = outputs->options;
+    if (is_float32(outputs) &&
+        !accuracy_allows_float32(session_document(session, DOCUMENT_REPORT), error))
+        return false;
     if (outputs->page && !timeline_page_draw(outputs->page, session, job, error))
         return false;
     for (int i = 0; i < outputs->count; i++)
@@ -171,9 +179,8 @@ bool outputs_publish(struct outputs *outputs, struct session *session, uint64_t 
 
 void outputs_conclude(const struct outputs *outputs, const json_t *report, bool done)
 {
-    struct options rest = *outputs->options;
-    rest.json &= !outputs->reported;
-    summary_conclude(&rest, report, done);
+    summary_conclude(report, outputs->options->json && !outputs->reported, is_float32(outputs),
+                     done);
 }
 
 void outputs_close(struct outputs *outputs)

@@ -116,10 +116,10 @@ void summary_print(FILE *stream, const json_t *report)
     accuracy_print(stream, report, first_operand(report, false).text);
 }
 
-void summary_conclude(const struct options *options, const json_t *report, bool done)
+void summary_conclude(const json_t *report, bool json, bool float32, bool done)
 {
-    json_t *written = accuracy_as_written(report, options->dtype == DTYPE_FLOAT32);
-    if (options->json && document_job_ended(written))
+    json_t *written = accuracy_as_written(report, float32);
+    if (json && document_job_ended(written))
         document_print(written);
     if (done)
         summary_print(stderr, written);

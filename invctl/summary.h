@@ -1,8 +1,8 @@
 /* A job's report in words. */
 #pragma once
 
-#include "invctl/options.h"
-
+#include <jansson.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 struct summary_text {
@@ -15,6 +15,7 @@ struct summary_text summary_subject(const json_t *report, bool done);
 /* For a job that is done: what was done, how fast, and how far the result can be trusted. */
 void summary_print(FILE *stream, const json_t *report);
 
-/* Ends a command that followed a job: prints the summary if the command is `done`, or with --json
- * the report of a job that has ended either way. `report` may be NULL. */
-void summary_conclude(const struct options *options, const json_t *report, bool done);
+/* Ends a command that followed a job: prints the summary if the command is `done`, and with `json`
+ * the report of a job that has ended either way. `report` may be NULL. `float32` says that the
+ * result was written so. */
+void summary_conclude(const json_t *report, bool json, bool float32, bool done);

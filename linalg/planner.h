@@ -29,7 +29,7 @@ struct plan_params {
 
 /* What the verdict needs to know of the input. It is stored with the job. */
 enum {
-    PRESCAN_NUMBERS = 16
+    PRESCAN_NUMBERS = 20
 };
 struct prescan {
     double numbers[PRESCAN_NUMBERS];
@@ -48,6 +48,7 @@ enum digits_limit {
     LIMIT_INPUT,
     LIMIT_OUTPUT,
     LIMIT_SINGULAR,
+    LIMIT_DIAGONAL,
     LIMIT_COUNT
 };
 

@@ -15,6 +15,7 @@ static const char *const limit_names[LIMIT_COUNT] = {
     [LIMIT_INPUT] = "input",
     [LIMIT_OUTPUT] = "output",
     [LIMIT_SINGULAR] = "singular",
+    [LIMIT_DIAGONAL] = "diagonal",
 };
 
 void report_request(json_t *report, const struct job_request *request,

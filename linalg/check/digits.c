@@ -8,6 +8,7 @@
 #define FULL_ACCURACY 1e-14   /* a smaller error needs no other cause than float64 itself */
 #define HALF_ACCURACY 1e-8    /* a doubtful inverse that seems worse is measured */
 #define NEARLY_NO_DIGIT 0.03  /* a relative error */
+#define FEW_DIGITS 1e-3       /* likewise */
 #define WORTH_CORRECTING 30.0 /* times the error that a correction would leave */
 #define AMPLIFIED 1e3         /* undoing the scaling has then cost digits, or seems to have */
 #define CANCELLED 10.0        /* times a product's largest entry: larger terms have cancelled */
@@ -48,10 +49,16 @@ static void conclude(struct budget budget, struct verdict *verdict)
     verdict->float32_digits = digits_in(&budget, &verdict->float32_limit);
 }
 
-static struct budget budget_of(const long double errors[CAUSES], long double largest,
-                               enum digits_limit arithmetic)
+enum digits_limit digits_forming_limit(const struct job_request *request)
 {
-    const enum digits_limit limits[CAUSES] = {arithmetic, LIMIT_SHIFT, LIMIT_INPUT};
+    return fabs(request->shift) < DBL_MIN ? LIMIT_UNDERFLOW : LIMIT_SHIFT;
+}
+
+static struct budget budget_of(const struct evidence *evidence, const long double errors[CAUSES],
+                               long double largest, enum digits_limit arithmetic)
+{
+    const enum digits_limit limits[CAUSES] = {arithmetic, digits_forming_limit(evidence->request),
+                                              LIMIT_INPUT};
     struct budget budget = {.largest = largest, .gain = 1};
     for (int cause = 0; cause < CAUSES; cause++)
         budget.errors[limits[cause]] = errors[cause] == 0 ? 0 : errors[cause] / largest;
@@ -69,16 +76,22 @@ void digits_of_product(const struct evidence *evidence, struct verdict *verdict)
     long double errors[CAUSES];
     read_errors(evidence, errors);
     long double terms = errors[CAUSE_ARITHMETIC] / ROUNDOFF;
-    long double largest = terms > 0 ? fmax(evidence->largest, DBL_TRUE_MIN) : 0;
+    long double largest = terms > 0 ? fmax(evidence->largest, DBL_TRUE_MIN) : evidence->largest;
+    /* Terms of one sign add up to the entry itself, whatever the prescan's bound on them is. */
+    if (evidence->found[FOUND_ONE_SIGN] != 0 && terms > largest) {
+        terms = largest;
+        errors[CAUSE_ARITHMETIC] = ROUNDOFF * terms;
+    }
     double inner = (double)builder_input(evidence->request, 0).columns;
     /* The roundings of a long sum mostly cancel, but those of equal terms add up. */
     errors[CAUSE_ARITHMETIC] *=
         (sqrt(sqrt(inner)) + inner / 4096) * fmax(1, verdict->residual / ROUNDOFF / 4);
-    struct budget budget = budget_of(
-        errors, largest, terms > CANCELLED * largest ? LIMIT_CANCELLATION : LIMIT_FLOAT64);
+    struct budget budget =
+        budget_of(evidence, errors, largest,
+                  terms > CANCELLED * largest ? LIMIT_CANCELLATION : LIMIT_FLOAT64);
     /* Each term may underflow. */
     if (terms > 0)
-        budget.errors[LIMIT_UNDERFLOW] = (long double)inner * DBL_TRUE_MIN / 4 / largest;
+        budget.errors[LIMIT_UNDERFLOW] += (long double)inner * DBL_TRUE_MIN / 4 / largest;
     conclude(budget, verdict);
 }
 
@@ -89,7 +102,8 @@ void digits_of_factors(const struct evidence *evidence, struct verdict *verdict)
     read_errors(evidence, errors);
     errors[CAUSE_ARITHMETIC] = fmax(verdict->residual, ROUNDOFF) * evidence->peak;
     bool grew = evidence->growth > (double)evidence->n;
-    struct budget budget = budget_of(errors, largest, grew ? LIMIT_GROWTH : LIMIT_FLOAT64);
+    struct budget budget =
+        budget_of(evidence, errors, largest, grew ? LIMIT_GROWTH : LIMIT_FLOAT64);
     if (largest > 0)
         budget.gain = fmax(1, (double)(evidence->peak / largest) / 2);
     conclude(budget, verdict);
@@ -118,7 +132,8 @@ void digits_of_inverse_factors(const struct evidence *evidence, struct verdict *
     errors[CAUSE_ARITHMETIC] = fmaxl(errors[CAUSE_ARITHMETIC], ROUNDOFF * leading);
     errors[CAUSE_INPUT] =
         fmaxl(errors[CAUSE_INPUT], evidence->request->roundings[0].relative * leading / 4);
-    struct budget budget = budget_of(errors, 1 / magnified, blame_elimination(evidence, verdict));
+    struct budget budget =
+        budget_of(evidence, errors, 1 / magnified, blame_elimination(evidence, verdict));
     budget.largest = fmax(evidence->largest, DBL_TRUE_MIN);
     conclude(budget, verdict);
 }
@@ -131,8 +146,8 @@ static struct budget solution_budget(const struct evidence *evidence, enum digit
         if (evidence->params->refinement != REFINEMENT_NONE)
             errors[cause] = fminl(errors[cause], evidence->errors[cause]);
     }
-    return budget_of(errors, evidence->nonzero ? fmax(evidence->largest, DBL_TRUE_MIN) : 0,
-                     arithmetic);
+    return budget_of(evidence, errors,
+                     evidence->nonzero ? fmax(evidence->largest, DBL_TRUE_MIN) : 0, arithmetic);
 }
 
 static long double arithmetic_error(const struct evidence *evidence)
@@ -154,10 +169,13 @@ static bool is_amplified(const struct evidence *evidence, double factor)
 
 void digits_of_solution(const struct evidence *evidence, struct verdict *verdict)
 {
-    bool scaling = is_amplified(evidence, fmax(AMPLIFIED / 10, 1 / verdict->rcond));
-    conclude(
-        solution_budget(evidence, scaling ? LIMIT_SCALING : blame_elimination(evidence, verdict)),
-        verdict);
+    double factor = fmax(AMPLIFIED / 10, 1 / verdict->rcond);
+    enum digits_limit limit = blame_elimination(evidence, verdict);
+    if (is_amplified(evidence, factor))
+        limit = LIMIT_SCALING;
+    else if (evidence->request->diagonal && arithmetic_error(evidence) > factor * evidence->drift)
+        limit = LIMIT_DIAGONAL;
+    conclude(solution_budget(evidence, limit), verdict);
 }
 
 void digits_none(struct verdict *verdict)
@@ -174,13 +192,14 @@ static bool scaling_is_doubtful(const struct evidence *evidence)
             evidence->found[FOUND_DISAGREEMENT] > DOUBTFUL_SCALING);
 }
 
-/* The first round takes the input's rounding to be spread over whole columns, zeros included. Where
- * that would raise a warning, it is worth a round to know better. */
+/* The first round takes each rounding to be spread over a whole column, zeros and tiny entries
+ * included. Where that would raise a warning, it is worth a round to know better. So it is where
+ * few digits seem left of a matrix with a weak diagonal, such as a bordered one. */
 static bool may_warn_falsely(const struct evidence *evidence)
 {
-    const double *found = evidence->found;
-    return fmax(found[FOUND_ROW_SPREAD], found[FOUND_COLUMN_SPREAD]) > SCALED_ROWS &&
-           input_error(evidence) > NEARLY_NO_DIGIT;
+    bool weak = evidence->found[FOUND_NEXT_SCALING] == SCALING_BALANCED;
+    return input_error(evidence) + arithmetic_error(evidence) >
+           (weak ? FEW_DIGITS : NEARLY_NO_DIGIT);
 }
 
 /* Correcting an inverse is dear, so it is first measured. */

@@ -13,6 +13,9 @@ void digits_of_inverse_factors(const struct evidence *evidence, struct verdict *
 /* Of an inverse, its diagonal or a solution. */
 void digits_of_solution(const struct evidence *evidence, struct verdict *verdict);
 
+/* What it is that costs digits in forming scale * A + shift * I. */
+enum digits_limit digits_forming_limit(const struct job_request *request);
+
 /* Of the result of a matrix that is singular to working precision. */
 void digits_none(struct verdict *verdict);
 

@@ -42,7 +42,10 @@ static void describe_given(const struct equilibration *matrix, struct rounding r
     for (int64_t j = matrix->n - 1; j >= 0; j--) {
         found[FOUND_GIVEN_LARGEST] =
             fmax(found[FOUND_GIVEN_LARGEST], matrix->sums.column_maxima[j]);
-        lost = fmax(lost, scan_cancellation(scan, matrix->sums.diagonal[j]));
+        double cancelled = scan_cancellation(scan, matrix->sums.diagonal[j]);
+        lost = fmax(lost, cancelled);
+        if (matrix->sums.row_maxima[j] < 4 * ROUNDOFF * cancelled)
+            found[FOUND_CANCELLED_ROW] = (double)(j + 1);
         if (matrix->sums.row_maxima[j] == 0)
             found[FOUND_ZERO_ROW] = (double)(j + 1);
         if (matrix->sums.column_maxima[j] == 0)

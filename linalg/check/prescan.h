@@ -19,7 +19,9 @@ enum prescan_number {
     /* For each cause, the base-2 logarithm of the error that it leaves in an entry of a product, or
      * of the matrix. Minus infinity stands for none. */
     FOUND_ERROR = FOUND_WEIGHED + PROBES,
-    FOUND_COUNT = FOUND_ERROR + CAUSES
+    FOUND_CANCELLED_ROW = FOUND_ERROR + CAUSES, /* the first that the shift leaves no digit of */
+    FOUND_ONE_SIGN,                             /* 1 if all terms of a product have the same sign */
+    FOUND_COUNT
 };
 
 _Static_assert((int)FOUND_COUNT <= (int)PRESCAN_NUMBERS, "a prescan holds them all");

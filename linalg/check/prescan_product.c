@@ -19,6 +19,7 @@ struct side {
     struct scan_sums sums;
     double *factors; /* of its probe */
     struct rounding rounding;
+    struct entry_facts facts;
     long double largest, row_norm; /* the largest magnitude, and a bound on any row's 1-norm */
 };
 
@@ -77,6 +78,15 @@ static void measure_rows(struct side *side)
     side->row_norm = fminl(side->row_norm, norm);
 }
 
+/* Multiples of a power of two add up exactly, in any order, while they stay below 2^53 times it. */
+static bool is_exact(const struct side *a, const struct side *b, long double terms)
+{
+    long double grain =
+        fminl((long double)a->facts.grain * scan_grain(a->scan.scale), scan_grain(a->scan.shift));
+    return grain >= DBL_TRUE_MIN && (a->largest + fabs(a->scan.shift)) * ROUNDOFF < grain &&
+           grain * b->facts.grain >= DBL_TRUE_MIN && terms * ROUNDOFF < grain * b->facts.grain;
+}
+
 static void estimate_errors(const struct side *a, const struct side *b, struct totals totals,
                             double *found)
 {
@@ -92,6 +102,10 @@ static void estimate_errors(const struct side *a, const struct side *b, struct t
             (a->rounding.relative * (terms + totals.lost / 2) + b->rounding.relative * terms +
              a->rounding.absolute * b->row_norm * scale + b->rounding.absolute * a->row_norm) /
             4};
+    if (is_exact(a, b, terms))
+        errors[CAUSE_ARITHMETIC] = errors[CAUSE_FORMING] = 0;
+    found[FOUND_ONE_SIGN] = !a->facts.negative && !b->facts.negative &&
+                            (a->scan.shift == 0 || (a->scan.shift < 0) == (a->scan.scale < 0));
     for (int cause = 0; cause < CAUSES; cause++)
         found[FOUND_ERROR + cause] = (double)log2l(errors[cause]);
 }
@@ -128,15 +142,18 @@ static long double normalize_probe(const struct side *side, double *factors, int
 static struct side side_of(struct scan scan, double *factors, struct rounding rounding)
 {
     scan.periodic = true;
+    bool rounded = rounding.relative > 0 || rounding.absolute > 0;
     int64_t columns = smaller(scan.input.columns, SCAN_WINDOW);
     return (struct side){scan, scan_sums_create(columns, scan_row_count(&scan)), factors,
-                         .rounding = rounding};
+                         .rounding = rounding, .facts.grain = rounded ? 0 : INFINITY};
 }
 
 static bool prescan_sides(struct side *a, struct side *b, double *b_factors, double *found,
                           struct error *error)
 {
     struct totals totals;
+    a->scan.facts = &a->facts;
+    b->scan.facts = &b->facts;
     if (!add_up(a, b, &totals, error))
         return false;
     measure_rows(a);

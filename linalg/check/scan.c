@@ -3,6 +3,7 @@
 #include "common/threads.h"
 #include "common/vectorize.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,7 +28,8 @@ struct pass {
     struct scan_sums sums;
     int64_t first, count, strip;
     _Atomic int64_t taken;
-    pthread_mutex_t mutex; /* for the rows' sums */
+    pthread_mutex_t mutex;    /* for the rows' sums and the scan's facts */
+    struct entry_facts facts; /* as they were before */
     _Atomic bool failed;
     struct error error;
 };
@@ -37,6 +39,7 @@ struct workspace {
     double tile[TILE];
     double u[PROBES][BAND], row_factors[BAND], row_maxima[BAND], row_norms[BAND];
     double column_factors[STRIP];
+    struct entry_facts facts;
 };
 
 /* A tile's place: in the matrix, and as offsets into the workspace and the sums. */
@@ -114,7 +117,8 @@ static double *entry(const struct scan *scan, double *tile, struct rectangle are
                : tile + (j - area.column) * area.rows + i - area.row;
 }
 
-bool scan_read(const struct scan *scan, struct rectangle area, double *tile, struct error *error)
+static bool read_stored(const struct scan *scan, struct rectangle area, double *tile,
+                        struct error *error)
 {
     struct rectangle stored = builder_stored_area(scan->input, area);
     if (scan->stop != NULL && *scan->stop)
@@ -122,6 +126,11 @@ bool scan_read(const struct scan *scan, struct rectangle area, double *tile, str
     if (!matrix_file_read(&scan->file, stored, tile,
                           matrix_area_shape(scan->file.layout, stored).stride, error))
         return error_wrap(error, "cannot read %s", scan->name);
+    return true;
+}
+
+static void scale_and_shift(const struct scan *scan, struct rectangle area, double *tile)
+{
     if (scan->scale != 1) {
 #pragma omp simd
         for (int64_t i = 0; i < area.rows * area.columns; i++)
@@ -130,7 +139,51 @@ bool scan_read(const struct scan *scan, struct rectangle area, double *tile, str
     int64_t end = smaller(area.row + area.rows, area.column + area.columns);
     for (int64_t i = larger(area.row, area.column); i < end; i++)
         *entry(scan, tile, area, i, i) += scan->shift;
+}
+
+bool scan_read(const struct scan *scan, struct rectangle area, double *tile, struct error *error)
+{
+    if (!read_stored(scan, area, tile, error))
+        return false;
+    scale_and_shift(scan, area, tile);
     return true;
+}
+
+static inline double grain_of(double number)
+{
+    union {
+        double number;
+        uint64_t bits;
+    } whole = {fabs(number)}, rest = {.bits = whole.bits & (whole.bits - 1)};
+    /* A power of two has no bit to clear in its fraction. */
+    rest.bits &= -(uint64_t)(whole.bits << (64 - (DBL_MANT_DIG - 1)) != 0);
+    return whole.number - rest.number + (number == 0 ? INFINITY : 0);
+}
+
+double scan_grain(double number)
+{
+    return grain_of(number);
+}
+
+/* The first tile of most matrices ends the search for either fact. */
+VECTORIZED static void note_facts(struct entry_facts *facts, const double *tile, int64_t count)
+{
+    double grain = facts->grain, largest = 0, least = 0;
+    if (grain > 0) {
+#pragma omp simd reduction(min : grain) reduction(max : largest)
+        for (int64_t i = 0; i < count; i++) {
+            double own = grain_of(tile[i]);
+            grain = own < grain ? own : grain;
+            largest = fabs(tile[i]) > largest ? fabs(tile[i]) : largest;
+        }
+        facts->grain = largest * DBL_EPSILON < grain ? grain : 0;
+    }
+    if (!facts->negative) {
+#pragma omp simd reduction(min : least)
+        for (int64_t i = 0; i < count; i++)
+            least = tile[i] < least ? tile[i] : least;
+        facts->negative = least < 0;
+    }
 }
 
 static void keep_diagonal(const struct pass *pass, double *tile, struct rectangle area)
@@ -193,8 +246,10 @@ static bool scan_band(struct pass *pass, struct workspace *space, struct rectang
         place.area.column += place.strip_column;
         *(by_rows ? &place.area.rows : &place.area.columns) = smaller(most, lines - line);
         place.sums_column = place.area.column - pass->first;
-        if (!scan_read(scan, place.area, space->tile, error))
+        if (!read_stored(scan, place.area, space->tile, error))
             return false;
+        note_facts(&space->facts, space->tile, place.area.rows * place.area.columns);
+        scale_and_shift(scan, place.area, space->tile);
         keep_diagonal(pass, space->tile, place.area);
         (by_rows ? sum_by_rows : sum_by_columns)(space, pass->sums, place);
         if (!check_finite(pass, space->tile, place, error))
@@ -216,6 +271,7 @@ static void *scan_strips(void *context)
     struct workspace *space = memory_allocate(1, sizeof *space);
     int64_t rows = pass->scan->input.rows, taken = 0;
     struct error error;
+    space->facts = pass->facts;
     while (!pass->failed && (taken = atomic_fetch_add(&pass->taken, pass->strip)) < pass->count) {
         struct rectangle band = {0, pass->first + taken, 0,
                                  smaller(pass->strip, pass->count - taken)};
@@ -226,6 +282,12 @@ static void *scan_strips(void *context)
                 pass->error = error;
         }
     }
+    struct entry_facts *facts = pass->scan->facts;
+    pthread_mutex_lock(&pass->mutex);
+    if (facts != NULL)
+        *facts = (struct entry_facts){fmin(facts->grain, space->facts.grain),
+                                      facts->negative || space->facts.negative};
+    pthread_mutex_unlock(&pass->mutex);
     free(space);
     return NULL;
 }
@@ -241,6 +303,7 @@ bool scan_columns(const struct scan *scan, int64_t first, int64_t count, struct 
     int64_t strips = divide_up(divide_up(count, STRIP), threads) * threads;
     struct pass pass = {
         scan, sums, first, count, divide_up(count, strips), .mutex = PTHREAD_MUTEX_INITIALIZER};
+    pass.facts = scan->facts != NULL ? *scan->facts : (struct entry_facts){0, true};
     double *cleared[] = {sums.weighed[0], sums.weighed[1], sums.norms, sums.squares,
                          sums.column_maxima};
     for (size_t i = 0; i < COUNT_OF(cleared); i++)

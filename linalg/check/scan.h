@@ -10,6 +10,12 @@ enum {
     SCAN_WINDOW = 1 << 16 /* columns at a time, where there may be too many to keep sums of all */
 };
 
+/* What shows that sums of A's entries are exact, or cannot cancel. */
+struct entry_facts {
+    double grain; /* a power of two that divides them all; 0 if none is worth knowing */
+    bool negative;
+};
+
 struct scan {
     const char *name; /* "A" or "B" */
     struct matrix_file file;
@@ -21,6 +27,7 @@ struct scan {
     const double *row_factors, *column_factors; /* NULL stands for ones */
     /* If set, rows that lie SCAN_ROW_PERIOD apart share their factor and their sums. */
     bool periodic;
+    struct entry_facts *facts; /* NULL, or updated with the entries as they are stored */
 };
 
 /* Arrays that the caller owns. Those for columns start at the first column that is scanned. Those
@@ -47,6 +54,9 @@ double scan_column_length(struct scan_sums sums, int64_t j, double column_factor
 
 /* How much larger than M's entry on the diagonal the terms are that it was formed from. */
 double scan_cancellation(const struct scan *scan, double diagonal);
+
+/* The largest power of two that divides a number; infinite for 0. */
+double scan_grain(double number);
 
 /* Reads an area of M into packed lines, which are rows if builder_input_is_flipped. */
 bool scan_read(const struct scan *scan, struct rectangle area, double *tile, struct error *error);

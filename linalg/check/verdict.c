@@ -138,7 +138,10 @@ static struct phrase name_dependence(const struct evidence *evidence)
     int64_t row = evidence->longest_column, column = 0;
     const char *fault = "is nearly a combination of other";
     bool zeros = evidence->found[FOUND_ZERO_ROW] != 0 || evidence->found[FOUND_ZERO_COLUMN] != 0;
-    if (zeros) {
+    bool cancelled = evidence->found[FOUND_CANCELLED_ROW] != 0;
+    if (cancelled) {
+        row = (int64_t)evidence->found[FOUND_CANCELLED_ROW];
+    } else if (zeros) {
         row = (int64_t)evidence->found[FOUND_ZERO_ROW];
         column = (int64_t)evidence->found[FOUND_ZERO_COLUMN];
     } else if (evidence->breakdown != 0) {
@@ -150,9 +153,13 @@ static struct phrase name_dependence(const struct evidence *evidence)
     }
     const char *line = (row != 0) != evidence->request->transpose_a ? "row" : "column";
     struct phrase phrase;
-    if (zeros || evidence->n == 1)
-        snprintf(phrase.text, sizeof phrase.text, "%s %" PRId64 " is %s", line,
-                 row != 0 ? row : column, zeros ? "all zeros" : "nearly zero");
+    if (cancelled)
+        snprintf(phrase.text, sizeof phrase.text, "%s %" PRId64 " is cancelled by the shift", line,
+                 row);
+    else if (zeros || evidence->n == 1)
+        snprintf(phrase.text, sizeof phrase.text, "%s %" PRId64 " is %s%s", line,
+                 row != 0 ? row : column, zeros ? "all zeros" : "nearly zero",
+                 evidence->request->scale != 1 ? " once scaled" : "");
     else
         snprintf(phrase.text, sizeof phrase.text, "%s %" PRId64 " %s %ss", line,
                  row != 0 ? row : column, fault, line);
@@ -179,16 +186,16 @@ static bool call_singular(struct trial *trial, bool has_result)
         verdict->next.scaling = next;
         start_again(trial, "it starts again with another scaling of the matrix");
     }
-    return error_set(&verdict->error, STATUS_SINGULAR,
-                     "the matrix is singular to working precision (rcond %.1e%s): %s; remove "
-                     "dependent rows and columns, or regularize it with --shift%s",
-                     verdict->rcond,
-                     verdict->rcond >= ROUNDOFF && evidence->formed >= 1
-                         ? ", and the shift cancelled the other digits"
-                         : "",
-                     name_dependence(evidence).text,
-                     has_result ? ", or ask for the result anyway with --allow-ill-conditioned"
-                                : "");
+    const char *forming = digits_forming_limit(evidence->request) == LIMIT_SHIFT
+                              ? ", and the shift cancelled the other digits"
+                              : ", and the other digits underflowed under --scale";
+    return error_set(
+        &verdict->error, STATUS_SINGULAR,
+        "the matrix is singular to working precision (rcond %.1e%s): %s; remove "
+        "dependent rows and columns, or regularize it with --shift%s",
+        verdict->rcond, verdict->rcond >= ROUNDOFF && evidence->formed >= 1 ? forming : "",
+        name_dependence(evidence).text,
+        has_result ? ", or ask for the result anyway with --allow-ill-conditioned" : "");
 }
 
 static double rcond_of(const struct evidence *evidence)
@@ -219,6 +226,8 @@ static void check_factors(struct trial *trial)
         return;
     digits_set_determinant(&trial->evidence, trial->verdict);
     digits_of_factors(&trial->evidence, trial->verdict);
+    if (trial->verdict->digits < 1 && trial->verdict->limit == LIMIT_GROWTH)
+        blame_growth(trial, "L U may not reproduce the matrix to any digit");
 }
 
 static void check_inverse_factors(struct trial *trial)
@@ -269,7 +278,7 @@ static void check_solution(struct trial *trial)
     verdict->next.refinement = digits_wanted_refinement(evidence);
     if (verdict->next.refinement > evidence->params->refinement &&
         refine_fits(evidence->request, &verdict->next, trial->plan))
-        start_again(trial, "the scaling may have cost digits, so it starts again to set the result "
+        start_again(trial, "digits may have been lost, so it starts again to set the result "
                            "against the matrix itself");
 }
 

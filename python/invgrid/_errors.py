@@ -54,6 +54,7 @@ _LIMITS = {
     "growth": "Pivot growth",
     "cancellation": "Cancellation in the product",
     "shift": "Cancellation in scale * a + shift * I",
+    "diagonal": "The diagonal is far smaller than the rest of the inverse",
     "underflow": "Underflow",
     "output": "Rounding the result to float32",
     "input": "The input's own rounding is too coarse for this problem",

@@ -93,6 +93,54 @@ def test_a_product_counts_what_it_lost(
     assert ("warning: no digit" in answer.summary) == (most == 1)
 
 
+LAPLACIAN = 2 * np.eye(9) - np.roll(np.eye(9), 1, 0) - np.roll(np.eye(9), -1, 0)
+
+
+@pytest.mark.parametrize(
+    ("a", "options"),
+    [
+        ([[1, -1]], ()),
+        (LAPLACIAN, ()),
+        (LAPLACIAN / 8, ("--scale", 3)),
+        (np.eye(9) - LAPLACIAN / 4, LEONTIEF),
+    ],
+)
+def test_an_exact_product_has_all_its_digits(shared_cluster: Cluster, a: Any, options: Any) -> None:
+    answer = ask(shared_cluster, "multiply", a, np.ones(len(a[0])), *options)
+    assert not answer.result.any()
+    assert answer.report["digits"] > 15
+
+
+def test_integers_that_round_are_not_taken_for_exact(shared_cluster: Cluster) -> None:
+    for a, b, *options in (
+        ([[2**27 + 1, -(2**27)]], [2**27 + 1, 2**27 + 2]),
+        (LAPLACIAN, np.ones(9), "--shift", 1e-20),
+        (LAPLACIAN, np.ones(9), "--scale", 0.1),
+    ):
+        assert ask(shared_cluster, "multiply", a, b, *options).report["digits"] < 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "limit"),
+    [
+        (("invert", [[0, 1], [1, 0]], "--diagonal"), "diagonal"),
+        (("solve", [[1.2e-200]], [1e-300], "--scale", 1e-122), "underflow"),
+        (("multiply", [[1.2e-200]], [1e300], "--scale", 1e-200), "underflow"),
+        (("multiply", np.full((1, 10**6), 0.1), np.ones(10**6)), "float64"),
+        (("multiply", [[1e9, 0.1]], [1e-9, 0.3]), "float64"),
+        (("multiply", [[1e9, 0.1], [0.1, 0.1]], [[1e-9, 0], [0.3, 0.7]]), "float64"),
+    ],
+)
+def test_the_limit_is_the_true_cause(shared_cluster: Cluster, arguments: Any, limit: str) -> None:
+    assert ask(shared_cluster, *arguments).report["digits_limit"] == limit
+
+
+@pytest.mark.parametrize("shift", [-1, -0.9999999999999999])
+def test_a_row_that_the_shift_cancelled_is_named(shared_cluster: Cluster, shift: float) -> None:
+    answer = ask(shared_cluster, "invert", [[1, 0], [0, 2]], "--shift", shift, code=3)
+    assert "row 1 is cancelled by the shift" in answer.summary
+
+
 def test_an_exact_zero_has_all_its_digits(shared_cluster: Cluster) -> None:
     assert ask(shared_cluster, "multiply", np.zeros((2, 2)), np.eye(2)).report["digits"] > 15
     assert ask(shared_cluster, "solve", CHAIN, np.zeros(3)).report["digits"] > 15
@@ -156,6 +204,19 @@ def test_report_and_summary_agree_on_a_float32_result(shared_cluster: Cluster) -
     assert "about 7 digits can be trusted, limited by the float32 output" in answer.summary
 
 
+def test_a_format_that_holds_float32_limits_the_digits(shared_cluster: Cluster) -> None:
+    a = shared_cluster.save("a.npy", CHAIN)
+    job = shared_cluster.invctl("submit", "invert", a, "--detach").stdout.strip()
+    for words in (
+        ("run", "invert", a, "-o", "x.f32"),
+        ("submit", "factor", a, "-o", "raw", "--output-format", "raw32"),
+        ("fetch", job, "-o", "x.raw32"),
+    ):
+        process = shared_cluster.invctl(*words, "--json")
+        assert int(json.loads(process.stdout)["digits"]) == 7
+        assert "limited by the float32 output" in process.stderr
+
+
 @pytest.mark.parametrize("rows", [(1, 1, 1), (1e-6, 1, 1e6)])
 def test_a_scaled_singular_matrix_has_no_inverse_factors(
     shared_cluster: Cluster, rows: tuple[float, ...]
@@ -192,6 +253,21 @@ def test_a_bordered_matrix_is_rescaled_before_it_is_called_singular(
     assert answer.report["digits"] > 13
 
 
+@pytest.mark.parametrize(("size", "dtype"), [(1e-9, np.float32), (2e-16, np.float64)])
+def test_a_bordered_matrix_gets_no_false_warning(
+    shared_cluster: Cluster, size: float, dtype: type
+) -> None:
+    for meant in (
+        np.array([[0, 1, 1], [1, 2 * size, size], [1, size, 3 * size]]),
+        np.array([[0.7, 0.3, 0.9], [0.6, 11 * size, 0], [0.8, 0, 13 * size]]),
+    ):
+        inverse = np.column_stack([exact_solution(meant, b) for b in np.eye(3)])
+        solved = ask(shared_cluster, "solve", meant.astype(dtype), [1.0, 0, 0])
+        inverted = ask(shared_cluster, "invert", meant.astype(dtype), "--method", "lu")
+        assert 5 < solved.report["digits"] < correct_digits(solved.result, inverse[:, 0]) + 1
+        assert 5 < inverted.report["digits"] < correct_digits(inverted.result, inverse) + 1
+
+
 @pytest.mark.parametrize(
     "a", [shooting_matrix(100), shooting_matrix(400), growing_matrix(60)], ids=len
 )
@@ -209,8 +285,26 @@ def test_pivot_growth_is_escaped(shared_cluster: Cluster, a: Any, block_size: in
 
 
 @pytest.mark.parametrize(
-    "a", [shooting_matrix(100), shooting_matrix(400), growing_matrix(60) / 3], ids=len
+    "arguments",
+    [
+        (shooting_matrix(400),),
+        (growing_matrix(60),),
+        (growing_matrix(30) / 3, "--dtype", "float32"),
+    ],
 )
+def test_factors_that_reproduce_nothing_are_refused(
+    shared_cluster: Cluster, arguments: Any
+) -> None:
+    a, *options = arguments
+    process = shared_cluster.invctl(
+        "run", "factor", shared_cluster.save("a.npy", a), *options, "-o", "f", code=4
+    )
+    assert "grew" in process.stderr
+    assert "machines" not in process.stderr
+    assert not (shared_cluster / "f").exists()
+
+
+@pytest.mark.parametrize("a", [shooting_matrix(100), growing_matrix(40) / 3], ids=len)
 def test_factors_that_grew_say_so(shared_cluster: Cluster, a: Any) -> None:
     answer = ask(shared_cluster, "factor", a)
     lower, upper, order = (answer.result[name] for name in "LUp")
