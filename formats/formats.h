@@ -4,8 +4,8 @@
  * nameless temporary file, which no way of ending the process leaves behind. */
 #pragma once
 
-#include "common/job.h"
 #include "common/matrix_file.h"
+#include "linalg/job.h"
 
 #include <jansson.h>
 

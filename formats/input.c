@@ -1,10 +1,10 @@
-#include "common/job.h"
 #include "common/text.h"
 #include "formats/entries.h"
 #include "formats/format.h"
 #include "formats/look.h"
 #include "formats/temporary.h"
 #include "formats/watch.h"
+#include "linalg/job.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Which labels a result carries. Matrices are never realigned by label: orders that disagree are
  * refused. */
-#include "common/job.h"
 #include "formats/look.h"
+#include "linalg/job.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,6 +26,12 @@ static struct operand operand_of(const json_t *look, bool transpose)
     bool vector = look_flag(look, LOOK_VECTOR);
     return transpose ? (struct operand){columns, rows, "column", "row", false, vector}
                      : (struct operand){rows, columns, "row", "column", vector, false};
+}
+
+/* A, turned so that B's rows meet its columns. A solve is a product with the inverse. */
+static struct operand left_operand(const struct job_request *request, const json_t *look)
+{
+    return operand_of(look, request->transpose_a != (job_operation(request)->shared == DIM_A_ROWS));
 }
 
 static struct excerpt describe(const char *labels, int levels)
@@ -189,18 +195,15 @@ static bool check_one_edge(struct axis shared, struct axis other, const char *ot
 static bool check_operands(const struct job_request *request, const json_t *first,
                            const json_t *second, struct error *error)
 {
-    struct operand a = operand_of(first, request->transpose_a);
+    struct operand a = left_operand(request, first);
     struct operand b = operand_of(second, request->transpose_b);
     if (look_flag(first, LOOK_DECIMAL_COMMA) && look_flag(second, LOOK_MAY_BE_DECIMALS))
         return error_set(error, STATUS_BAD_INPUT,
                          "A has decimal commas, so B may be one column of them or two columns of "
                          "integers; for one, give --decimal comma, and for two, use A's separator");
     return check_diagonal(request, first, error) &&
-           (request->operation == OPERATION_SOLVE
-                ? check_shared(a.rows, a.rows_name, b, error) &&
-                      check_one_edge(a.rows, a.columns, a.columns_name, b, error)
-                : check_shared(a.columns, a.columns_name, b, error) &&
-                      check_one_edge(a.columns, a.rows, a.rows_name, b, error));
+           check_shared(a.columns, a.columns_name, b, error) &&
+           check_one_edge(a.columns, a.rows, a.rows_name, b, error);
 }
 
 static json_t *new_look(const json_t *style, struct axis rows, struct axis columns, bool vector)
@@ -221,35 +224,22 @@ static json_t *new_look(const json_t *style, struct axis rows, struct axis colum
     return look;
 }
 
-/* The rows of L are A's in an order that is not known yet, so only U has labels. */
-static json_t *factor_looks(const struct job_request *request, const json_t *style,
-                            struct operand a)
-{
-    struct axis none = {0, "", ""};
-    json_t *order = new_look(style, none, none, true);
-    look_set_flag(order, LOOK_INTEGERS, true);
-    return json_pack("[o, o, o]", new_look(style, none, none, false),
-                     request->inverse_factors ? new_look(style, a.columns, none, false)
-                                              : new_look(style, none, a.columns, false),
-                     order);
-}
-
 /* The rows of a solution or a product. A shift shows that A's rows and columns are the same things,
  * so that the labels of its other edge, or of B's rows, apply where it has none. */
-static struct axis result_rows(const struct job_request *request, struct operand a,
+static struct axis result_rows(const struct job_request *request, struct operand left,
                                struct operand b)
 {
-    bool solve = request->operation == OPERATION_SOLVE;
-    struct axis own = solve ? a.columns : a.rows, shared = solve ? a.rows : a.columns;
-    return own.levels > 0 || request->shift == 0 ? own : b.rows.levels > 0 ? b.rows : shared;
+    return left.rows.levels > 0 || request->shift == 0 ? left.rows
+           : b.rows.levels > 0                         ? b.rows
+                                                       : left.columns;
 }
 
 void formats_note_labels(const struct job_request *request, const json_t *first,
                          const json_t *second)
 {
-    struct operand a = operand_of(first, request->transpose_a);
+    struct operand a = left_operand(request, first);
     struct operand b = operand_of(second, request->transpose_b);
-    struct axis shared = request->operation == OPERATION_SOLVE ? a.rows : a.columns;
+    struct axis shared = a.columns;
     struct difference difference;
     if (differ_in(shared, b.rows, (int)larger(shared.levels, b.rows.levels), &difference))
         fprintf(stderr,
@@ -260,7 +250,45 @@ void formats_note_labels(const struct job_request *request, const json_t *first,
         fprintf(stderr,
                 "note: B's %s labels are dropped: the result's rows are A's %ss, which have no "
                 "labels\n",
-                b.rows_name, request->operation == OPERATION_SOLVE ? a.columns_name : a.rows_name);
+                b.rows_name, a.rows_name);
+}
+
+static struct axis axis_of(enum dimension dimension, struct operand a, struct operand b)
+{
+    switch (dimension) {
+    case DIM_A_ROWS:
+        return a.rows;
+    case DIM_A_COLUMNS:
+        return a.columns;
+    case DIM_B_COLUMNS:
+        return b.columns;
+    case DIM_DIAGONAL:
+        return a.columns.levels > 0 ? a.columns : a.rows;
+    default:
+        return (struct axis){0, "", ""};
+    }
+}
+
+static json_t *result_look(const struct job_request *request, const struct result_info *result,
+                           const json_t *first, const json_t *second)
+{
+    struct operand a = operand_of(first, request->transpose_a);
+    struct operand b = operand_of(second, request->transpose_b);
+    struct axis rows = axis_of(result->rows, a, b), columns = axis_of(result->columns, a, b);
+    bool vector = result->columns == DIM_ONE;
+    char *heading = NULL;
+    if (job_operation(request)->operands == 2) {
+        rows = result_rows(request, left_operand(request, first), b);
+        vector = b.vector_down || (result->rows == DIM_A_ROWS && a.vector_across);
+    } else if (vector && rows.levels > 0) {
+        heading = memory_format("%s\n", result->name);
+        columns = (struct axis){1, "", heading};
+    }
+    json_t *look =
+        new_look(json_object_get(first, LOOK_SEPARATOR) ? first : second, rows, columns, vector);
+    look_set_flag(look, LOOK_INTEGERS, result->integers);
+    free(heading);
+    return look;
 }
 
 json_t *formats_result_looks(const struct job_request *request, const json_t *first,
@@ -270,21 +298,9 @@ json_t *formats_result_looks(const struct job_request *request, const json_t *fi
         second = first;
     if (!check_operands(request, first, second, error))
         return NULL;
-    struct operand a = operand_of(first, request->transpose_a);
-    struct operand b = operand_of(second, request->transpose_b);
-    const json_t *style = json_object_get(first, LOOK_SEPARATOR) ? first : second;
-    json_t *look;
-    if (request->operation == OPERATION_FACTOR)
-        return factor_looks(request, style, a);
-    if (request->operation == OPERATION_MULTIPLY)
-        look = new_look(style, result_rows(request, a, b), b.columns,
-                        a.vector_across || b.vector_down);
-    else if (request->operation == OPERATION_SOLVE)
-        look = new_look(style, result_rows(request, a, b), b.columns, b.vector_down);
-    else if (request->diagonal)
-        look = new_look(style, a.columns.levels > 0 ? a.columns : a.rows,
-                        (struct axis){look_has_labels(first), "", "diagonal\n"}, true);
-    else
-        look = new_look(style, a.columns, a.rows, false);
-    return json_pack("[o]", look);
+    const struct result_set *results = job_results(request);
+    json_t *looks = json_array();
+    for (int i = 0; i < results->count; i++)
+        json_array_append_new(looks, result_look(request, &results->items[i], first, second));
+    return looks;
 }

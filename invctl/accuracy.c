@@ -65,7 +65,8 @@ static void print_limit(FILE *stream, const json_t *report, const char *matrix, 
             fprintf(stream, "%s%s", lead, causes[i].words);
 }
 
-static void print_digits(FILE *stream, const json_t *report, const char *matrix)
+static void print_digits(FILE *stream, const json_t *report, const char *product,
+                         const char *matrix)
 {
     int digits = (int)fmin(document_number(report, "digits"), DBL_DIG);
     const char *plural = digits == 1 ? "" : "s";
@@ -73,9 +74,8 @@ static void print_digits(FILE *stream, const json_t *report, const char *matrix)
         fputs("the result passed its check", stream);
     else if (digits < 1)
         fputs("warning: no digit can be trusted", stream);
-    else if (strcmp(document_text(report, "operation"), "factor") == 0 &&
-             !document_flag(report, "inverse_factors"))
-        fprintf(stream, "L U reproduces %s to about %d digit%s", matrix, digits, plural);
+    else if (product != NULL)
+        fprintf(stream, "%s reproduces %s to about %d digit%s", product, matrix, digits, plural);
     else
         fprintf(stream, "about %d digit%s can be trusted", digits, plural);
     print_limit(stream, report, matrix, digits < 1 ? ", because of " : ", limited by ");
@@ -99,9 +99,10 @@ static void print_determinant(FILE *stream, const json_t *report)
     }
 }
 
-void accuracy_print(FILE *stream, const json_t *report, const char *matrix)
+void accuracy_print(FILE *stream, const json_t *report, const struct result_set *results,
+                    const char *matrix)
 {
-    print_digits(stream, report, matrix);
+    print_digits(stream, report, results->product, matrix);
     fprintf(stream, " (residual %.1e", document_number(report, "residual"));
     if (document_has(report, "rcond"))
         fprintf(stream, ", rcond %.1e", document_number(report, "rcond"));

@@ -1,7 +1,7 @@
 /* How far a finished job's result can be trusted, from its report. */
 #pragma once
 
-#include "common/error.h"
+#include "linalg/job.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -15,4 +15,5 @@ bool accuracy_allows_float32(const json_t *report, struct error *error);
 
 /* Prints one line: the digits, what limits them, and the determinant. `matrix` is A as the job saw
  * it, such as "I - A". */
-void accuracy_print(FILE *stream, const json_t *report, const char *matrix);
+void accuracy_print(FILE *stream, const json_t *report, const struct result_set *results,
+                    const char *matrix);

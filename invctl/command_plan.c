@@ -99,7 +99,7 @@ static bool describe_job(const struct options *options, struct job_request *requ
     struct matrix_layout a = {options->size.rows, options->size.columns, true};
     int64_t inner = options->request.transpose_a ? a.rows : a.columns;
     int64_t columns =
-        options->request.operation == OPERATION_SOLVE ? 1 : smaller(a.rows, a.columns);
+        job_operation(&options->request)->shared == DIM_A_ROWS ? 1 : smaller(a.rows, a.columns);
     columns = options->columns > 0 ? options->columns : columns;
     *request = options_request(options, a,
                                options->request.transpose_b
@@ -149,7 +149,7 @@ static json_t *usage_as_json(const struct machine_usage *usage)
 static void print_json(const struct job_request *request, const struct study *study)
 {
     const struct forecast *forecast = &study->main;
-    bool multiply = request->operation == OPERATION_MULTIPLY;
+    bool split = job_operation(request)->options & OPTION_SPLIT;
     json_t *scaling = json_array(), *worker = usage_as_json(&forecast->worker);
     json_object_set_new(worker, "memory_bytes", json_integer(forecast->worker.peak_memory));
     json_object_set_new(worker, "reserved_bytes", json_integer(forecast->reservation.bytes));
@@ -158,9 +158,9 @@ static void print_json(const struct job_request *request, const struct study *st
         json_array_append_new(scaling, times_as_json(&study->sweep[i]));
     json_t *document = json_pack(
         "{sb ss ss? ss? sI sI sI sf sI sI sf}", "simulated", true, "operation",
-        operation_names[request->operation], "method",
-        multiply ? NULL : method_names[forecast->params.method], "split",
-        multiply ? split_names[forecast->params.split] : NULL, "rows",
+        job_operation(request)->name, "method",
+        split ? NULL : method_names[forecast->params.method], "split",
+        split ? split_names[forecast->params.split] : NULL, "rows",
         (json_int_t)request->inputs[0].rows, "columns", (json_int_t)request->inputs[0].columns,
         "block_size", (json_int_t)forecast->params.block_size, "flops_planned", forecast->flops,
         "tasks", (json_int_t)forecast->tasks, "scheduler_events", (json_int_t)forecast->events,
@@ -184,13 +184,13 @@ static void print_text(const struct job_request *request, const struct study *st
 {
     const struct forecast *forecast = &study->main;
     const struct hardware *kind = &study->kinds.items[0];
-    printf("Simulated: %s, ", operation_names[request->operation]);
+    printf("Simulated: %s, ", job_operation(request)->name);
     for (int i = 0; i < job_input_count(request); i++)
         printf("%s%" PRId64 " x %" PRId64, i > 0 ? " and " : "", request->inputs[i].rows,
                request->inputs[i].columns);
     printf(", by %s in blocks of %" PRId64 " (%" PRId64 " tasks)\n",
-           request->operation == OPERATION_MULTIPLY ? split_names[forecast->params.split]
-                                                    : method_names[forecast->params.method],
+           job_operation(request)->options & OPTION_SPLIT ? split_names[forecast->params.split]
+                                                          : method_names[forecast->params.method],
            forecast->params.block_size, forecast->tasks);
     printf("Cluster      %" PRId64 " x %s%" PRId64
            " thread%s, %.0f GFLOP/s, %s; links of %.3g Gb/s\n",

@@ -37,7 +37,7 @@ static bool is_one_matrix(const struct options *options)
 
 static bool may_use_cholesky(const struct job_request *request)
 {
-    return (request->operation == OPERATION_INVERT || request->operation == OPERATION_SOLVE) &&
+    return job_operation(request)->algorithms[METHOD_CHOLESKY] != NULL &&
            (request->method == METHOD_AUTO || request->method == METHOD_CHOLESKY);
 }
 

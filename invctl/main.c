@@ -22,24 +22,15 @@ struct command {
     uint32_t scope;
     int least_operands, most_operands; /* not counting the operation */
     bool has_operation, needs_output;
-    const char *details;
 };
-
-#define JOB_DETAILS                                                                                \
-    "Operations:\n"                                                                                \
-    "  invert   A   -o X      X is the inverse of A\n"                                             \
-    "  solve    A B -o X      A X = B\n"                                                           \
-    "  multiply A B -o C      C = A B\n"                                                           \
-    "  factor   A   -o DIR    L.npy, U.npy and p.npy (0-based), with A[p] = L U\n"
 
 static const struct command commands[] = {
     {"run", "OPERATION A [B] -o OUTPUT", "Run a job on a private cluster on this machine",
      .run = command_run, .scope = FOR_RUN, .has_operation = true,
-     .least_operands = OPERANDS_BY_OPERATION, .needs_output = true, .details = JOB_DETAILS},
+     .least_operands = OPERANDS_BY_OPERATION, .needs_output = true},
 
     {"submit", "OPERATION A [B] -o OUTPUT", "Run a job on a cluster", .run = command_submit,
-     .scope = FOR_SUBMIT, .has_operation = true, .least_operands = OPERANDS_BY_OPERATION,
-     .details = JOB_DETAILS},
+     .scope = FOR_SUBMIT, .has_operation = true, .least_operands = OPERANDS_BY_OPERATION},
 
     {"status", "[JOB]", "Show the jobs, the workers and recent events, or one job",
      .run = command_status, .scope = FOR_STATUS, .most_operands = 1},
@@ -92,12 +83,28 @@ static void print_overview(void)
          "accuracy check, 5 no answer or timed out, 6 cancelled, 130 interrupted.");
 }
 
+static const char *operands_of(const struct operation_info *operation)
+{
+    return operation->operands == 2 ? "A B" : "A";
+}
+
+static void print_operations(void)
+{
+    puts("Operations:");
+    for (int i = 0; i < OPERATION_COUNT; i++) {
+        const struct operation_info *operation = &operation_table[i];
+        printf("  %-8s %-3s -o %-6s %s\n", operation->name, operands_of(operation),
+               operation->output, operation->help);
+    }
+    puts("");
+}
+
 static void print_help(const struct command *command)
 {
     printf("Usage: invctl %s %s%s[OPTIONS]\n\n%s.\n\n", command->name, command->usage,
            *command->usage ? " " : "", command->summary);
-    if (command->details)
-        puts(command->details);
+    if (command->least_operands == OPERANDS_BY_OPERATION)
+        print_operations();
     puts("Options:");
     command_line_print_options(option_table, command->scope);
 }
@@ -108,27 +115,22 @@ static const struct command *find_command(const char *name, struct error *error)
         if (strcmp(commands[i].name, name) == 0)
             return &commands[i];
     error_format(error, STATUS_BAD_INPUT, "unknown command '%s'; see 'invctl --help'", name);
-    for (int i = 0; operation_names[i]; i++)
-        if (strcmp(operation_names[i], name) == 0)
-            error_format(error, STATUS_BAD_INPUT,
-                         "'%s' is an operation; use 'invctl run %s' on this machine, or 'invctl "
-                         "submit %s' on a cluster",
-                         name, name, name);
+    if (operation_named(name) != OPERATION_COUNT)
+        error_format(error, STATUS_BAD_INPUT,
+                     "'%s' is an operation; use 'invctl run %s' on this machine, or 'invctl "
+                     "submit %s' on a cluster",
+                     name, name, name);
     return NULL;
 }
 
 static bool take_operation(struct options *options, const char *name, struct error *error)
 {
-    struct command_option choice = {.choices = operation_names};
-    if (!option_parse_choice(&choice, name, &options->request.operation, error))
-        return error_set(error, STATUS_BAD_INPUT, "the operation must be %s", error->message);
-    enum operation operation = options->request.operation;
-    enum method method = options->request.method;
-    if ((method == METHOD_CHOLESKY && operation == OPERATION_FACTOR) ||
-        (method == METHOD_BLOCK_RECURSIVE && operation != OPERATION_INVERT))
-        return error_set(error, STATUS_BAD_INPUT, "--method %s does not apply to %s; leave it out",
-                         method_names[method], name);
-    return true;
+    const char *names[OPERATION_COUNT + 1] = {0};
+    for (int i = 0; i < OPERATION_COUNT; i++)
+        names[i] = operation_table[i].name;
+    return option_parse_choice(&(struct command_option){.choices = names}, name,
+                               &options->request.operation, error) ||
+           error_set(error, STATUS_BAD_INPUT, "the operation must be %s", error->message);
 }
 
 static bool take_operands(struct options *options, const struct command *command,
@@ -137,10 +139,10 @@ static bool take_operands(struct options *options, const struct command *command
     for (int i = 1 + command->has_operation; i < line->operand_count; i++)
         options->operands[options->operand_count++] = line->operands[i];
     if (command->least_operands == OPERANDS_BY_OPERATION) {
-        int count = job_input_count(&options->request);
-        if (options->operand_count != count)
+        const struct operation_info *operation = job_operation(&options->request);
+        if (options->operand_count != operation->operands)
             return error_set(error, STATUS_BAD_INPUT, "usage: invctl %s %s %s -o OUTPUT",
-                             command->name, line->operands[1], count == 2 ? "A B" : "A");
+                             command->name, operation->name, operands_of(operation));
     } else if (options->operand_count < command->least_operands ||
                options->operand_count > command->most_operands) {
         return error_set(error, STATUS_BAD_INPUT, "usage: invctl %s %s", command->name,
@@ -160,9 +162,10 @@ static bool run_command(const struct command *command, struct options *options,
     if (command->has_operation) {
         if (!take_operation(options, operation, error))
             return false;
-        scope |= 1U << (OPERATION_SCOPE_SHIFT + options->request.operation);
+        scope |= WITH(job_operation(&options->request)->options);
     }
     return options_check_scope(line, scope, command->name, operation, error) &&
+           job_check_method(&options->request, error) &&
            take_operands(options, command, line, error) && command->run(options, error);
 }
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "common/command_line.h"
-#include "common/job.h"
 #include "formats/formats.h"
+#include "linalg/job.h"
 
-/* An option's scope: the commands that take it and, if only some do, the operations. */
+/* An option's scope: the commands that take it and, if only some operations do, WITH its bit of
+ * enum operation_option. */
 enum {
     FOR_SUBMIT = 1 << 0,
     FOR_RUN = 1 << 1,
@@ -21,12 +22,10 @@ enum {
     FOR_GENERATE = 1 << 11,
     FOR_CONVERT = 1 << 12,
     FOR_VERIFY = 1 << 13,
-    OPERATION_SCOPE_SHIFT = 16,
-    ONLY_INVERT = 1 << (OPERATION_SCOPE_SHIFT + OPERATION_INVERT),
-    ONLY_SOLVE = 1 << (OPERATION_SCOPE_SHIFT + OPERATION_SOLVE),
-    ONLY_MULTIPLY = 1 << (OPERATION_SCOPE_SHIFT + OPERATION_MULTIPLY),
-    ONLY_FACTOR = 1 << (OPERATION_SCOPE_SHIFT + OPERATION_FACTOR),
+    OPERATION_SCOPE_SHIFT = 16
 };
+
+#define WITH(option) ((option) << OPERATION_SCOPE_SHIFT)
 
 enum status_format {
     STATUS_FORMAT_TEXT,
@@ -98,7 +97,7 @@ bool options_parse(struct options *options, struct command_line *line, int argc,
                    struct error *error);
 
 /* Refuses an option that was given but lies outside `scope`: one FOR_ bit and, for a command with
- * an operation, one ONLY_ bit. */
+ * an operation, WITH its options. */
 bool options_check_scope(const struct command_line *line, uint32_t scope, const char *command,
                          const char *operation, struct error *error);
 

@@ -20,15 +20,16 @@ static struct output_options writing_options(const struct outputs *outputs)
     return how;
 }
 
-static bool check_directory(const char *directory, bool *exists, struct error *error)
+static bool check_directory(const char *directory, const char *operation, bool *exists,
+                            struct error *error)
 {
     struct stat status;
     *exists = lstat(directory, &status) == 0;
     if (strcmp(directory, "-") == 0 ||
         (*exists && (stat(directory, &status) != 0 || !S_ISDIR(status.st_mode))))
         return error_set(error, STATUS_BAD_INPUT,
-                         "factor writes three files, and %s is no directory; name one with -o",
-                         directory);
+                         "%s writes several files, and %s is no directory; name one with -o",
+                         operation, directory);
     if (*exists)
         return true;
     struct draft probe;
@@ -39,19 +40,20 @@ static bool check_directory(const char *directory, bool *exists, struct error *e
                      directory, error->message);
 }
 
-static bool name_factors(struct outputs *outputs, bool inverses, struct error *error)
+static bool name_in_directory(struct outputs *outputs, const struct job_request *request,
+                              struct error *error)
 {
     const struct options *options = outputs->options;
-    const char *names[JOB_OUTPUTS] = {inverses ? "Linv" : "L", inverses ? "Uinv" : "U", "p"};
+    const struct result_set *results = job_results(request);
     const char *extension = options->output_format ? options->output_format : "npy";
     char *directory = memory_copy_text(options->output);
     for (size_t end = strlen(directory); end > 1 && directory[end - 1] == '/'; end--)
         directory[end - 1] = '\0';
     bool exists;
-    bool usable = check_directory(directory, &exists, error);
-    for (outputs->count = 0; outputs->count < JOB_OUTPUTS; outputs->count++)
+    bool usable = check_directory(directory, job_operation(request)->name, &exists, error);
+    for (outputs->count = 0; outputs->count < results->count; outputs->count++)
         outputs->paths[outputs->count] =
-            memory_format("%s/%s.%s", directory, names[outputs->count], extension);
+            memory_format("%s/%s.%s", directory, results->items[outputs->count].name, extension);
     if (exists)
         free(directory);
     else
@@ -82,9 +84,9 @@ bool outputs_prepare(struct outputs *outputs, const struct options *options,
                          "--json and '-o -' both need stdout; write the result to a file");
     if (options->json && (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY)
         return error_set(error, STATUS_FAILED, "cannot write to stdout: it is closed");
-    if (request->operation != OPERATION_FACTOR)
+    if (job_results(request)->count == 1)
         outputs->paths[outputs->count++] = memory_copy_text(options->output);
-    else if (!name_factors(outputs, request->inverse_factors, error))
+    else if (!name_in_directory(outputs, request, error))
         return false;
     struct output_options how = writing_options(outputs);
     for (int i = 0; i < outputs->count; i++)

@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "invctl/accuracy.h"
 #include "invctl/document.h"
+#include "linalg/job.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,9 +13,13 @@ struct formula {
     char text[72];
 };
 
-static bool is(const json_t *report, const char *key, const char *value)
+/* The request, as far as its row of the table and its results depend on it. */
+static bool read_request(const json_t *report, struct job_request *request)
 {
-    return strcmp(document_text(report, key), value) == 0;
+    *request = (struct job_request){operation_named(document_text(report, "operation")),
+                                    .inverse_factors = document_flag(report, "inverse_factors"),
+                                    .diagonal = document_flag(report, "diagonal")};
+    return request->operation != OPERATION_COUNT;
 }
 
 /* The size of a term's factor, which is left out if it is 1. */
@@ -50,35 +55,36 @@ struct summary_text summary_subject(const json_t *report, bool done)
 {
     int64_t rows = document_integer(report, "rows"), columns = document_integer(report, "columns");
     int64_t result_columns = document_integer(report, "result_columns");
-    struct summary_text result;
-    if (is(report, "operation", "solve"))
+    struct summary_text result = {"an unknown operation"};
+    struct job_request request;
+    if (!read_request(report, &request))
+        return result;
+    const struct operation_info *operation = job_operation(&request);
+    const char *verb = done ? operation->past : operation->verb;
+    if (operation->shared == DIM_A_ROWS)
         snprintf(result.text, sizeof result.text,
-                 "%s %s X = B (order %" PRId64 ", %" PRId64 " right-hand side%s)",
-                 done ? "solved" : "solve", first_operand(report, true).text, rows, result_columns,
+                 "%s %s X = B (order %" PRId64 ", %" PRId64 " right-hand side%s)", verb,
+                 first_operand(report, true).text, rows, result_columns,
                  result_columns == 1 ? "" : "s");
-    else if (is(report, "operation", "multiply"))
+    else if (operation->shared == DIM_A_COLUMNS)
         snprintf(result.text, sizeof result.text,
-                 "%s %s B%s (%" PRId64 " x %" PRId64 " x %" PRId64 ")",
-                 done ? "multiplied" : "multiply", first_operand(report, true).text,
-                 document_flag(report, "transpose_b") ? "^T" : "",
+                 "%s %s B%s (%" PRId64 " x %" PRId64 " x %" PRId64 ")", verb,
+                 first_operand(report, true).text, document_flag(report, "transpose_b") ? "^T" : "",
                  document_integer(report, "result_rows"),
                  document_flag(report, "transpose_a") ? rows : columns, result_columns);
     else
-        snprintf(result.text, sizeof result.text, "%s%s %s (%" PRId64 " x %" PRId64 "%s)",
-                 document_text(report, "operation"), done ? "ed" : "",
+        snprintf(result.text, sizeof result.text, "%s %s (%" PRId64 " x %" PRId64 "%s)", verb,
                  first_operand(report, false).text, rows, columns,
-                 document_flag(report, "diagonal") ? ", diagonal only" : "");
+                 request.diagonal ? ", diagonal only" : "");
     return result;
 }
 
 static void print_speed(FILE *stream, const json_t *report)
 {
     fputs(summary_subject(report, true).text, stream);
-    if (document_has(report, "method"))
-        fprintf(stream, " by %s",
-                is(report, "method", "lu")         ? "LU"
-                : is(report, "method", "cholesky") ? "Cholesky"
-                                                   : "the block recursion");
+    for (int method = 0; method < METHOD_COUNT; method++)
+        if (strcmp(document_text(report, "method"), method_names[method]) == 0)
+            fprintf(stream, " by %s", method_titles[method]);
     if (document_has(report, "split"))
         fprintf(stream, ", split by %s,", document_text(report, "split"));
     size_t workers = json_array_size(json_object_get(report, "workers"));
@@ -105,7 +111,7 @@ static void print_shares(FILE *stream, const json_t *report)
 void summary_print(FILE *stream, const json_t *report)
 {
     print_speed(stream, report);
-    if (is(report, "operation", "multiply"))
+    if (document_has(report, "split"))
         print_shares(stream, report);
     const json_t *tasks = json_object_get(report, "tasks");
     int64_t recomputed = document_integer(tasks, "recomputed");
@@ -113,7 +119,9 @@ void summary_print(FILE *stream, const json_t *report)
     if (recomputed > 0 || speculated > 0)
         fprintf(stream, "%" PRId64 " tasks: %" PRId64 " recomputed, %" PRId64 " speculated\n",
                 document_integer(tasks, "total"), recomputed, speculated);
-    accuracy_print(stream, report, first_operand(report, false).text);
+    struct job_request request;
+    if (read_request(report, &request))
+        accuracy_print(stream, report, job_results(&request), first_operand(report, false).text);
 }
 
 void summary_conclude(const json_t *report, bool json, bool float32, bool done)

@@ -1,8 +1,8 @@
 /* What the planners of all operations share: panels, sources, costs and the order of steps. */
 #pragma once
 
+#include "linalg/algorithm.h"
 #include "linalg/kernel_call.h"
-#include "linalg/planner.h"
 
 struct builder {
     struct plan *plan;
@@ -116,11 +116,3 @@ void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t co
 /* Checks an inverse from its tallies, and outputs its diagonal if that is what the job is for.
  * Returns the block of their sum. */
 uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count);
-
-/* The planners. */
-void plan_lu_inverse(struct builder *builder);
-void plan_cholesky_inverse(struct builder *builder);
-void plan_block_recursive_inverse(struct builder *builder);
-void plan_solve(struct builder *builder);
-void plan_factor(struct builder *builder);
-void plan_multiply(struct builder *builder);

@@ -3,8 +3,8 @@
  * arrays is topological. */
 #pragma once
 
-#include "common/job.h"
 #include "common/memory.h"
+#include "linalg/job.h"
 #include "linalg/task.h"
 
 #define PLAN_NONE UINT32_MAX

@@ -11,13 +11,14 @@
 /* How a later round sets its result against A itself. The values are stored. */
 enum refinement {
     REFINEMENT_NONE,
-    REFINEMENT_MEASURED, /* an inverse's error is bounded entry by entry */
-    REFINEMENT_CORRECTED /* the result is refined, and then bounded so */
+    REFINEMENT_MEASURED,  /* an inverse's error is bounded entry by entry */
+    REFINEMENT_CORRECTED, /* the result is refined, and then bounded so */
+    REFINEMENT_COUNT
 };
 
 /* All that a plan depends on beside the request. It is stored with the job. */
 struct plan_params {
-    enum method method; /* never METHOD_AUTO, except in `multiply`, which has none */
+    enum method method; /* never METHOD_AUTO, unless the operation has no methods */
     enum split split;
     int64_t block_size;
     int64_t scaling; /* which way to equilibrate; 0 in the first round */

@@ -12,8 +12,8 @@ enum {
 
     PANELS_PER_WORKER = 4, /* with fewer, workers would wait for each other's leaves */
     /* Wide panels suit dgemm, but give more of the work to the slower leaves and substitution. */
-    PANELS_OF_LU_INVERSE = 8,
-    PANELS_OF_OTHERS = 12,
+    WIDE_PANELS = 8,
+    USUAL_PANELS = 12,
     PANELS_OF_SHARED = 12,
 
     PANELS_IN_MEMORY = 9,
@@ -53,22 +53,20 @@ int64_t sizes_product_tile(const struct job_request *request, struct cluster_siz
                    largest_tile(cluster));
 }
 
-int64_t sizes_block(const struct job_request *request, const struct plan_params *params)
+/* The width that gives each worker a few panels, and the matrix at least `parts`. */
+static int64_t shared_width(int64_t n, struct cluster_size cluster, int64_t parts)
 {
-    struct cluster_size cluster = params->cluster;
-    int64_t n = request->inputs[0].rows;
-    bool heavy = request->operation == OPERATION_INVERT && params->method != METHOD_CHOLESKY;
-    int64_t width = divide_up(n, larger(heavy ? PANELS_OF_LU_INVERSE : PANELS_OF_OTHERS,
-                                        PANELS_PER_WORKER * cluster.workers));
+    return n <= 2 * NARROWEST_PANEL
+               ? n
+               : divide_up(n, larger(parts, PANELS_PER_WORKER * cluster.workers));
+}
+
+static int64_t panel_width(int64_t n, struct cluster_size cluster, int64_t parts)
+{
+    int64_t width = shared_width(n, cluster, parts);
     /* Each worker has panels in transit, and all together should stay within two matrices. */
-    if (params->method != METHOD_BLOCK_RECURSIVE && cluster.workers > 1)
+    if (cluster.workers > 1)
         width = smaller(width, larger(DEPTH, n / PANELS_OF_SHARED));
-    if (n <= 2 * NARROWEST_PANEL)
-        width = n;
-    if (params->method == METHOD_BLOCK_RECURSIVE) {
-        int64_t order = smaller(larger(width, SMALLEST_TILE), largest_tile(cluster));
-        return partition_evenly(n, order, 1).size;
-    }
     width = smaller(larger(width, NARROWEST_PANEL),
                     n > MANY_PANELS * GOOD_PANEL ? WIDEST_PANEL : GOOD_PANEL);
     int64_t columns = entries_in_memory(cluster) / (n + HEADER_SIZE);
@@ -82,10 +80,45 @@ int64_t sizes_block(const struct job_request *request, const struct plan_params 
     return partition_evenly(n, width, plenty ? cluster.workers : 1).size;
 }
 
+static void choose(const struct job_request *request, struct plan_params *params, int64_t automatic)
+{
+    params->block_size =
+        request->block_size > 0 ? smaller(request->block_size, request->inputs[0].rows) : automatic;
+}
+
+void sizes_choose_panels(const struct job_request *request, struct plan_params *params)
+{
+    choose(request, params, panel_width(request->inputs[0].rows, params->cluster, USUAL_PANELS));
+}
+
+void sizes_choose_wide_panels(const struct job_request *request, struct plan_params *params)
+{
+    choose(request, params, panel_width(request->inputs[0].rows, params->cluster, WIDE_PANELS));
+}
+
+void sizes_choose_tiles(const struct job_request *request, struct plan_params *params)
+{
+    int64_t n = request->inputs[0].rows;
+    int64_t order = larger(shared_width(n, params->cluster, WIDE_PANELS), SMALLEST_TILE);
+    choose(request, params,
+           partition_evenly(n, smaller(order, largest_tile(params->cluster)), 1).size);
+}
+
+double sizes_panel_count(const struct job_request *request, const struct plan_params *params)
+{
+    return (double)divide_up(request->inputs[0].rows, params->block_size);
+}
+
+double sizes_sweep_steps(const struct job_request *request, const struct plan_params *params)
+{
+    double panels = sizes_panel_count(request, params);
+    return (2 * panels + 20) * panels;
+}
+
 int64_t sizes_group(const struct job_request *request, const struct plan_params *params)
 {
     int64_t width = params->block_size + 1;
-    if (request->operation == OPERATION_SOLVE)
+    if (job_operation(request)->operands == 2)
         width = larger(width, sizes_right_panel(request, params));
     int64_t panel = shape_bytes(builder_panel(request->inputs[0].rows, width));
     struct cluster_size cluster = params->cluster;

@@ -10,8 +10,17 @@ enum {
 /* The automatic order of a product's tiles. */
 int64_t sizes_product_tile(const struct job_request *request, struct cluster_size cluster);
 
-/* The automatic width of a panel, or order of a tile of the block-recursive method. */
-int64_t sizes_block(const struct job_request *request, const struct plan_params *params);
+/* These set the block size of a square A: the request's, or else one that suits the cluster. Wide
+ * panels are for a job that spends a small share of its time in the leaves. */
+void sizes_choose_panels(const struct job_request *request, struct plan_params *params);
+void sizes_choose_wide_panels(const struct job_request *request, struct plan_params *params);
+void sizes_choose_tiles(const struct job_request *request, struct plan_params *params);
+
+/* How many panels that makes. */
+double sizes_panel_count(const struct job_request *request, const struct plan_params *params);
+
+/* A bound on the steps of a factorization and of sweeps through it with up to n columns. */
+double sizes_sweep_steps(const struct job_request *request, const struct plan_params *params);
 
 /* How many panels are worked on at a time: no more than the cluster's memory holds. */
 int64_t sizes_group(const struct job_request *request, const struct plan_params *params);

@@ -14,8 +14,8 @@
 #pragma once
 
 #include "common/checksum.h"
-#include "common/job.h"
 #include "common/matrix_file.h"
+#include "linalg/job.h"
 #include "proto/link.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "proto/request.h"
 
-#include "common/job.h"
+#include "linalg/job.h"
 #include "proto/control.h"
 
 static const struct schema rounding_schema =
@@ -8,9 +8,9 @@ static const struct schema rounding_schema =
            FIELD_DOUBLE(struct rounding, absolute));
 
 const struct schema job_request_schema =
-    SCHEMA(struct job_request, FIELD_AT_MOST(struct job_request, operation, OPERATION_FACTOR),
-           FIELD_AT_MOST(struct job_request, method, METHOD_BLOCK_RECURSIVE),
-           FIELD_AT_MOST(struct job_request, split, SPLIT_GRID),
+    SCHEMA(struct job_request, FIELD_AT_MOST(struct job_request, operation, OPERATION_COUNT - 1),
+           FIELD_AT_MOST(struct job_request, method, METHOD_COUNT - 1),
+           FIELD_AT_MOST(struct job_request, split, SPLIT_COUNT - 1),
            FIELD_STRUCT_ARRAY(struct job_request, inputs, &matrix_layout_schema),
            FIELD_BOOL(struct job_request, same_input), FIELD_BOOL(struct job_request, symmetric),
            FIELD_BOOL(struct job_request, transpose_a), FIELD_BOOL(struct job_request, transpose_b),

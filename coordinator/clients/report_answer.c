@@ -21,13 +21,17 @@ static const char *const limit_names[LIMIT_COUNT] = {
 void report_request(json_t *report, const struct job_request *request,
                     const struct plan_params *params)
 {
-    bool chosen = params != NULL, product = request->operation == OPERATION_MULTIPLY;
+    const struct operation_info *operation = job_operation(request);
+    bool chosen = params != NULL;
     struct matrix_layout outputs[JOB_OUTPUTS];
     job_outputs(request, outputs);
-    put_text(report, "operation", operation_names[request->operation]);
+    put_text(report, "operation", operation->name);
     put_text(report, "method",
-             product ? NULL : method_names[chosen ? params->method : request->method]);
-    put_text(report, "split", product && chosen ? split_names[params->split] : NULL);
+             operation->options & OPTION_METHOD
+                 ? method_names[chosen ? params->method : request->method]
+                 : NULL);
+    put_text(report, "split",
+             (operation->options & OPTION_SPLIT) && chosen ? split_names[params->split] : NULL);
     put_integer_if(report, "block_size", chosen, chosen ? params->block_size : 0);
     put_integer(report, "rows", request->inputs[0].rows);
     put_integer(report, "columns", request->inputs[0].columns);

@@ -113,7 +113,7 @@ struct job *job_table_add(struct job_table *table, const struct submission *subm
     }
     const struct matrix_layout *a = &submission->request.inputs[0];
     services_log_event(services, record.id, "submitted by %s: %s, %" PRId64 " x %" PRId64,
-                       submission->user, operation_names[submission->request.operation], a->rows,
+                       submission->user, job_operation(&submission->request)->name, a->rows,
                        a->columns);
     struct job *job = open_job(table, &record);
     job->has_blocks = true;

@@ -7,13 +7,13 @@ static const struct schema cluster_size_schema =
            FIELD_SIGNED(struct cluster_size, threads), FIELD_SIGNED(struct cluster_size, memory));
 
 const struct schema plan_params_schema =
-    SCHEMA(struct plan_params, FIELD_AT_MOST(struct plan_params, method, METHOD_BLOCK_RECURSIVE),
-           FIELD_AT_MOST(struct plan_params, split, SPLIT_GRID),
+    SCHEMA(struct plan_params, FIELD_AT_MOST(struct plan_params, method, METHOD_COUNT - 1),
+           FIELD_AT_MOST(struct plan_params, split, SPLIT_COUNT - 1),
            FIELD_SIGNED(struct plan_params, block_size), FIELD_SIGNED(struct plan_params, scaling),
            FIELD_UNSIGNED(struct plan_params, seed),
            FIELD_STRUCT(struct plan_params, cluster, &cluster_size_schema),
            FIELD_SIGNED(struct plan_params, ordering),
-           FIELD_AT_MOST(struct plan_params, refinement, REFINEMENT_CORRECTED));
+           FIELD_AT_MOST(struct plan_params, refinement, REFINEMENT_COUNT - 1));
 
 const struct schema prescan_schema =
     SCHEMA(struct prescan, FIELD_DOUBLE_ARRAY(struct prescan, numbers));

@@ -202,20 +202,20 @@ static bool may_warn_falsely(const struct evidence *evidence)
            (weak ? FEW_DIGITS : NEARLY_NO_DIGIT);
 }
 
-/* Correcting an inverse is dear, so it is first measured. */
-enum refinement digits_wanted_refinement(const struct evidence *evidence)
+enum refinement digits_solution_refinement(const struct evidence *evidence)
 {
-    const struct plan_params *params = evidence->params;
+    bool doubtful = scaling_is_doubtful(evidence) && arithmetic_error(evidence) > FULL_ACCURACY / 4;
+    return is_amplified(evidence, AMPLIFIED) || doubtful || may_warn_falsely(evidence)
+               ? REFINEMENT_CORRECTED
+               : REFINEMENT_NONE;
+}
+
+/* Correcting an inverse is dear, so it is first measured. */
+enum refinement digits_inverse_refinement(const struct evidence *evidence)
+{
     long double error = arithmetic_error(evidence);
     bool doubtful = scaling_is_doubtful(evidence);
-    if (evidence->request->operation == OPERATION_SOLVE)
-        return is_amplified(evidence, AMPLIFIED) || (doubtful && error > FULL_ACCURACY / 4) ||
-                       may_warn_falsely(evidence)
-                   ? REFINEMENT_CORRECTED
-                   : REFINEMENT_NONE;
-    if (params->method != METHOD_LU)
-        return REFINEMENT_NONE;
-    if (params->refinement != REFINEMENT_NONE)
+    if (evidence->params->refinement != REFINEMENT_NONE)
         return error * evidence->largest > WORTH_CORRECTING * evidence->refined_error &&
                        error > fmaxl(10 * FULL_ACCURACY, input_error(evidence))
                    ? REFINEMENT_CORRECTED

@@ -21,7 +21,8 @@ void digits_none(struct verdict *verdict);
 
 /* What a further round should do, if the scaling may have hurt a solution or an inverse, or hides
  * how good it is. */
-enum refinement digits_wanted_refinement(const struct evidence *evidence);
+enum refinement digits_solution_refinement(const struct evidence *evidence);
+enum refinement digits_inverse_refinement(const struct evidence *evidence);
 
 /* Sets the determinant, if even its sign is known, and its digits. */
 void digits_set_determinant(const struct evidence *evidence, struct verdict *verdict);

@@ -220,21 +220,19 @@ static bool scale(struct equilibration *matrix, int64_t scaling, struct prescan 
     return scale_in_turn(matrix, scaling == SCALING_REVERSED, prescan, error);
 }
 
-bool equilibrate(struct equilibration *matrix, const struct job_request *request,
-                 const struct plan_params *params, struct prescan *prescan, struct error *error)
+bool equilibrate(struct equilibration *matrix, enum equilibration_kind kind, enum scaling scaling,
+                 struct prescan *prescan, struct error *error)
 {
-    if (params->method == METHOD_CHOLESKY)
+    if (kind == EQUILIBRATE_SYMMETRICALLY)
         return scale_symmetrically(matrix, error);
-    /* The published method does not scale. */
-    if (params->method == METHOD_BLOCK_RECURSIVE)
+    if (kind == EQUILIBRATE_NOTHING)
         return true;
-    bool factor = request->operation == OPERATION_FACTOR;
+    bool factor = kind == EQUILIBRATE_KEEPING_PIVOTS;
     /* No scaling saves a matrix with a line of zeros, but it has factors. */
     if (prescan->numbers[FOUND_ZERO_ROW] != 0 || prescan->numbers[FOUND_ZERO_COLUMN] != 0)
         return !factor || scale(matrix, SCALING_COLUMNS, prescan, error);
-    if (!scale(matrix, params->scaling, prescan, error) ||
-        (factor && !limit_row_spread(matrix, error)))
+    if (!scale(matrix, scaling, prescan, error) || (factor && !limit_row_spread(matrix, error)))
         return false;
-    prescan->numbers[FOUND_NEXT_SCALING] = next_scaling(matrix, params->scaling, prescan);
+    prescan->numbers[FOUND_NEXT_SCALING] = next_scaling(matrix, scaling, prescan);
     return true;
 }

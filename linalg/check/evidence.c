@@ -117,7 +117,7 @@ static void note_chain(struct evidence *evidence, enum chain_role role, const do
     case ROLE_ESTIMATE:
         note_inverse(evidence, numbers);
         /* The factors' own check is all that they owe. */
-        if (evidence->request->operation != OPERATION_FACTOR) {
+        if (!algorithm_keeps_pivots(algorithm_of(evidence->request, evidence->params))) {
             note_worst(&evidence->inverse, numbers);
             evidence->peak = fmaxl(evidence->peak, widen(numbers, OUTCOME_PEAK));
         }

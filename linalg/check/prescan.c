@@ -8,21 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The prescan file's content. */
-struct sheet {
-    double *values;
-    int64_t rows;
-};
-
-static double *column_of(struct sheet sheet, int column)
+static void set_constants(const struct prescan_pass *pass)
 {
-    return sheet.values + column * sheet.rows;
-}
-
-static void set_constants(struct sheet sheet, const struct scan *a,
-                          const struct job_request *request)
-{
-    double *constants = column_of(sheet, PRESCAN_CONSTANTS);
+    const struct job_request *request = pass->request;
+    const struct scan *a = &pass->a;
+    double *constants = prescan_column(pass, PRESCAN_CONSTANTS);
     constants[CONSTANT_SCALE] = a->scale;
     constants[CONSTANT_SHIFT] = a->shift;
     constants[CONSTANT_SEED] = a->seed;
@@ -61,7 +51,7 @@ static void describe_given(const struct equilibration *matrix, struct rounding r
 /* The input's rounding is that of scale * A, which differs from M on the diagonal. Whatever is the
  * same in every row of M comes to the 2-norm of R in a column of S. */
 static void measure_columns(const struct equilibration *matrix, struct rounding rounding,
-                            struct sheet sheet)
+                            const struct prescan_pass *pass)
 {
     const struct scan *scan = &matrix->scan;
     long double row_length = 0;
@@ -77,11 +67,11 @@ static void measure_columns(const struct equilibration *matrix, struct rounding 
         long double unshifted =
             sqrtl(fmaxl(length * length - diagonal * diagonal, 0) + term * term);
         long double underflow = scan->scale != 1 ? 4 * DBL_MIN * row_length * column_factor : 0;
-        column_of(sheet, PRESCAN_SIZES + CAUSE_ARITHMETIC)[j] = (double)length;
-        column_of(sheet, PRESCAN_SIZES + CAUSE_FORMING)[j] =
+        prescan_column(pass, PRESCAN_SIZES + CAUSE_ARITHMETIC)[j] = (double)length;
+        prescan_column(pass, PRESCAN_SIZES + CAUSE_FORMING)[j] =
             (double)(scan_cancellation(scan, matrix->sums.diagonal[j]) * factor +
                      (underflow > length ? underflow : 0));
-        column_of(sheet, PRESCAN_SIZES + CAUSE_INPUT)[j] =
+        prescan_column(pass, PRESCAN_SIZES + CAUSE_INPUT)[j] =
             (double)(rounding.relative * unshifted +
                      rounding.absolute * row_length * fabs(scan->scale) * column_factor);
     }
@@ -98,51 +88,17 @@ static void describe_scaled(const struct equilibration *matrix, double *found)
     found[FOUND_COLUMN_SPREAD] = equilibrate_spread(matrix->column_factors, matrix->n);
 }
 
-/* `factor` owes the pivots of the matrix as given, which scaling its columns does not change. */
-static void scale_probes_instead(const struct equilibration *matrix, struct sheet sheet,
-                                 double *found)
+/* Scaling the columns alone changes no pivot. */
+static void scale_probes_instead(const struct equilibration *matrix,
+                                 const struct prescan_pass *pass, double *found)
 {
     double least = INFINITY;
     for (int64_t i = 0; i < matrix->n; i++) {
         least = fmin(least, matrix->row_factors[i]);
-        column_of(sheet, PRESCAN_PROBE_FACTORS)[i] = matrix->row_factors[i];
+        prescan_column(pass, PRESCAN_PROBE_FACTORS)[i] = matrix->row_factors[i];
         matrix->row_factors[i] = 1;
     }
     found[FOUND_LARGEST] /= least;
-}
-
-static bool prescan_square(const struct job_request *request, const struct plan_params *params,
-                           struct scan *a, struct sheet sheet, struct prescan *prescan,
-                           struct error *error)
-{
-    int64_t n = a->input.rows;
-    double *found = prescan->numbers;
-    struct equilibration matrix = {*a, scan_sums_create(n, n),
-                                   column_of(sheet, PRESCAN_ROW_FACTORS),
-                                   column_of(sheet, PRESCAN_COLUMN_FACTORS), n};
-    bool done = scan_columns(a, 0, n, matrix.sums, error);
-    if (done)
-        describe_given(&matrix, request->roundings[0], found);
-    done = done && equilibrate(&matrix, request, params, prescan, error);
-    if (done) {
-        measure_columns(&matrix, request->roundings[0], sheet);
-        describe_scaled(&matrix, found);
-        if (request->operation == OPERATION_FACTOR)
-            scale_probes_instead(&matrix, sheet, found);
-        int64_t *order = ordering_columns(params, n), exponent = 0;
-        for (int64_t j = 0; j < n; j++) {
-            column_of(sheet, PRESCAN_ORDER)[j] = (double)order[j];
-            exponent += ilogb(matrix.row_factors[j]) + ilogb(matrix.column_factors[j]);
-        }
-        free(order);
-        found[FOUND_LOG_FACTORS] = (double)exponent * M_LN2;
-        for (int probe = 0; probe < PROBES; probe++)
-            memcpy(column_of(sheet, PRESCAN_Z + probe), matrix.sums.weighed[probe],
-                   n * sizeof(double));
-        *a = matrix.scan;
-    }
-    scan_sums_free(matrix.sums);
-    return done;
 }
 
 static bool check_right_sides(const struct scan *b, struct error *error)
@@ -154,6 +110,42 @@ static bool check_right_sides(const struct scan *b, struct error *error)
         done = scan_columns(b, first, smaller(size, total - first), sums, error);
     scan_sums_free(sums);
     return done;
+}
+
+bool prescan_square(struct prescan_pass *pass, struct error *error)
+{
+    const struct job_request *request = pass->request;
+    const struct algorithm *algorithm = algorithm_of(request, pass->params);
+    struct scan *a = &pass->a;
+    int64_t n = a->input.rows;
+    double *found = pass->prescan->numbers;
+    struct equilibration matrix = {*a, scan_sums_create(n, n),
+                                   prescan_column(pass, PRESCAN_ROW_FACTORS),
+                                   prescan_column(pass, PRESCAN_COLUMN_FACTORS), n};
+    bool done = scan_columns(a, 0, n, matrix.sums, error);
+    if (done)
+        describe_given(&matrix, request->roundings[0], found);
+    done = done && equilibrate(&matrix, algorithm->equilibration, pass->params->scaling,
+                               pass->prescan, error);
+    if (done) {
+        measure_columns(&matrix, request->roundings[0], pass);
+        describe_scaled(&matrix, found);
+        if (algorithm_keeps_pivots(algorithm))
+            scale_probes_instead(&matrix, pass, found);
+        int64_t *order = ordering_columns(pass->params, n), exponent = 0;
+        for (int64_t j = 0; j < n; j++) {
+            prescan_column(pass, PRESCAN_ORDER)[j] = (double)order[j];
+            exponent += ilogb(matrix.row_factors[j]) + ilogb(matrix.column_factors[j]);
+        }
+        free(order);
+        found[FOUND_LOG_FACTORS] = (double)exponent * M_LN2;
+        for (int probe = 0; probe < PROBES; probe++)
+            memcpy(prescan_column(pass, PRESCAN_Z + probe), matrix.sums.weighed[probe],
+                   n * sizeof(double));
+        *a = matrix.scan;
+    }
+    scan_sums_free(matrix.sums);
+    return done && (job_operation(request)->operands < 2 || check_right_sides(&pass->b, error));
 }
 
 bool planner_prescan(const struct job_request *request, const struct plan_params *params,
@@ -173,17 +165,16 @@ bool planner_prescan(const struct job_request *request, const struct plan_params
     struct input second = builder_input(request, 1);
     struct scan b = {"B", inputs[second.file], second, 1, 0, a.seed, threads, .stop = stop};
     int64_t rows = output->layout.rows;
-    struct sheet sheet = {memory_allocate(PRESCAN_COLUMNS * rows, sizeof(double)), rows};
+    struct prescan_pass pass = {
+        request, params, a, b, memory_allocate(PRESCAN_COLUMNS * rows, sizeof(double)),
+        rows,    prescan};
     for (int column = PRESCAN_ROW_FACTORS; column <= PRESCAN_PROBE_FACTORS; column++)
         for (int64_t i = 0; i < rows; i++)
-            column_of(sheet, column)[i] = 1;
-    bool done = request->operation == OPERATION_MULTIPLY
-                    ? prescan_product(request, a, b, sheet.values, rows, prescan, error)
-                    : prescan_square(request, params, &a, sheet, prescan, error) &&
-                          (request->operation != OPERATION_SOLVE || check_right_sides(&b, error));
-    set_constants(sheet, &a, request);
+            prescan_column(&pass, column)[i] = 1;
+    bool done = algorithm_of(request, params)->prescan(&pass, error);
+    set_constants(&pass);
     done = done && matrix_file_write(output, (struct rectangle){0, 0, rows, PRESCAN_COLUMNS},
-                                     sheet.values, rows, error);
-    free(sheet.values);
+                                     pass.columns, rows, error);
+    free(pass.columns);
     return done;
 }

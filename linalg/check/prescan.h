@@ -45,12 +45,26 @@ struct equilibration {
 
 /* Starts from the sums of the matrix as given and factors of 1, and leaves those of S. It sets the
  * prescan's numbers that are about the choice of a scaling. */
-bool equilibrate(struct equilibration *matrix, const struct job_request *request,
-                 const struct plan_params *params, struct prescan *prescan, struct error *error);
+bool equilibrate(struct equilibration *matrix, enum equilibration_kind kind, enum scaling scaling,
+                 struct prescan *prescan, struct error *error);
 
 /* The spread of those values that are not zero. */
 int equilibrate_spread(const double *values, int64_t n);
 
-/* Fills in the factors of the probes in `columns`, the prescan file's content, which has `rows`. */
-bool prescan_product(const struct job_request *request, struct scan a, struct scan b,
-                     double *columns, int64_t rows, struct prescan *prescan, struct error *error);
+struct prescan_pass {
+    const struct job_request *request;
+    const struct plan_params *params;
+    struct scan a, b;
+    double *columns; /* the prescan file's content, in which all factors start as 1 */
+    int64_t rows;    /* of that */
+    struct prescan *prescan;
+};
+
+static inline double *prescan_column(const struct prescan_pass *pass, int column)
+{
+    return pass->columns + column * pass->rows;
+}
+
+/* An algorithm's prescan is one of these. The first equilibrates A, and looks for NaNs in any B. */
+bool prescan_square(struct prescan_pass *pass, struct error *error);
+bool prescan_product(struct prescan_pass *pass, struct error *error);

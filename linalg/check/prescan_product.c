@@ -174,15 +174,18 @@ static bool prescan_sides(struct side *a, struct side *b, double *b_factors, dou
     return true;
 }
 
-bool prescan_product(const struct job_request *request, struct scan a, struct scan b,
-                     double *columns, int64_t rows, struct prescan *prescan, struct error *error)
+bool prescan_product(struct prescan_pass *pass, struct error *error)
 {
+    const struct job_request *request = pass->request;
+    struct scan b = pass->b;
     b.input = (struct input){b.input.file, b.input.layout, !b.input.transposed, b.input.columns,
                              b.input.rows};
-    struct side left = side_of(a, columns + PRESCAN_ROW_FACTORS * rows, request->roundings[0]);
-    struct side right = side_of(b, columns + PRESCAN_COLUMN_FACTORS * rows, request->roundings[1]);
+    struct side left =
+        side_of(pass->a, prescan_column(pass, PRESCAN_ROW_FACTORS), request->roundings[0]);
+    struct side right =
+        side_of(b, prescan_column(pass, PRESCAN_COLUMN_FACTORS), request->roundings[1]);
     bool done = prescan_sides(&left, builder_is_gram(request) ? &left : &right, right.factors,
-                              prescan->numbers, error);
+                              pass->prescan->numbers, error);
     scan_sums_free(left.sums);
     scan_sums_free(right.sums);
     return done;

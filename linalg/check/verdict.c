@@ -1,83 +1,40 @@
-/* The verdict on a round. The check comes first, since a wrong inverse has a wrong norm: only a
- * result that passes it, or a breakdown without growth, can show that a matrix is singular. */
-#include "linalg/check/digits.h"
+#include "linalg/check/verdict.h"
+
 #include "linalg/operations/ordering.h"
-#include "linalg/operations/refine.h"
 
 #include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define RESIDUAL_LIMIT 100.0 /* roundoffs, for a small matrix */
-#define LOOSEST_LIMIT 1e-6   /* on a residual, however much growth there is to excuse it */
-#define PUBLISHED_LIMIT 1e-5 /* on max |I - A X|, as Liu, Liang and Ansari set it */
-
-struct trial {
-    struct evidence evidence;
-    struct verdict *verdict;
-    const struct plan *plan;
-};
+#define LOOSEST_LIMIT 1e-6 /* on a residual, however much growth there is to excuse it */
 
 struct phrase {
     char text[128];
 };
 
-static bool is_factor(const struct trial *trial)
+static bool keeps_pivots(const struct trial *trial)
 {
-    return trial->evidence.request->operation == OPERATION_FACTOR;
+    return algorithm_keeps_pivots(trial->algorithm);
 }
 
-/* The caller has changed the verdict's next parameters. */
-static void start_again(struct trial *trial, const char *reason)
+void verdict_start_again(struct trial *trial, const char *reason)
 {
     trial->verdict->again = true;
     trial->verdict->reason = reason;
 }
 
-static bool refuse_overflow(struct trial *trial)
+bool verdict_refuse_overflow(struct trial *trial)
 {
     if (!trial->evidence.overflow)
         return true;
-    if (is_factor(trial) && evidence_grew_wildly(&trial->evidence))
+    if (keeps_pivots(trial) && evidence_grew_wildly(&trial->evidence))
         return error_set(&trial->verdict->error, STATUS_INACCURATE,
                          "the factors grew too large for float64 under partial pivoting; reorder "
                          "the columns, as invert and solve do by themselves");
     return error_set(&trial->verdict->error, STATUS_INACCURATE,
                      "the result has entries too large for float64; rescale the input, for "
                      "example with --scale");
-}
-
-static void check_product(struct trial *trial)
-{
-    const struct evidence *evidence = &trial->evidence;
-    struct input a = builder_input(evidence->request, 0), b = builder_input(evidence->request, 1);
-    struct verdict *verdict = trial->verdict;
-    double sides = (double)(a.rows + b.columns), inner = (double)a.columns;
-    double bound = evidence->found[FOUND_NORM];
-    verdict->residual = 0;
-    for (int probe = 0; probe < PROBES; probe++) {
-        double miss = fabs(evidence->weighed[probe] - evidence->found[FOUND_WEIGHED + probe]);
-        double error = miss == 0 ? 0 : miss / bound;
-        verdict->residual =
-            fmax(verdict->residual, isfinite(error) && isfinite(bound) ? error : DBL_MAX);
-    }
-    /* The roundings of a long sum mostly cancel, but those of equal terms add up. */
-    double limit = (RESIDUAL_LIMIT + 4 * sqrt(sides + inner) + inner / 256) * ROUNDOFF;
-    if (!refuse_overflow(trial))
-        return;
-    if (verdict->residual <= limit)
-        digits_of_product(evidence, verdict);
-    else if (verdict->residual == DBL_MAX &&
-             exp2(evidence->found[FOUND_ERROR + CAUSE_ARITHMETIC]) > ROUNDOFF * DBL_MAX)
-        error_format(&verdict->error, STATUS_INACCURATE,
-                     "the product has terms too large for float64; rescale the input, for example "
-                     "with --scale");
-    else
-        error_format(&verdict->error, STATUS_INACCURATE,
-                     "the product failed its check (residual %.1e, limit %.1e), which nothing in "
-                     "the input explains; a worker computes wrongly: test the machines",
-                     verdict->residual, limit);
 }
 
 static bool blame_machines(struct trial *trial, const char *symptom)
@@ -89,22 +46,22 @@ static bool blame_machines(struct trial *trial, const char *symptom)
 }
 
 /* A worker's NaN looks like infinite growth, but no matrix overflows in every order. */
-static bool blame_growth(struct trial *trial, const char *symptom)
+bool verdict_blame_growth(struct trial *trial, const char *symptom)
 {
     struct verdict *verdict = trial->verdict;
-    if (!is_factor(trial) && ++verdict->next.ordering < ORDERING_COUNT)
-        start_again(trial, "the pivots grew, so it starts again with the columns in another order");
-    if (!isfinite(trial->evidence.growth) && !is_factor(trial))
+    if (!keeps_pivots(trial) && ++verdict->next.ordering < ORDERING_COUNT)
+        verdict_start_again(
+            trial, "the pivots grew, so it starts again with the columns in another order");
+    if (!isfinite(trial->evidence.growth) && !keeps_pivots(trial))
         return blame_machines(trial, symptom);
     return error_set(&verdict->error, STATUS_INACCURATE,
                      "%s, because entries grew %.0e-fold under partial pivoting%s; reorder the "
                      "columns, or use a QR factorization",
                      symptom, fmin(trial->evidence.growth, DBL_MAX),
-                     is_factor(trial) ? "" : ", in the last of three orders of the columns");
+                     keeps_pivots(trial) ? "" : ", in the last of three orders of the columns");
 }
 
-/* Records a residual, which is relative to `size`, and holds it to the limit. */
-static bool check(struct trial *trial, struct worst worst, double size)
+bool verdict_check_residual(struct trial *trial, struct worst worst, double size)
 {
     const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
@@ -126,9 +83,9 @@ static bool check(struct trial *trial, struct worst worst, double size)
              "the result failed its accuracy check%.32s (residual %.1e, limit %.1e)", place.text,
              residual, limit);
     /* The limit on L and U allows for growth already. */
-    bool plain_factors = is_factor(trial) && !evidence->request->inverse_factors;
+    bool plain_factors = keeps_pivots(trial) && !evidence->request->inverse_factors;
     return !plain_factors && (residual <= excused || evidence_grew_wildly(evidence))
-               ? blame_growth(trial, symptom.text)
+               ? verdict_blame_growth(trial, symptom.text)
                : blame_machines(trial, symptom.text);
 }
 
@@ -166,8 +123,7 @@ static struct phrase name_dependence(const struct evidence *evidence)
     return phrase;
 }
 
-/* Returns whether the result is wanted all the same. `has_result` says that there is one. */
-static bool call_singular(struct trial *trial, bool has_result)
+bool verdict_call_singular(struct trial *trial, bool has_result)
 {
     const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
@@ -176,7 +132,7 @@ static bool call_singular(struct trial *trial, bool has_result)
     bool allowed = evidence->request->allow_ill_conditioned;
     digits_none(verdict);
     /* No scaling changes the pivots of `factor`. */
-    if (is_factor(trial) && evidence->breakdown != 0)
+    if (keeps_pivots(trial) && evidence->breakdown != 0)
         next = 0;
     else if (next == 0 && allowed && scaling > SCALING_FIRST && scaling <= SCALING_BALANCED)
         next = SCALING_FIRST_AGAIN;
@@ -184,7 +140,7 @@ static bool call_singular(struct trial *trial, bool has_result)
         return true;
     if (next != 0) {
         verdict->next.scaling = next;
-        start_again(trial, "it starts again with another scaling of the matrix");
+        verdict_start_again(trial, "it starts again with another scaling of the matrix");
     }
     const char *forming = digits_forming_limit(evidence->request) == LIMIT_SHIFT
                               ? ", and the shift cancelled the other digits"
@@ -198,143 +154,55 @@ static bool call_singular(struct trial *trial, bool has_result)
         has_result ? ", or ask for the result anyway with --allow-ill-conditioned" : "");
 }
 
-static double rcond_of(const struct evidence *evidence)
+double verdict_rcond(const struct evidence *evidence)
 {
     return fmin(1, 1 / evidence->inverse_norm / evidence->found[FOUND_NORM]);
 }
 
 /* If a singular matrix plus E has the inverse Y, then |E Y| is at least 1. */
-static bool is_singular(const struct trial *trial)
+bool verdict_is_singular(const struct trial *trial)
 {
     return trial->verdict->rcond < ROUNDOFF || trial->evidence.formed >= 1;
 }
 
-static bool refuse_breakdown(struct trial *trial)
+bool verdict_refuse_breakdown(struct trial *trial)
 {
     if (trial->evidence.breakdown == 0 && trial->evidence.inverse_norm < DBL_MAX)
         return true;
     if (evidence_grew_wildly(&trial->evidence))
-        return blame_growth(trial, "the factorization broke down");
+        return verdict_blame_growth(trial, "the factorization broke down");
     trial->verdict->rcond = 0;
-    return call_singular(trial, false);
+    return verdict_call_singular(trial, false);
 }
 
-/* A singular matrix has factors too. */
-static void check_factors(struct trial *trial)
-{
-    if (!refuse_overflow(trial) || !check(trial, trial->evidence.other, 1))
-        return;
-    digits_set_determinant(&trial->evidence, trial->verdict);
-    digits_of_factors(&trial->evidence, trial->verdict);
-    if (trial->verdict->digits < 1 && trial->verdict->limit == LIMIT_GROWTH)
-        blame_growth(trial, "L U may not reproduce the matrix to any digit");
-}
-
-static void check_inverse_factors(struct trial *trial)
-{
-    const struct evidence *evidence = &trial->evidence;
-    struct verdict *verdict = trial->verdict;
-    if (!refuse_breakdown(trial) || !refuse_overflow(trial))
-        return;
-    if (!check(trial, evidence->other, 1)) {
-        /* After the first, it has looked singular, and this scaling does not show otherwise. */
-        bool first = evidence->params->scaling == SCALING_FIRST;
-        verdict->next.scaling = first ? SCALING_COLUMNS : SCALING_FIRST_AGAIN;
-        if (evidence->found[FOUND_ROW_SPREAD] > 0 &&
-            evidence->params->scaling < SCALING_FIRST_AGAIN)
-            start_again(trial, "the pivots neglect the small rows, so it starts again to check the "
-                               "matrix as a whole");
-        return;
-    }
-    /* Factors that grew, or whose rows are uneven, do not show how near to singular it is. */
-    bool telling = !evidence_grew_wildly(evidence) && evidence->params->scaling != SCALING_COLUMNS;
-    verdict->rcond = telling ? rcond_of(evidence) : NAN;
-    /* Pivots that neglect small rows blur an rcond near the roundoff. */
-    bool blurred = evidence->drift >= 1 && verdict->rcond < (double)evidence->n * ROUNDOFF;
-    if (!telling || !(is_singular(trial) || blurred))
-        digits_of_inverse_factors(evidence, verdict);
-    else if (!call_singular(trial, true))
-        return;
-    digits_set_determinant(evidence, verdict);
-}
-
-static void check_solution(struct trial *trial)
+bool verdict_of_solution(struct trial *trial)
 {
     const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
     double norm = evidence->found[FOUND_NORM];
-    if (!refuse_breakdown(trial) || !check(trial, evidence->inverse, norm) ||
-        !check(trial, evidence->tallied, evidence->inverse_norm * norm))
-        return;
-    verdict->rcond = rcond_of(evidence);
-    bool singular = is_singular(trial);
-    if ((singular && !call_singular(trial, true)) || !refuse_overflow(trial) ||
-        !check(trial, evidence->other, norm))
-        return;
+    if (!verdict_refuse_indefinite(trial) || !verdict_refuse_breakdown(trial) ||
+        !verdict_check_residual(trial, evidence->inverse, norm) ||
+        !verdict_check_residual(trial, evidence->tallied, evidence->inverse_norm * norm))
+        return false;
+    verdict->rcond = verdict_rcond(evidence);
+    bool singular = verdict_is_singular(trial);
+    if ((singular && !verdict_call_singular(trial, true)) || !verdict_refuse_overflow(trial) ||
+        !verdict_check_residual(trial, evidence->other, norm))
+        return false;
     digits_set_determinant(evidence, verdict);
-    if (singular)
-        return;
-    digits_of_solution(evidence, verdict);
-    verdict->next.refinement = digits_wanted_refinement(evidence);
-    if (verdict->next.refinement > evidence->params->refinement &&
-        refine_fits(evidence->request, &verdict->next, trial->plan))
-        start_again(trial, "digits may have been lost, so it starts again to set the result "
-                           "against the matrix itself");
+    if (!singular)
+        digits_of_solution(evidence, verdict);
+    return !singular;
 }
 
-static void check_cholesky(struct trial *trial)
+bool verdict_refuse_indefinite(struct trial *trial)
 {
-    struct verdict *verdict = trial->verdict;
-    verdict->indefinite = trial->evidence.breakdown != 0;
-    if (verdict->indefinite)
-        error_format(&verdict->error, STATUS_BAD_INPUT,
+    trial->verdict->indefinite =
+        trial->evidence.params->method == METHOD_CHOLESKY && trial->evidence.breakdown != 0;
+    return !trial->verdict->indefinite ||
+           error_set(&trial->verdict->error, STATUS_BAD_INPUT,
                      "the matrix is not positive definite, which --method cholesky needs; use "
                      "--method lu, or raise its diagonal with --shift");
-    else
-        check_solution(trial);
-    /* Without an rcond, it has not passed the check. */
-    if (isnan(verdict->rcond) && trial->evidence.request->method == METHOD_AUTO) {
-        verdict->next = *trial->evidence.params;
-        verdict->next.method = METHOD_LU;
-        start_again(trial, verdict->indefinite
-                               ? "the matrix is not positive definite, so it starts again by LU"
-                               : "Cholesky's result failed its check, so it starts again by LU");
-    }
-}
-
-static void check_block_recursive(struct trial *trial)
-{
-    const struct evidence *evidence = &trial->evidence;
-    struct verdict *verdict = trial->verdict;
-    /* The factor allows for a larger entry in another column. The probes bound the 2-norm of every
-     * column, and so still catch a result that was damaged after it left the recursion. */
-    double estimate = fmin(fmax(2 * evidence->residual_entry,
-                                evidence->tallied.residual / (2 * sqrt((double)evidence->n))),
-                           DBL_MAX);
-    if (evidence->breakdown != 0) {
-        error_format(&verdict->error, STATUS_INACCURATE,
-                     "block-recursive pivots only inside a tile, and found no pivot for column "
-                     "%" PRId64 "; use the default method (--method auto)",
-                     evidence->breakdown);
-    } else if (evidence->overflow || estimate > sqrt(DBL_MAX)) {
-        error_format(&verdict->error, STATUS_INACCURATE,
-                     "block-recursive does not scale the matrix, and met numbers beyond the range "
-                     "of float64; use the default method (--method auto)");
-    } else if (estimate > PUBLISHED_LIMIT) {
-        error_format(&verdict->error, STATUS_INACCURATE,
-                     "block-recursive failed its accuracy check (max |I - AX| is about %.1e, limit "
-                     "%.0e); use the default method (--method auto)",
-                     estimate, PUBLISHED_LIMIT);
-    } else {
-        verdict->rcond = rcond_of(evidence);
-        verdict->residual = evidence->tallied.residual * verdict->rcond;
-        /* Its rcond is that of the matrix as given, which bad scaling alone can make tiny. */
-        if (evidence->formed < 1)
-            digits_of_solution(evidence, verdict);
-        else if (!call_singular(trial, true))
-            return;
-        digits_set_determinant(evidence, verdict);
-    }
 }
 
 void planner_check(const struct job_request *request, const struct plan_params *params,
@@ -349,15 +217,15 @@ void planner_check(const struct job_request *request, const struct plan_params *
                                 .digits = NAN,
                                 .float32_digits = NAN,
                                 .det_digits = NAN};
-    struct trial trial = {evidence_gather(request, params, plan, prescan, outcomes), verdict, plan};
-    if (request->operation == OPERATION_MULTIPLY)
-        check_product(&trial);
-    else if (request->operation == OPERATION_FACTOR)
-        (request->inverse_factors ? check_inverse_factors : check_factors)(&trial);
-    else if (params->method == METHOD_BLOCK_RECURSIVE)
-        check_block_recursive(&trial);
-    else if (params->method == METHOD_CHOLESKY)
-        check_cholesky(&trial);
-    else
-        check_solution(&trial);
+    const struct algorithm *algorithm = algorithm_of(request, params);
+    algorithm->check(&(struct trial){
+        algorithm, plan, evidence_gather(request, params, plan, prescan, outcomes), verdict});
+    /* Without an rcond, it has not passed the check. */
+    if (algorithm->fallback != NULL && request->method == METHOD_AUTO && isnan(verdict->rcond)) {
+        verdict->next = *params;
+        verdict->next.method = algorithm->fallback->method;
+        verdict->again = true;
+        verdict->reason =
+            verdict->indefinite ? algorithm->fallback->unsuited : algorithm->fallback->failed;
+    }
 }

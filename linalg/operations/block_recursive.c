@@ -3,9 +3,14 @@
  *
  * As printed, Algorithm 5 has no case for a Schur complement of one tile, and Algorithm 7 lacks the
  * P2 in X2. */
-#include "linalg/builder.h"
+#include "linalg/check/verdict.h"
+#include "linalg/sizes.h"
 
+#include <float.h>
+#include <inttypes.h>
 #include <stdlib.h>
+
+#define PUBLISHED_LIMIT 1e-5 /* on max |I - A X|, as Liu, Liang and Ansari set it */
 
 /* Part of an n by n matrix, counted in tiles. A tile of zeros is PLAN_NONE. */
 struct tiles {
@@ -273,7 +278,7 @@ static void plan_worst_residual(struct builder *builder, struct tiles a, struct 
     free(e);
 }
 
-void plan_block_recursive_inverse(struct builder *builder)
+static void plan(struct builder *builder)
 {
     int64_t count = builder->panels;
     struct recursion recursion = {builder, .pivots = memory_allocate(count, sizeof(uint32_t))};
@@ -292,3 +297,53 @@ void plan_block_recursive_inverse(struct builder *builder)
     free(recursion.tables.items);
     free(recursion.pivots);
 }
+
+static double step_bound(const struct job_request *request, const struct plan_params *params)
+{
+    double tiles = sizes_panel_count(request, params);
+    return (1.5 * tiles + 20) * tiles * tiles;
+}
+
+static void check(struct trial *trial)
+{
+    const struct evidence *evidence = &trial->evidence;
+    struct verdict *verdict = trial->verdict;
+    /* The factor allows for a larger entry in another column. The probes bound the 2-norm of every
+     * column, and so still catch a result that was damaged after it left the recursion. */
+    double estimate = fmin(fmax(2 * evidence->residual_entry,
+                                evidence->tallied.residual / (2 * sqrt((double)evidence->n))),
+                           DBL_MAX);
+    if (evidence->breakdown != 0) {
+        error_format(&verdict->error, STATUS_INACCURATE,
+                     "block-recursive pivots only inside a tile, and found no pivot for column "
+                     "%" PRId64 "; use the default method (--method auto)",
+                     evidence->breakdown);
+    } else if (evidence->overflow || estimate > sqrt(DBL_MAX)) {
+        error_format(&verdict->error, STATUS_INACCURATE,
+                     "block-recursive does not scale the matrix, and met numbers beyond the range "
+                     "of float64; use the default method (--method auto)");
+    } else if (estimate > PUBLISHED_LIMIT) {
+        error_format(&verdict->error, STATUS_INACCURATE,
+                     "block-recursive failed its accuracy check (max |I - AX| is about %.1e, limit "
+                     "%.0e); use the default method (--method auto)",
+                     estimate, PUBLISHED_LIMIT);
+    } else {
+        verdict->rcond = verdict_rcond(evidence);
+        verdict->residual = evidence->tallied.residual * verdict->rcond;
+        /* Its rcond is that of the matrix as given, which bad scaling alone can make tiny. */
+        if (evidence->formed < 1)
+            digits_of_solution(evidence, verdict);
+        else if (!verdict_call_singular(trial, true))
+            return;
+        digits_set_determinant(evidence, verdict);
+    }
+}
+
+const struct algorithm invert_block_recursive = {
+    .choose = sizes_choose_tiles,
+    .step_bound = step_bound,
+    .prescan = prescan_square,
+    .equilibration = EQUILIBRATE_NOTHING, /* as published */
+    .plan = plan,
+    .check = check,
+};

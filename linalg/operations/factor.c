@@ -1,7 +1,9 @@
 /* L, U and p with A[p] = L U, or L^-1, U^-1 and p. The check takes one factor after the other:
  *
  *     t = u[p]^T L   and   t U = z,        or        t = z U^-1   and   t L^-1 = u[p]^T. */
+#include "linalg/check/verdict.h"
 #include "linalg/operations/factors.h"
+#include "linalg/sizes.h"
 
 #include <stdlib.h>
 
@@ -84,9 +86,11 @@ static void plan_inverted(struct builder *builder, const struct factor_blocks *f
     }
 }
 
-void plan_factor(struct builder *builder)
+static void plan(struct builder *builder)
 {
-    struct factor_blocks *factors = factors_plan_lu(builder);
+    struct factor_blocks *factors = factors_plan_lu(
+        builder,
+        (struct lu_options){.numbered = true, .tolerant = !builder->request->inverse_factors});
     uint32_t *tallies = memory_allocate(builder->panels, sizeof *tallies);
     uint32_t permuted_probes = plan_row_order(builder, factors);
     if (builder->request->inverse_factors)
@@ -98,3 +102,57 @@ void plan_factor(struct builder *builder)
     free(tallies);
     free(factors);
 }
+
+/* A singular matrix has factors too. */
+static void check_factors(struct trial *trial)
+{
+    if (!verdict_refuse_overflow(trial) || !verdict_check_residual(trial, trial->evidence.other, 1))
+        return;
+    digits_set_determinant(&trial->evidence, trial->verdict);
+    digits_of_factors(&trial->evidence, trial->verdict);
+    if (trial->verdict->digits < 1 && trial->verdict->limit == LIMIT_GROWTH)
+        verdict_blame_growth(trial, "L U may not reproduce the matrix to any digit");
+}
+
+static void check_inverse_factors(struct trial *trial)
+{
+    const struct evidence *evidence = &trial->evidence;
+    struct verdict *verdict = trial->verdict;
+    if (!verdict_refuse_breakdown(trial) || !verdict_refuse_overflow(trial))
+        return;
+    if (!verdict_check_residual(trial, evidence->other, 1)) {
+        /* After the first, it has looked singular, and this scaling does not show otherwise. */
+        bool first = evidence->params->scaling == SCALING_FIRST;
+        verdict->next.scaling = first ? SCALING_COLUMNS : SCALING_FIRST_AGAIN;
+        if (evidence->found[FOUND_ROW_SPREAD] > 0 &&
+            evidence->params->scaling < SCALING_FIRST_AGAIN)
+            verdict_start_again(
+                trial, "the pivots neglect the small rows, so it starts again to check the "
+                       "matrix as a whole");
+        return;
+    }
+    /* Factors that grew, or whose rows are uneven, do not show how near to singular it is. */
+    bool telling = !evidence_grew_wildly(evidence) && evidence->params->scaling != SCALING_COLUMNS;
+    verdict->rcond = telling ? verdict_rcond(evidence) : NAN;
+    /* Pivots that neglect small rows blur an rcond near the roundoff. */
+    bool blurred = evidence->drift >= 1 && verdict->rcond < (double)evidence->n * ROUNDOFF;
+    if (!telling || !(verdict_is_singular(trial) || blurred))
+        digits_of_inverse_factors(evidence, verdict);
+    else if (!verdict_call_singular(trial, true))
+        return;
+    digits_set_determinant(evidence, verdict);
+}
+
+static void check(struct trial *trial)
+{
+    (trial->evidence.request->inverse_factors ? check_inverse_factors : check_factors)(trial);
+}
+
+const struct algorithm factor_lu = {
+    .choose = sizes_choose_panels,
+    .step_bound = sizes_sweep_steps,
+    .prescan = prescan_square,
+    .equilibration = EQUILIBRATE_KEEPING_PIVOTS,
+    .plan = plan,
+    .check = check,
+};

@@ -8,6 +8,10 @@
 
 #include <stdlib.h>
 
+const struct fallback factors_cholesky_to_lu = {
+    METHOD_LU, "the matrix is not positive definite, so it starts again by LU",
+    "Cholesky's result failed its check, so it starts again by LU"};
+
 /* Panel j's last steps go first in their stage, so that leaf j is ready before anything waits. */
 static void order_panel(struct builder *builder, int64_t j, int64_t k)
 {
@@ -28,14 +32,10 @@ static void load_panel(struct builder *builder, int64_t j, const int64_t *order)
                      OPERANDS(builder->prescan), 8);
 }
 
-struct factor_blocks *factors_plan_lu(struct builder *builder)
+struct factor_blocks *factors_plan_lu(struct builder *builder, struct lu_options options)
 {
     struct factor_blocks *factors = memory_allocate(builder->panels, sizeof *factors);
-    const struct job_request *request = builder->request;
-    bool exported = request->operation == OPERATION_FACTOR;
-    /* Beside the whole inverse and each worker's panels in transit, U would pass two matrices. */
-    bool crowded = request->operation == OPERATION_INVERT && builder->params->cluster.workers > 1;
-    uint32_t parked = crowded ? BLOCK_COLD : 0;
+    uint32_t parked = options.upper_on_disk ? BLOCK_COLD : 0;
     int64_t n = builder->n;
     int64_t *order = builder->params->ordering != 0 ? ordering_columns(builder->params, n) : NULL;
     for (int64_t j = 0; j < builder->panels; j++) {
@@ -49,7 +49,7 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
                 k);
         }
         double m = (double)(n - start), b = (double)width, flops = b * b * (m - b / 3);
-        uint32_t flags = exported && !request->inverse_factors ? GETRF_TOLERANT : 0;
+        uint32_t flags = options.tolerant ? GETRF_TOLERANT : 0;
         builder_step(builder, CALL(KERNEL_GETRF, flags, start), NO_OPERANDS,
                      (struct work){flops, flops / 4, (4 * m + 3 * (double)n) * b});
         plan_role(builder->plan, ROLE_PIVOTS);
@@ -57,7 +57,7 @@ struct factor_blocks *factors_plan_lu(struct builder *builder)
             plan_output(builder->plan, builder_panel(n - start, width), BLOCK_REPLICATED, NOWHERE);
         factors[j].upper = plan_output(builder->plan, builder_panel(start + width, width),
                                        BLOCK_REPLICATED | BLOCK_COLD_REPLICA | parked, NOWHERE);
-        if (exported)
+        if (options.numbered)
             factors[j].numbers =
                 plan_output(builder->plan, builder_panel(n, 1), BLOCK_REPLICATED, NOWHERE);
     }

@@ -7,12 +7,20 @@
 struct factor_blocks {
     uint32_t lower;   /* from the diagonal block down; for LU, with the pivots */
     uint32_t upper;   /* LU: down to the diagonal block */
-    uint32_t numbers; /* for `factor`: each row's original number after this leaf */
+    uint32_t numbers; /* with `numbered`: each row's original number after this leaf */
+};
+
+struct lu_options {
+    bool numbered;      /* each leaf outputs the rows' numbers */
+    bool tolerant;      /* a zero pivot does not halt the job */
+    bool upper_on_disk; /* until it is read */
 };
 
 /* Both return one entry for each panel, which the caller frees. They are phase 0 of the job. */
-struct factor_blocks *factors_plan_lu(struct builder *builder);
+struct factor_blocks *factors_plan_lu(struct builder *builder, struct lu_options options);
 struct factor_blocks *factors_plan_cholesky(struct builder *builder);
+
+extern const struct fallback factors_cholesky_to_lu;
 
 /* The current chain's state, as a sweep sees it. */
 struct swept {

@@ -1,8 +1,9 @@
 /* C(i, j) = sum over k of A(i, k) B(k, j), one chain for each tile of C. The split decides which
  * chains share a lane, and so which operands each worker needs (Keshk, 2009). */
-#include "linalg/builder.h"
+#include "linalg/check/verdict.h"
 #include "linalg/operations/tiling.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 struct product {
@@ -132,7 +133,7 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
         builder_image(builder, tiling.rows.size, column);
 }
 
-void plan_multiply(struct builder *builder)
+static void plan(struct builder *builder)
 {
     struct tiling tiling = tiling_of(builder->request, builder->params);
     struct product product = {
@@ -148,3 +149,58 @@ void plan_multiply(struct builder *builder)
     free(product.a);
     free(product.b);
 }
+
+static void choose(const struct job_request *request, struct plan_params *params)
+{
+    if (request->split == SPLIT_AUTO)
+        params->split = tiling_best_split(request, params->cluster);
+    params->block_size = request->block_size > 0 ? smaller(request->block_size, DIMENSION_LIMIT)
+                                                 : sizes_product_tile(request, params->cluster);
+}
+
+static double step_bound(const struct job_request *request, const struct plan_params *params)
+{
+    struct tiling tiling = tiling_of(request, params);
+    double rows = (double)tiling.rows.count, inner = (double)tiling.inner.count;
+    return rows * ((double)tiling.columns.count * (inner + (double)tiling.layers) + inner);
+}
+
+static void check(struct trial *trial)
+{
+    const struct evidence *evidence = &trial->evidence;
+    struct input a = builder_input(evidence->request, 0), b = builder_input(evidence->request, 1);
+    struct verdict *verdict = trial->verdict;
+    double sides = (double)(a.rows + b.columns), inner = (double)a.columns;
+    double bound = evidence->found[FOUND_NORM];
+    verdict->residual = 0;
+    for (int probe = 0; probe < PROBES; probe++) {
+        double miss = fabs(evidence->weighed[probe] - evidence->found[FOUND_WEIGHED + probe]);
+        double error = miss == 0 ? 0 : miss / bound;
+        verdict->residual =
+            fmax(verdict->residual, isfinite(error) && isfinite(bound) ? error : DBL_MAX);
+    }
+    /* The roundings of a long sum mostly cancel, but those of equal terms add up. */
+    double limit = (RESIDUAL_LIMIT + 4 * sqrt(sides + inner) + inner / 256) * ROUNDOFF;
+    if (!verdict_refuse_overflow(trial))
+        return;
+    if (verdict->residual <= limit)
+        digits_of_product(evidence, verdict);
+    else if (verdict->residual == DBL_MAX &&
+             exp2(evidence->found[FOUND_ERROR + CAUSE_ARITHMETIC]) > ROUNDOFF * DBL_MAX)
+        error_format(&verdict->error, STATUS_INACCURATE,
+                     "the product has terms too large for float64; rescale the input, for example "
+                     "with --scale");
+    else
+        error_format(&verdict->error, STATUS_INACCURATE,
+                     "the product failed its check (residual %.1e, limit %.1e), which nothing in "
+                     "the input explains; a worker computes wrongly: test the machines",
+                     verdict->residual, limit);
+}
+
+const struct algorithm multiply_tiles = {
+    .choose = choose,
+    .step_bound = step_bound,
+    .prescan = prescan_product,
+    .plan = plan,
+    .check = check,
+};

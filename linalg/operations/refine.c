@@ -4,32 +4,31 @@
  * size of its own terms, whatever the scaling was. */
 #include "linalg/operations/refine.h"
 
-#include "linalg/sizes.h"
-
 #include <stdlib.h>
 
 enum {
-    SOLVE_CORRECTIONS = 3,
-    INVERSE_CORRECTIONS = 1, /* each costs as much as two inverses */
-    MORE_STEPS = 8           /* at most so many times those of the plain plan */
+    MORE_STEPS = 8 /* at most so many times those of the plain plan */
 };
 
 /* A step holds up to three panels, where the plain plan's hold two. Between steps, every column has
  * its right-hand side, solution and residual, which the job was not admitted with. */
-bool refine_fits(const struct job_request *request, const struct plan_params *params,
-                 const struct plan *plain)
+static bool fits(const struct trial *trial, int64_t columns, int64_t width)
 {
-    int64_t n = request->inputs[0].rows;
-    int64_t width = larger(params->block_size, ERROR_SAMPLES);
-    int64_t columns = params->refinement == REFINEMENT_CORRECTED ? n : 0;
-    if (request->operation == OPERATION_SOLVE) {
-        width = larger(width, sizes_right_panel(request, params));
-        columns = builder_input(request, 1).columns;
-    }
-    struct cluster_size cluster = params->cluster;
-    return plain->steps.count < PLAN_STEP_LIMIT / MORE_STEPS &&
+    int64_t n = trial->evidence.n;
+    struct cluster_size cluster = trial->evidence.params->cluster;
+    width = larger(width, larger(trial->evidence.params->block_size, ERROR_SAMPLES));
+    return trial->plan->steps.count < PLAN_STEP_LIMIT / MORE_STEPS &&
            shape_bytes(builder_panel(n, 3 * width + PRESCAN_COLUMNS)) <= cluster.memory &&
            3 * (shape_bytes(builder_panel(n, columns)) / cluster.workers) <= cluster.memory;
+}
+
+void refine_request(struct trial *trial, enum refinement wanted, int64_t columns, int64_t width)
+{
+    trial->verdict->next.refinement = wanted;
+    if (wanted > trial->evidence.params->refinement &&
+        fits(trial, wanted == REFINEMENT_CORRECTED ? columns : 0, width))
+        verdict_start_again(trial, "digits may have been lost, so it starts again to set the "
+                                   "result against the matrix itself");
 }
 
 static uint32_t current_lane(const struct builder *builder)
@@ -70,9 +69,8 @@ static void declare_sources(struct refiner *refiner)
                                               builder_width(builder, k)});
 }
 
-/* The current chain's state is b. Returns y, after so many corrections, and bounds its error. */
-static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int64_t index,
-                                int corrections)
+/* The current chain's state is b. Returns y, after its corrections, and bounds its error. */
+static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int64_t index)
 {
     struct builder *builder = refiner->builder;
     uint32_t lane = current_lane(builder), b = end_chain(builder);
@@ -84,7 +82,7 @@ static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int
     for (int done = 0; true; done++) {
         builder_copy(builder, lane, b);
         times_matrix(refiner, KERNEL_RESIDUAL, y, state.columns);
-        if (done == corrections)
+        if (done == refiner->corrections)
             break;
         factors_solve(builder, state, index, refiner->travels);
         builder_pass(builder, CALL(KERNEL_ADD, 0, 0), OPERANDS(y), 2);
@@ -110,9 +108,7 @@ void refine_solve(struct refiner *refiner, struct swept state, int64_t index)
 {
     struct builder *builder = refiner->builder;
     uint32_t lane = current_lane(builder);
-    int corrections =
-        builder->request->operation == OPERATION_SOLVE ? SOLVE_CORRECTIONS : INVERSE_CORRECTIONS;
-    builder_copy(builder, lane, solve_and_bound(refiner, state, index, corrections));
+    builder_copy(builder, lane, solve_and_bound(refiner, state, index));
 }
 
 void refine_measure_inverse(struct builder *builder, const struct factor_blocks *factors)
@@ -121,6 +117,6 @@ void refine_measure_inverse(struct builder *builder, const struct factor_blocks 
     plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_SAMPLE, SAMPLE_UNSCALED, 0), OPERANDS(builder->prescan), 8);
-    solve_and_bound(&refiner, (struct swept){factors, 0, builder->n, .columns = SAMPLES}, 0, 0);
+    solve_and_bound(&refiner, (struct swept){factors, 0, builder->n, .columns = SAMPLES}, 0);
     free(refiner.sources);
 }

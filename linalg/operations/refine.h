@@ -2,17 +2,19 @@
  * only a later round has them: one that follows a result which the scaling may have hurt. */
 #pragma once
 
+#include "linalg/check/verdict.h"
 #include "linalg/operations/factors.h"
 
 struct refiner {
     struct builder *builder;
     uint32_t *sources; /* A's panels, once they are declared; the caller frees this */
     bool travels;
+    int corrections;
 };
 
-/* Whether the cluster that ran the `plain` plan can run that of `params`. */
-bool refine_fits(const struct job_request *request, const struct plan_params *params,
-                 const struct plan *plain);
+/* Asks for a round with the `wanted` refinement, if that is more than this one had and the cluster
+ * can run it. It would correct so many `columns`, in panels of `width`. */
+void refine_request(struct trial *trial, enum refinement wanted, int64_t columns, int64_t width);
 
 /* In the place of factors_solve: it leaves a chain open whose state is the refined solution. */
 void refine_solve(struct refiner *refiner, struct swept state, int64_t index);

@@ -4,17 +4,21 @@
 
 #include <stdlib.h>
 
-void plan_solve(struct builder *builder)
+enum {
+    CORRECTIONS = 3
+};
+
+static void plan(struct builder *builder)
 {
     const struct plan_params *params = builder->params;
     struct factor_blocks *factors = params->method == METHOD_CHOLESKY
                                         ? factors_plan_cholesky(builder)
-                                        : factors_plan_lu(builder);
+                                        : factors_plan_lu(builder, (struct lu_options){0});
     struct input b = builder_input(builder->request, 1);
     int64_t width = sizes_right_panel(builder->request, params);
     /* It makes two trips past each factor panel, whereas a factor panel would make one. */
     bool travels = params->cluster.workers > 1 && 4 * b.columns <= params->block_size;
-    struct refiner refiner = {builder, .travels = travels};
+    struct refiner refiner = {builder, .travels = travels, .corrections = CORRECTIONS};
     for (int64_t j = 0; j * width < b.columns; j++) {
         int64_t columns = smaller(width, b.columns - j * width);
         builder_order(builder, 1, j, 0, URGENCY_RESULT);
@@ -32,3 +36,39 @@ void plan_solve(struct builder *builder)
     free(refiner.sources);
     free(factors);
 }
+
+static double step_bound(const struct job_request *request, const struct plan_params *params)
+{
+    double panels = sizes_panel_count(request, params);
+    double sides =
+        (double)divide_up(builder_input(request, 1).columns, sizes_right_panel(request, params));
+    return (panels / 2 + 20) * panels + sides * (2 * panels + 2);
+}
+
+static void check(struct trial *trial)
+{
+    const struct evidence *evidence = &trial->evidence;
+    if (verdict_of_solution(trial))
+        refine_request(trial, digits_solution_refinement(evidence),
+                       builder_input(evidence->request, 1).columns,
+                       sizes_right_panel(evidence->request, evidence->params));
+}
+
+const struct algorithm solve_lu = {
+    .choose = sizes_choose_panels,
+    .step_bound = step_bound,
+    .prescan = prescan_square,
+    .equilibration = EQUILIBRATE_BOTH_SIDES,
+    .plan = plan,
+    .check = check,
+};
+
+const struct algorithm solve_cholesky = {
+    .choose = sizes_choose_panels,
+    .step_bound = step_bound,
+    .prescan = prescan_square,
+    .equilibration = EQUILIBRATE_SYMMETRICALLY,
+    .plan = plan,
+    .check = check,
+    .fallback = &factors_cholesky_to_lu,
+};

@@ -1,9 +1,9 @@
 #include "common/file.h"
-#include "common/job.h"
 #include "formats/entries.h"
 #include "formats/look.h"
 #include "formats/pipeline.h"
 #include "formats/publish.h"
+#include "linalg/job.h"
 
 #include <dirent.h>
 #include <fcntl.h>

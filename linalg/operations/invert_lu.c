@@ -1,7 +1,12 @@
-/* The inverse: U^-1 L^-1 P in general, and W W^T with W = L^-T for a positive definite matrix. */
+/* A^-1 = U^-1 L^-1 P. */
 #include "linalg/operations/refine.h"
+#include "linalg/sizes.h"
 
 #include <stdlib.h>
+
+enum {
+    CORRECTIONS = 1 /* each costs as much as two inverses */
+};
 
 /* The last stages of the back sweep are taken one panel after another, so that results leave while
  * others are still being computed. This is how many: their parts of U must stay in memory. */
@@ -38,13 +43,15 @@ static void substitute_and_refine(struct refiner *refiner, struct swept state, i
     refine_solve(refiner, state, j);
 }
 
-void plan_lu_inverse(struct builder *builder)
+static void plan(struct builder *builder)
 {
-    struct factor_blocks *factors = factors_plan_lu(builder);
+    /* Beside the whole inverse and each worker's panels in transit, U would pass two matrices. */
+    struct factor_blocks *factors = factors_plan_lu(
+        builder, (struct lu_options){.upper_on_disk = builder->params->cluster.workers > 1});
     int64_t panels = builder->panels;
     uint32_t *tallies = memory_allocate(panels, sizeof *tallies);
     bool diagonal = builder->request->diagonal;
-    struct refiner refiner = {.builder = builder};
+    struct refiner refiner = {builder, .corrections = CORRECTIONS};
     for (int64_t j = 0; j < panels; j++) {
         struct swept state = {factors, 0, builder->n, builder_width(builder, j), .counted = true};
         if (builder->params->refinement == REFINEMENT_CORRECTED)
@@ -67,40 +74,17 @@ void plan_lu_inverse(struct builder *builder)
     free(factors);
 }
 
-/* Panel j of W W^T, down to the diagonal, and its mirror image. Returns its tally. */
-static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, int64_t j)
+static void check(struct trial *trial)
 {
-    int64_t start = builder_start(builder, j), width = builder_width(builder, j);
-    int64_t panels = builder->panels;
-    plan_chain(builder->plan, j, builder_panel(start + width, width));
-    for (int64_t k = panels - 1; k >= j; k--) {
-        uint32_t flags =
-            SYRK_UPPER | (k < panels - 1 ? SYRK_ACCUMULATE : 0) | (k == j ? SYRK_TRAPEZOID : 0);
-        builder_order(builder, 2, j, 3 * panels - k, URGENCY_RESULT);
-        builder_syrk(builder, CALL(KERNEL_SYRK, flags, 0, start), w[k], builder_width(builder, k));
-    }
-    builder_pass(builder, CALL(KERNEL_FINISH_TILE, TILE_SYMMETRIC, 0, start),
-                 OPERANDS(builder->prescan), 5);
-    plan_role(builder->plan, ROLE_SYMMETRIC_INVERSE);
-    if (!builder->request->diagonal) {
-        builder_result(builder, 0, 0);
-        builder_image(builder, start, start);
-    }
-    return builder_tally(builder, start + width);
+    if (verdict_of_solution(trial))
+        refine_request(trial, digits_inverse_refinement(&trial->evidence), trial->evidence.n, 0);
 }
 
-void plan_cholesky_inverse(struct builder *builder)
-{
-    struct factor_blocks *factors = factors_plan_cholesky(builder);
-    int64_t panels = builder->panels;
-    uint32_t *w = memory_allocate(2 * panels, sizeof *w), *tallies = w + panels;
-    for (int64_t j = 0; j < panels; j++) {
-        factors_invert_upper(builder, factors, j, panels);
-        w[j] = plan_output_state(builder->plan, BLOCK_REPLICATED, NOWHERE);
-    }
-    for (int64_t j = 0; j < panels; j++)
-        tallies[j] = plan_product_panel(builder, w, j);
-    builder_audit(builder, tallies, panels);
-    free(w);
-    free(factors);
-}
+const struct algorithm invert_lu = {
+    .choose = sizes_choose_wide_panels,
+    .step_bound = sizes_sweep_steps,
+    .prescan = prescan_square,
+    .equilibration = EQUILIBRATE_BOTH_SIDES,
+    .plan = plan,
+    .check = check,
+};

@@ -2,35 +2,18 @@
 #pragma once
 
 #include "common/matrix_file.h"
+#include "linalg/operation.h"
 
-enum operation {
-    OPERATION_INVERT,
-    OPERATION_SOLVE,
-    OPERATION_MULTIPLY,
-    OPERATION_FACTOR
-};
-enum method {
-    METHOD_AUTO,
-    METHOD_LU,
-    METHOD_CHOLESKY,
-    METHOD_BLOCK_RECURSIVE
-};
 enum split {
     SPLIT_AUTO,
     SPLIT_ROWS,
     SPLIT_COLUMNS,
-    SPLIT_GRID
+    SPLIT_GRID,
+    SPLIT_COUNT
 };
 
 /* The names that users type, indexed by value and ended by NULL. */
-extern const char *const operation_names[];
-extern const char *const method_names[];
 extern const char *const split_names[];
-
-enum {
-    JOB_INPUTS = 2,
-    JOB_OUTPUTS = 3
-};
 
 /* How far storing an entry x may have moved it: up to the larger of relative * |x| and absolute.
  * Both are 0 for float64, integers, short decimals and text of full precision. */
@@ -61,5 +44,12 @@ bool job_check_size(const char *name, struct matrix_layout layout, struct error 
 /* Refuses shapes that do not agree or pass the limits, with STATUS_BAD_INPUT. */
 bool job_check(const struct job_request *request, struct error *error);
 
-/* Fills in the column-major results and returns their number: L, U and p for `factor`, else one. */
+/* Refuses a method that the operation does not have, likewise. */
+bool job_check_method(const struct job_request *request, struct error *error);
+
+/* The operation's row of the table, and the results that the request chooses from it. */
+const struct operation_info *job_operation(const struct job_request *request);
+const struct result_set *job_results(const struct job_request *request);
+
+/* Fills in the results' column-major layouts, and returns their number. The rest are empty. */
 int job_outputs(const struct job_request *request, struct matrix_layout outputs[JOB_OUTPUTS]);

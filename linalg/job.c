@@ -1,19 +1,25 @@
-#include "common/job.h"
+#include "linalg/job.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stddef.h>
+#include <string.h>
 
-const char *const operation_names[] = {"invert", "solve", "multiply", "factor", NULL};
-const char *const method_names[] = {"auto", "lu", "cholesky", "block-recursive", NULL};
 const char *const split_names[] = {"auto", "rows", "columns", "grid", NULL};
 
 /* 8 PiB of doubles: every count of bytes stays far inside 64 bits. */
 #define ENTRY_LIMIT (INT64_C(1) << 50)
 
-static bool has_second_operand(const struct job_request *request)
+const struct operation_info *job_operation(const struct job_request *request)
 {
-    return request->operation == OPERATION_SOLVE || request->operation == OPERATION_MULTIPLY;
+    return &operation_table[request->operation];
+}
+
+const struct result_set *job_results(const struct job_request *request)
+{
+    const struct operation_info *operation = job_operation(request);
+    uint32_t chosen = (request->diagonal ? OPTION_DIAGONAL : 0) |
+                      (request->inverse_factors ? OPTION_INVERSE_FACTORS : 0);
+    return chosen & operation->options ? &operation->variant : &operation->results;
 }
 
 static struct matrix_layout oriented(struct matrix_layout layout, bool transpose)
@@ -37,15 +43,24 @@ bool job_check_size(const char *name, struct matrix_layout layout, struct error 
 
 int job_input_count(const struct job_request *request)
 {
-    return has_second_operand(request) && !request->same_input ? 2 : 1;
+    return request->same_input ? 1 : job_operation(request)->operands;
+}
+
+bool job_check_method(const struct job_request *request, struct error *error)
+{
+    const struct operation_info *operation = job_operation(request);
+    return request->method == METHOD_AUTO || operation->algorithms[request->method] != NULL ||
+           error_set(error, STATUS_BAD_INPUT, "--method %s does not apply to %s; leave it out",
+                     method_names[request->method], operation->name);
 }
 
 bool job_check(const struct job_request *request, struct error *error)
 {
+    const struct operation_info *operation = job_operation(request);
     struct matrix_layout a = oriented(request->inputs[0], request->transpose_a);
     struct matrix_layout b = oriented(request->inputs[1], request->transpose_b);
     if (!job_check_size("A", a, error) ||
-        (has_second_operand(request) && !job_check_size("B", b, error)))
+        (operation->operands == 2 && !job_check_size("B", b, error)))
         return false;
     if (!isfinite(request->scale) || !isfinite(request->shift) || request->block_size < 0)
         return error_set(error, STATUS_BAD_INPUT, "the scale, shift or block size is not valid");
@@ -55,33 +70,35 @@ bool job_check(const struct job_request *request, struct error *error)
             !isfinite(rounding.relative + rounding.absolute))
             return error_set(error, STATUS_BAD_INPUT, "the rounding of an input is not valid");
     }
-    if (a.rows != a.columns && (request->operation != OPERATION_MULTIPLY || request->shift != 0))
-        return error_set(
-            error, STATUS_BAD_INPUT, "A is %" PRId64 " x %" PRId64 ", but %s needs a square matrix",
-            request->inputs[0].rows, request->inputs[0].columns,
-            request->operation == OPERATION_MULTIPLY ? "--shift"
-                                                     : operation_names[request->operation]);
-    if (has_second_operand(request) && a.columns != b.rows)
+    if (a.rows != a.columns && (operation->square || request->shift != 0))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "A is %" PRId64 " x %" PRId64 ", but %s needs a square matrix",
+                         request->inputs[0].rows, request->inputs[0].columns,
+                         operation->square ? operation->name : "--shift");
+    if (operation->operands == 2 && a.columns != b.rows)
         return error_set(error, STATUS_BAD_INPUT,
                          "the shapes do not agree: A%s is %" PRId64 " x %" PRId64
                          " and B%s is %" PRId64 " x %" PRId64,
                          request->transpose_a ? " transposed" : "", a.rows, a.columns,
                          request->transpose_b ? " transposed" : "", b.rows, b.columns);
     struct matrix_layout outputs[JOB_OUTPUTS];
-    job_outputs(request, outputs);
-    return job_check_size("the result", outputs[0], error);
+    return job_outputs(request, outputs) == 0 || job_check_size("the result", outputs[0], error);
+}
+
+static int64_t length_of(const struct job_request *request, enum dimension dimension)
+{
+    struct matrix_layout a = oriented(request->inputs[0], request->transpose_a);
+    if (dimension == DIM_B_COLUMNS)
+        return oriented(request->inputs[1], request->transpose_b).columns;
+    return dimension == DIM_ONE ? 1 : dimension == DIM_A_COLUMNS ? a.columns : a.rows;
 }
 
 int job_outputs(const struct job_request *request, struct matrix_layout outputs[JOB_OUTPUTS])
 {
-    int64_t rows = oriented(request->inputs[0], request->transpose_a).rows;
-    int64_t columns = request->diagonal ? 1 : rows;
-    if (has_second_operand(request))
-        columns = oriented(request->inputs[1], request->transpose_b).columns;
-    outputs[0] = (struct matrix_layout){rows, columns, false};
-    if (request->operation != OPERATION_FACTOR)
-        return 1;
-    outputs[1] = outputs[0];
-    outputs[2] = (struct matrix_layout){rows, 1, false};
-    return 3;
+    const struct result_set *results = job_results(request);
+    memset(outputs, 0, JOB_OUTPUTS * sizeof *outputs);
+    for (int i = 0; i < results->count; i++)
+        outputs[i] = (struct matrix_layout){length_of(request, results->items[i].rows),
+                                            length_of(request, results->items[i].columns), false};
+    return results->count;
 }

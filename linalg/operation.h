@@ -1,0 +1,85 @@
+/* The table of operations: all that is known of one outside its algorithms. The command line, the
+ * labels of results and the reports read it, and never ask which operation they serve. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The values of these two are stored, so new ones go last. */
+enum operation {
+    OPERATION_INVERT,
+    OPERATION_SOLVE,
+    OPERATION_MULTIPLY,
+    OPERATION_FACTOR,
+    OPERATION_COUNT
+};
+
+enum method {
+    METHOD_AUTO,
+    METHOD_LU,
+    METHOD_CHOLESKY,
+    METHOD_BLOCK_RECURSIVE,
+    METHOD_COUNT
+};
+
+/* As users type them, ended by NULL, and as they stand in a sentence. */
+extern const char *const method_names[METHOD_COUNT + 1], *const method_titles[METHOD_COUNT];
+
+enum {
+    JOB_INPUTS = 2,
+    JOB_OUTPUTS = 3
+};
+
+/* The options that only some operations take. */
+enum operation_option {
+    OPTION_METHOD = 1 << 0,
+    OPTION_SPLIT = 1 << 1,
+    OPTION_TRANSPOSE_A = 1 << 2,
+    OPTION_TRANSPOSE_B = 1 << 3,
+    OPTION_DIAGONAL = 1 << 4,
+    OPTION_INVERSE_FACTORS = 1 << 5,
+    OPTION_ILL_CONDITIONED = 1 << 6,
+    OPTION_B_COLUMNS = 1 << 7
+};
+
+/* Where a dimension's length and labels come from. A and B are as the job uses them. */
+enum dimension {
+    DIM_ONE, /* the result is a vector */
+    DIM_A_ROWS,
+    DIM_A_COLUMNS,
+    DIM_B_COLUMNS,
+    DIM_DIAGONAL, /* A's columns or, if only those have labels, its rows */
+    DIM_PIVOTS    /* A's order, without labels */
+};
+
+struct result_info {
+    const char *name; /* of its file, if it is one of several; else of a labelled vector's column */
+    enum dimension rows, columns;
+    bool integers;
+};
+
+struct result_set {
+    int count;
+    struct result_info items[JOB_OUTPUTS];
+    const char *product; /* if their digits are those to which this reproduces A */
+};
+
+struct algorithm; /* see linalg/algorithm.h */
+
+struct operation_info {
+    const char *name, *verb, *past; /* as typed, and before the name of a matrix */
+    const char *output, *help;      /* for --help: what follows -o, and what that is */
+    int operands;
+    bool square;           /* A must be */
+    enum dimension shared; /* that B's rows meet: A's rows if it solves for B */
+    uint32_t options;
+    struct result_set results;
+    struct result_set variant; /* with --diagonal or --inverse-factors */
+    /* NULL where a method does not apply. METHOD_AUTO is for an operation without methods. */
+    const struct algorithm *algorithms[METHOD_COUNT];
+};
+
+extern const struct operation_info operation_table[OPERATION_COUNT];
+
+/* OPERATION_COUNT if there is none of that name. */
+enum operation operation_named(const char *name);

@@ -1,0 +1,59 @@
+/* A^-1 = W W^T with W = L^-T, for a positive definite matrix. */
+#include "linalg/check/verdict.h"
+#include "linalg/operations/factors.h"
+#include "linalg/sizes.h"
+
+#include <stdlib.h>
+
+/* Panel j of W W^T, down to the diagonal, and its mirror image. Returns its tally. */
+static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, int64_t j)
+{
+    int64_t start = builder_start(builder, j), width = builder_width(builder, j);
+    int64_t panels = builder->panels;
+    plan_chain(builder->plan, j, builder_panel(start + width, width));
+    for (int64_t k = panels - 1; k >= j; k--) {
+        uint32_t flags =
+            SYRK_UPPER | (k < panels - 1 ? SYRK_ACCUMULATE : 0) | (k == j ? SYRK_TRAPEZOID : 0);
+        builder_order(builder, 2, j, 3 * panels - k, URGENCY_RESULT);
+        builder_syrk(builder, CALL(KERNEL_SYRK, flags, 0, start), w[k], builder_width(builder, k));
+    }
+    builder_pass(builder, CALL(KERNEL_FINISH_TILE, TILE_SYMMETRIC, 0, start),
+                 OPERANDS(builder->prescan), 5);
+    plan_role(builder->plan, ROLE_SYMMETRIC_INVERSE);
+    if (!builder->request->diagonal) {
+        builder_result(builder, 0, 0);
+        builder_image(builder, start, start);
+    }
+    return builder_tally(builder, start + width);
+}
+
+static void plan(struct builder *builder)
+{
+    struct factor_blocks *factors = factors_plan_cholesky(builder);
+    int64_t panels = builder->panels;
+    uint32_t *w = memory_allocate(2 * panels, sizeof *w), *tallies = w + panels;
+    for (int64_t j = 0; j < panels; j++) {
+        factors_invert_upper(builder, factors, j, panels);
+        w[j] = plan_output_state(builder->plan, BLOCK_REPLICATED, NOWHERE);
+    }
+    for (int64_t j = 0; j < panels; j++)
+        tallies[j] = plan_product_panel(builder, w, j);
+    builder_audit(builder, tallies, panels);
+    free(w);
+    free(factors);
+}
+
+static void check(struct trial *trial)
+{
+    verdict_of_solution(trial);
+}
+
+const struct algorithm invert_cholesky = {
+    .choose = sizes_choose_panels,
+    .step_bound = sizes_sweep_steps,
+    .prescan = prescan_square,
+    .equilibration = EQUILIBRATE_SYMMETRICALLY,
+    .plan = plan,
+    .check = check,
+    .fallback = &factors_cholesky_to_lu,
+};
