@@ -31,12 +31,20 @@ bool accuracy_allows_float32(const json_t *report, struct error *error)
                      "reproduce the matrix to any digit; write them as float64");
 }
 
-static void print_input_rounding(FILE *stream, double relative)
+static void print_input_rounding(FILE *stream, const json_t *report)
 {
+    double relative = document_number(report, "input_rounding");
+    double absolute = document_number(report, "input_absolute_rounding");
+    double decimals = -log10(2 * absolute), digits = -log10(relative / 5);
     if (relative == FLT_EPSILON / 2 || relative == 0x1p-11)
         fprintf(stream, "the rounding of the input to float%d", relative < 0x1p-11 ? 32 : 16);
+    else if (relative == 0)
+        fputs("entries of the input that are too small for float64", stream);
+    else if (absolute > DBL_TRUE_MIN)
+        fprintf(stream, "the rounding of the input to about %.0f digits or %.0f decimals", digits,
+                decimals);
     else
-        fprintf(stream, "the rounding of the input to about %.0f digits", -log10(relative / 5));
+        fprintf(stream, "the rounding of the input to about %.0f digits", digits);
 }
 
 static void print_limit(FILE *stream, const json_t *report, const char *matrix, const char *lead)
@@ -58,7 +66,7 @@ static void print_limit(FILE *stream, const json_t *report, const char *matrix, 
         fprintf(stream, "%scancellation in forming %s", lead, matrix);
     if (strcmp(limit, "input") == 0) {
         fputs(lead, stream);
-        print_input_rounding(stream, document_number(report, "input_rounding"));
+        print_input_rounding(stream, report);
     }
     for (size_t i = 0; i < COUNT_OF(causes); i++)
         if (strcmp(limit, causes[i].limit) == 0)

@@ -58,8 +58,8 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
     request->same_input = same;
     for (int i = 0; i < options->operand_count; i++) {
         struct stated_rounding stated = options->roundings[i];
-        request->roundings[i] =
-            stated.given ? (struct rounding){stated.relative, 0} : (i == 0 ? first : last)->rounding;
+        request->roundings[i] = stated.given ? (struct rounding){stated.relative, 0}
+                                             : (i == 0 ? first : last)->rounding;
     }
     if (!job_check(request, error))
         return false;

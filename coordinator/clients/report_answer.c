@@ -45,6 +45,8 @@ void report_request(json_t *report, const struct job_request *request,
     put_new(report, "diagonal", json_boolean(request->diagonal));
     put_real(report, "input_rounding",
              fmax(request->roundings[0].relative, request->roundings[1].relative));
+    put_real(report, "input_absolute_rounding",
+             fmax(request->roundings[0].absolute, request->roundings[1].absolute));
     put_new(report, "refined", json_boolean(chosen && params->refinement == REFINEMENT_CORRECTED));
 }
 

@@ -32,17 +32,18 @@ def _values(operand: ArrayLike, name: str, dimensions: tuple[int, ...]) -> Array
         array = array.astype(np.float64) if array.dtype == object else array
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"every entry of {name} must be a real number ({error})") from None
-    return _as_stored(array, operand)
+    return array
 
 
-def _as_stored(array: Array, operand: object) -> Array:
+def _rounding(*operands: object) -> str | None:
     """pandas widens float32 columns to the type of the others, which would hide their rounding."""
-    types = np.atleast_1d(getattr(operand, "dtypes", []))
-    if array.dtype != np.float64 or not any(str(kind).lower() == "float32" for kind in types):
-        return array
-    with np.errstate(over="ignore"):
-        narrow = array.astype(np.float32)
-    return narrow if np.array_equal(narrow, array) else array
+    texts = []
+    for operand in operands:
+        kinds = {str(kind) for kind in np.atleast_1d(getattr(operand, "dtypes", []))}
+        narrow = {kind.lower() for kind in kinds} & {"float16", "float32"}
+        is_widened = narrow and (len(kinds) > 1 or kinds != narrow)
+        texts.append(repr(float(np.finfo(min(narrow)).eps) / 2) if is_widened else "")
+    return ",".join(texts) if any(texts) else None
 
 
 def _square(operand: ArrayLike) -> Array:
@@ -65,6 +66,7 @@ def inv(
     method: Method | None = None,
     diagonal: bool = False,
     allow_ill_conditioned: bool = False,
+    input_rounding: float | None = None,
     dtype: DTypeLike = None,
     block_size: int | None = None,
     report: bool = False,
@@ -91,6 +93,7 @@ def inv(
         shift=shift,
         method=method,
         diagonal=diagonal,
+        input_rounding=_rounding(a) if input_rounding is None else input_rounding,
         allow_ill_conditioned=allow_ill_conditioned,
     )
     job = Job(dtype, block_size, out, force, no_sync, name, timeline, on)
@@ -111,6 +114,7 @@ def solve(
     method: Method | None = None,
     transpose: bool = False,
     allow_ill_conditioned: bool = False,
+    input_rounding: float | None = None,
     dtype: DTypeLike = None,
     block_size: int | None = None,
     report: bool = False,
@@ -136,6 +140,7 @@ def solve(
         shift=shift,
         method=method,
         transpose_a=transpose,
+        input_rounding=_rounding(a, b) if input_rounding is None else input_rounding,
         allow_ill_conditioned=allow_ill_conditioned,
     )
     job = Job(dtype, block_size, out, force, no_sync, name, timeline, on)
@@ -152,6 +157,7 @@ def matmul(
     scale: float | None = None,
     shift: float | None = None,
     split: Split | None = None,
+    input_rounding: float | None = None,
     dtype: DTypeLike = None,
     block_size: int | None = None,
     report: bool = False,
@@ -183,7 +189,12 @@ def matmul(
     transpose_a = left.ndim == 1 or same_view(left.T, right) or backing_file(left.T) is not None
     left = left.T if transpose_a else left
     options: dict[str, object] = dict(
-        scale=scale, shift=shift, split=split, transpose_a=transpose_a, transpose_b=transpose_b
+        scale=scale,
+        shift=shift,
+        split=split,
+        transpose_a=transpose_a,
+        transpose_b=transpose_b,
+        input_rounding=_rounding(a, b) if input_rounding is None else input_rounding,
     )
     job = Job(dtype, block_size, out, force, no_sync, name, timeline, on)
     result, job_report = compute("multiply", operands, options, job, [left, right])

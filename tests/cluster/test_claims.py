@@ -194,6 +194,14 @@ def test_the_rounding_of_text_counts_unless_it_is_short(shared_cluster: Cluster)
     answer = ask(shared_cluster, "invert", "covariance.txt")
     assert answer.report["digits"] < 1
     assert "the rounding of the input to about 6 digits" in answer.summary
+    stated = ask(shared_cluster, "invert", "covariance.txt", "--input-rounding", 0)
+    assert stated.report["digits"] > 3 and np.array_equal(stated.result, answer.result)
+    np.savetxt(shared_cluster / "fixed.txt", samples @ samples.T * 1e-3, fmt="%.6f")
+    answer = ask(shared_cluster, "invert", "fixed.txt")
+    assert answer.report["digits"] < 1 and "or 6 decimals" in answer.summary
+    (shared_cluster / "tiny.txt").write_text("1e-400\n")
+    answer = ask(shared_cluster, "multiply", "tiny.txt", [1e300])
+    assert answer.report["digits"] < 1 and "too small for float64" in answer.summary
     np.savetxt(shared_cluster / "short.txt", CHAIN, fmt="%g")
     assert ask(shared_cluster, "invert", "short.txt").report["digits"] > 14
 

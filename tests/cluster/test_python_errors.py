@@ -127,8 +127,13 @@ def test_product_that_cancels_is_warned_of():
 
 @pytest.mark.parametrize(
     "a",
-    [MARKOV, pd.DataFrame(MARKOV).astype("Float32"), pd.DataFrame(MARKOV).astype({0: np.float64})],
-    ids=["array", "nullable", "mixed"],
+    [
+        MARKOV,
+        pd.DataFrame(MARKOV).astype("Float32"),
+        pd.DataFrame(MARKOV).astype({0: np.float64}),
+        pd.DataFrame(MARKOV.astype(float).round(1)).astype({0: np.float32}),
+    ],
+    ids=["array", "nullable", "mixed", "one-column"],
 )
 def test_rounding_of_float32_counts(a):
     with pytest.warns(invgrid.LinAlgWarning, match="own rounding"):
