@@ -49,7 +49,7 @@ static bool take_piece(struct follower *follower, const struct result_piece *pie
     const struct matrix_file *file = &sink->files[output];
     if (area.row + area.rows > file->layout.rows ||
         area.column + area.columns > file->layout.columns ||
-        (int64_t)payload.size != area.rows * area.columns * (int64_t)sizeof(double))
+        (int64_t)payload.size != shape_bytes(matrix_area_shape(file->layout, area)))
         return refuse_damage(follower, error);
     if (!matrix_file_write(file, area, payload.data, area.rows, error))
         return error_wrap(error, "%s", sink->names[output]);

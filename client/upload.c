@@ -38,7 +38,7 @@ static bool read_chunk(struct uploader *uploader, int part, int64_t offset, int6
     }
     uploader->checked = false;
     const struct matrix_file *file = &source->files[part];
-    int64_t first = offset / (int64_t)sizeof(double), count = size / (int64_t)sizeof(double);
+    int64_t entry = element_size(file->layout.type), first = offset / entry, count = size / entry;
     return (entries_read(file, first, count, uploader->chunk, error) &&
             entries_check(file->layout, first, count, uploader->chunk, false, error)) ||
            error_wrap(error, "%s", source->names[part]);

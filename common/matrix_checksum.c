@@ -31,12 +31,11 @@ uint64_t matrix_checksum_words(uint64_t key, int64_t first, const void *words, i
     return sum_words(key, first, words, count);
 }
 
-uint64_t matrix_checksum_area(uint64_t key, int64_t rows, struct rectangle area,
-                              const double *values)
+uint64_t matrix_checksum_area(uint64_t key, int64_t rows, struct rectangle area, const void *values)
 {
     uint64_t sum = 0;
     for (int64_t j = 0; j < area.columns; j++)
         sum += matrix_checksum_words(key, (area.column + j) * rows + area.row,
-                                     values + j * area.rows, area.rows);
+                                     (const any_word *)values + j * area.rows, area.rows);
     return sum;
 }

@@ -12,6 +12,7 @@ uint64_t matrix_checksum_key(uint64_t token, int output, struct matrix_layout la
 /* What `count` 64-bit words add, the first being number `first` of the whole. */
 uint64_t matrix_checksum_words(uint64_t key, int64_t first, const void *words, int64_t count);
 
-/* What `area` of a column-major matrix of `rows` rows adds. `values` is packed. */
+/* What `area` of a column-major matrix of `rows` rows adds. `values` is packed, and each entry is a
+ * word. */
 uint64_t matrix_checksum_area(uint64_t key, int64_t rows, struct rectangle area,
-                              const double *values);
+                              const void *values);

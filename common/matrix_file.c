@@ -3,24 +3,21 @@
 #include "common/file.h"
 
 #include <assert.h>
-#include <stddef.h>
+#include <string.h>
 
-enum {
-    ENTRY = sizeof(double)
-};
-
-/* Where an area lies in its file: `count` runs of `size` bytes, `gap` bytes apart. */
+/* Where an area lies in its file: `count` runs of `size` bytes, `gap` bytes apart, and `step` in
+ * memory. */
 struct runs {
-    int64_t offset, count, size, gap;
+    int64_t offset, count, size, gap, step;
 };
 
 struct shape matrix_area_shape(struct matrix_layout layout, struct rectangle area)
 {
-    return layout.row_major ? (struct shape){area.rows, area.columns, area.columns}
-                            : (struct shape){area.columns, area.rows, area.rows};
+    return layout.row_major ? (struct shape){layout.type, area.columns, area.rows, area.columns}
+                            : (struct shape){layout.type, area.rows, area.columns, area.rows};
 }
 
-static struct runs locate(const struct matrix_file *file, struct rectangle area, int64_t stride)
+static struct runs locate(const struct matrix_file *file, struct rectangle area, int64_t ld)
 {
     struct matrix_layout layout = file->layout;
     assert(area.row >= 0 && area.row + area.rows <= layout.rows);
@@ -29,59 +26,57 @@ static struct runs locate(const struct matrix_file *file, struct rectangle area,
     int64_t line = layout.row_major ? layout.columns : layout.rows;
     int64_t first =
         layout.row_major ? area.row * line + area.column : area.column * line + area.row;
-    int64_t offset = file->offset + first * ENTRY;
-    if (shape.length == line && stride == line)
-        return (struct runs){offset, 1, shape_bytes(shape), 0};
-    return (struct runs){offset, shape.lines, shape.length * ENTRY, line * ENTRY};
+    int64_t entry = element_size(layout.type), offset = file->offset + first * entry;
+    if (shape.rows == line && ld == line)
+        return (struct runs){offset, 1, shape_bytes(shape), 0, 0};
+    return (struct runs){offset, shape.columns, shape.rows * entry, line * entry, ld * entry};
 }
 
-bool matrix_file_read(const struct matrix_file *file, struct rectangle area, double *values,
-                      int64_t stride, struct error *error)
+bool matrix_file_read(const struct matrix_file *file, struct rectangle area, void *values,
+                      int64_t ld, struct error *error)
 {
-    struct runs runs = locate(file, area, stride);
+    struct runs runs = locate(file, area, ld);
     for (int64_t i = 0; i < runs.count; i++)
-        if (!file_read_at(file->descriptor, values + i * stride, runs.size,
+        if (!file_read_at(file->descriptor, (char *)values + i * runs.step, runs.size,
                           runs.offset + i * runs.gap, error))
             return false;
     return true;
 }
 
-bool matrix_file_write(const struct matrix_file *file, struct rectangle area, const double *values,
-                       int64_t stride, struct error *error)
+bool matrix_file_write(const struct matrix_file *file, struct rectangle area, const void *values,
+                       int64_t ld, struct error *error)
 {
-    struct runs runs = locate(file, area, stride);
+    struct runs runs = locate(file, area, ld);
     for (int64_t i = 0; i < runs.count; i++)
-        if (!file_write_at(file->descriptor, values + i * stride, runs.size,
+        if (!file_write_at(file->descriptor, (const char *)values + i * runs.step, runs.size,
                            runs.offset + i * runs.gap, error))
             return false;
     return true;
 }
 
-bool result_writer_put(struct result_writer *writer, const double *values, int64_t count,
-                       struct error *error)
+bool result_writer_append(struct result_writer *writer, const void *bytes, int64_t size,
+                          struct error *error)
 {
     struct shape shape = writer->shape;
     struct matrix_layout layout = writer->file.layout;
-    int64_t prefix = shape.stride - shape.length;
-    if (layout.row_major || prefix < 1 || shape.length < 0 || writer->first_row < 0 ||
-        shape.length > layout.rows - writer->first_row)
+    int64_t entry = element_size(shape.type), header = shape.ld - shape.rows;
+    if (layout.row_major || shape.type != layout.type || header < 1 || shape.rows < 0 ||
+        writer->first_row < 0 || shape.rows > layout.rows - writer->first_row || size % entry != 0)
         return error_set(error, STATUS_FAILED, "a result block does not fit the result");
-    while (count > 0) {
-        int64_t place = writer->position % shape.stride;
-        if (place == 0) {
-            if (!(values[0] >= 0 && values[0] < (double)layout.columns))
-                return error_set(error, STATUS_FAILED, "a result block names no valid column");
-            writer->column = (int64_t)values[0];
-        }
-        int64_t taken = smaller(count, (place < prefix ? prefix : shape.stride) - place);
-        struct rectangle area = {writer->first_row + place - prefix, writer->column, taken, 1};
-        if (place >= prefix && !matrix_file_write(&writer->file, area, values, taken, error))
+    for (const char *next = bytes, *end = next + size; next < end;) {
+        int64_t place = writer->position / entry % shape.ld;
+        if (place == 0)
+            memcpy(&writer->column, next, sizeof writer->column);
+        if (writer->column < 0 || writer->column >= layout.columns)
+            return error_set(error, STATUS_FAILED, "a result block names no valid column");
+        int64_t taken = smaller((end - next) / entry, (place < header ? header : shape.ld) - place);
+        struct rectangle area = {writer->first_row + place - header, writer->column, taken, 1};
+        if (place >= header && !matrix_file_write(&writer->file, area, next, taken, error))
             return false;
-        if (place >= prefix && writer->wrote != NULL)
-            writer->wrote(writer->context, area, values);
-        values += taken;
-        count -= taken;
-        writer->position += taken;
+        if (place >= header && writer->wrote != NULL)
+            writer->wrote(writer->context, area, next);
+        next += taken * entry;
+        writer->position += taken * entry;
     }
     return true;
 }

@@ -1,4 +1,4 @@
-/* A dense matrix of native doubles inside an open file: the one form in which inputs reach the
+/* A dense matrix of native numbers inside an open file: the one form in which inputs reach the
  * cluster and results leave it. Any thread may call these functions; they block. */
 #pragma once
 
@@ -8,7 +8,13 @@
 struct matrix_layout {
     int64_t rows, columns;
     bool row_major;
+    enum element_type type;
 };
+
+static inline int64_t matrix_bytes(struct matrix_layout layout)
+{
+    return layout.rows * layout.columns * element_size(layout.type);
+}
 
 struct matrix_file {
     int descriptor; /* borrowed */
@@ -16,30 +22,31 @@ struct matrix_file {
     struct matrix_layout layout;
 };
 
-/* The packed shape of `area` in the layout's own order: its lines are rows if that is row-major. */
+/* The packed shape of `area` in the layout's own order: its transpose's if that is row-major. */
 struct shape matrix_area_shape(struct matrix_layout layout, struct rectangle area);
 
-/* Reads `area` in the file's own order, its lines `stride` doubles apart in `values`. */
-bool matrix_file_read(const struct matrix_file *file, struct rectangle area, double *values,
-                      int64_t stride, struct error *error);
+/* Reads `area` in the file's own order, its columns or rows `ld` entries apart in `values`. */
+bool matrix_file_read(const struct matrix_file *file, struct rectangle area, void *values,
+                      int64_t ld, struct error *error);
 
 /* The reverse of matrix_file_read. */
-bool matrix_file_write(const struct matrix_file *file, struct rectangle area, const double *values,
-                       int64_t stride, struct error *error);
+bool matrix_file_write(const struct matrix_file *file, struct rectangle area, const void *values,
+                       int64_t ld, struct error *error);
 
-/* Writes a result block into a column-major file, piece by piece as it arrives. Each line of such a
- * block is part of one column: the line's first double is the column's index, and its last `length`
- * doubles are the entries from `first_row` down. So stride > length. */
+/* Writes a result block into a column-major file, piece by piece as it arrives. Each column of such
+ * a block starts with an int32_t, the file's column that its entries go to from `first_row` down.
+ */
 struct result_writer {
     struct matrix_file file;
     struct shape shape;
     int64_t first_row;
-    int64_t position, column; /* progress; zero at the start */
+    int64_t position; /* in bytes; zero at the start */
+    int32_t column;
     /* Optional: hears of each area that is written. */
-    void (*wrote)(void *context, struct rectangle area, const double *values);
+    void (*wrote)(void *context, struct rectangle area, const void *values);
     void *context;
 };
 
-/* Takes the block's next `count` doubles. */
-bool result_writer_put(struct result_writer *writer, const double *values, int64_t count,
-                       struct error *error);
+/* Takes the block's next `size` bytes, which end where an entry does or could. */
+bool result_writer_append(struct result_writer *writer, const void *bytes, int64_t size,
+                          struct error *error);

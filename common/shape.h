@@ -11,15 +11,28 @@ struct rectangle {
     int64_t row, column, rows, columns;
 };
 
-/* `lines` runs of `length` doubles, `stride` doubles apart. A line is a row or a column, as
- * planner and kernel agree. */
+/* The values are stored. */
+enum element_type {
+    ELEMENT_FLOAT64,
+    ELEMENT_INT32, /* for indices only */
+    ELEMENT_TYPES
+};
+
+static inline int64_t element_size(enum element_type type)
+{
+    return type == ELEMENT_INT32 ? sizeof(int32_t) : sizeof(double);
+}
+
+/* A column-major block. Each column takes the room of `ld` entries, and its own are the last
+ * `rows`. */
 struct shape {
-    int64_t lines, length, stride;
+    enum element_type type;
+    int64_t rows, columns, ld;
 };
 
 static inline int64_t shape_bytes(struct shape shape)
 {
-    return shape.lines * shape.stride * (int64_t)sizeof(double);
+    return shape.columns * shape.ld * element_size(shape.type);
 }
 
 static inline int64_t smaller(int64_t first, int64_t second)

@@ -18,9 +18,9 @@ enum {
 static bool mirrors(const double *tile, const double *image, struct shape shape, int64_t stride)
 {
     bool differs = false;
-    for (int64_t first = 0; first < shape.lines && !differs; first += STRIP) {
-        int64_t end = smaller(first + STRIP, shape.lines);
-        for (int64_t j = 0; j < shape.length; j++)
+    for (int64_t first = 0; first < shape.columns && !differs; first += STRIP) {
+        int64_t end = smaller(first + STRIP, shape.columns);
+        for (int64_t j = 0; j < shape.rows; j++)
             for (int64_t i = first; i < end; i++)
                 differs |= tile[i * stride + j] != image[j * stride + i];
     }

@@ -197,7 +197,9 @@ bool raw_read(struct reading *reading, struct error *error)
     struct binary_type type = {'f', reading->format->float32 ? sizeof(float) : sizeof(double),
                                false};
     return reading_set_layout(
-               reading, (struct matrix_layout){options->rows, options->columns, true}, error) &&
+               reading,
+               (struct matrix_layout){options->rows, options->columns, true, ELEMENT_FLOAT64},
+               error) &&
            binary_read(reading, type, error);
 }
 

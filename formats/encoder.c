@@ -175,9 +175,10 @@ bool encoder_run(const struct encoder *encoder, struct error *error)
 {
     struct matrix_layout stored = encoder->writing->file->layout;
     int64_t entries = stored.rows * stored.columns;
-    struct encoding encoding = {.encoder = encoder,
-                                .layout = {stored.rows, stored.columns, encoder->row_major},
-                                .count = entries};
+    struct encoding encoding = {
+        .encoder = encoder,
+        .layout = {stored.rows, stored.columns, encoder->row_major, ELEMENT_FLOAT64},
+        .count = entries};
     if (!write_header(&encoding, error))
         return false;
     if (stored.row_major == encoder->row_major || smaller(stored.rows, stored.columns) == 1)

@@ -91,7 +91,8 @@ static bool parse_sizes(struct record record, struct reading *reading, struct ma
                          "line %" PRId64 " should give the numbers of rows%s; correct it",
                          market->lines,
                          market->coordinate ? ", columns and entries" : " and columns");
-    if (!reading_set_layout(reading, (struct matrix_layout){rows, columns, false}, error))
+    if (!reading_set_layout(reading, (struct matrix_layout){rows, columns, false, ELEMENT_FLOAT64},
+                            error))
         return false;
     if (!market->coordinate)
         market->entries = market->mirror ? rows * (rows + market->mirror) / 2 : rows * columns;

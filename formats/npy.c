@@ -174,7 +174,8 @@ bool npy_read(struct reading *reading, struct error *error)
                          header.dimensions);
     look_set_flag(reading->input->look, LOOK_VECTOR, header.dimensions == 1);
     struct matrix_layout layout = {header.shape[0], header.shape[1],
-                                   !header.fortran_order && header.dimensions == 2};
+                                   !header.fortran_order && header.dimensions == 2,
+                                   ELEMENT_FLOAT64};
     return reading_set_layout(reading, layout, error) && binary_read(reading, type, error);
 }
 

@@ -165,7 +165,7 @@ static struct matrix_layout layout_of(const struct table *table)
                 rows * columns == options->rows * options->columns &&
                 !look_has_labels(table->reading->input->look);
     return (struct matrix_layout){list ? options->rows : rows, list ? options->columns : columns,
-                                  true};
+                                  true, ELEMENT_FLOAT64};
 }
 
 static bool conclude(struct table *table, struct error *error)

@@ -110,7 +110,8 @@ static bool make_piece(void *context, struct piece *piece, struct error *error)
 
 bool command_generate(const struct options *options, struct error *error)
 {
-    struct matrix_layout layout = {options->size.rows, options->size.columns, true};
+    struct matrix_layout layout = {options->size.rows, options->size.columns, true,
+                                   ELEMENT_FLOAT64};
     const struct kind *kind = find_kind(options->kind, error);
     if (kind == NULL)
         return false;

@@ -51,12 +51,17 @@ uint32_t builder_source(struct builder *builder, struct input input, struct rect
     return plan_source(builder->plan, input.file, input.layout, builder_stored_area(input, area));
 }
 
-struct shape builder_panel(int64_t rows, int64_t columns)
+struct shape panel_shape(enum element_type type, int64_t rows, int64_t columns)
 {
-    int64_t stride = rows + HEADER_SIZE;
+    int64_t bytes = rows * element_size(type) + HEADER_BYTES, unit = _Alignof(struct column_header);
     if (rows >= CACHE_LINE * CACHE_LINE)
-        stride = (divide_up(stride, CACHE_LINE) | 1) * CACHE_LINE;
-    return (struct shape){columns, rows, stride};
+        bytes = (divide_up(bytes, sizeof(cache_line)) | 1) * (int64_t)sizeof(cache_line);
+    return (struct shape){type, rows, columns, divide_up(bytes, unit) * unit / element_size(type)};
+}
+
+struct shape builder_panel(const struct builder *builder, int64_t rows, int64_t columns)
+{
+    return panel_shape(builder->params->type, rows, columns);
 }
 
 int64_t builder_start(const struct builder *builder, int64_t k)
@@ -87,12 +92,13 @@ static struct shape current_state(const struct builder *builder)
 void builder_step(struct builder *builder, struct kernel_call call, struct operands operands,
                   struct work work)
 {
+    call.type = builder->params->type;
     call.partitions = 1;
     while (call.partitions < smaller(MOST_PARTITIONS, builder->params->cluster.threads))
         call.partitions *= 2;
     struct shape state = current_state(builder);
     if (builder->plan->chains.items[builder->plan->chains.count - 1].step_count == 0)
-        work.passes += PASSES_OF_FIRST_TOUCH * (double)(state.lines * state.stride);
+        work.passes += PASSES_OF_FIRST_TOUCH * (double)(state.columns * state.ld);
     struct plan_step step = {
         .call = call,
         .operand_count = operands.count,
@@ -109,13 +115,13 @@ void builder_pass(struct builder *builder, struct kernel_call call, struct opera
 {
     struct shape state = current_state(builder);
     builder_step(builder, call, operands,
-                 (struct work){.passes = passes * (double)(state.lines * state.stride)});
+                 (struct work){.passes = passes * (double)(state.columns * state.ld)});
 }
 
 static struct work product_work(const struct builder *builder, bool accumulates, int64_t depth)
 {
     struct shape state = current_state(builder);
-    double m = (double)state.length, n = (double)state.lines, k = (double)depth;
+    double m = (double)state.rows, n = (double)state.columns, k = (double)depth;
     double clearing = accumulates ? 0 : 2 * m * n;
     return (struct work){2 * m * n * k, 0, (m + n) * k + clearing};
 }
@@ -129,7 +135,7 @@ void builder_gemm(struct builder *builder, uint32_t flags, uint32_t a, uint32_t 
 void builder_syrk(struct builder *builder, struct kernel_call call, uint32_t a, int64_t depth)
 {
     struct work work = product_work(builder, call.flags & SYRK_ACCUMULATE, depth);
-    double n = (double)current_state(builder).lines, triangle = n * n * (double)depth;
+    double n = (double)current_state(builder).columns, triangle = n * n * (double)depth;
     work.flops -= triangle;
     /* Users do not count the zeros of an operand that ends in a triangle. */
     double zeros = call.flags & SYRK_TRAPEZOID ? (work.flops + triangle / 3) / 2 : 0;
@@ -152,13 +158,13 @@ void builder_load(struct builder *builder, uint32_t lane, struct input input, st
                   uint32_t flags)
 {
     plan_chain(builder->plan, lane,
-               builder_panel(area.rows, area.columns + ((flags & LOAD_ROW_NUMBERS) != 0)));
+               builder_panel(builder, area.rows, area.columns + ((flags & LOAD_ROW_NUMBERS) != 0)));
     load(builder, KERNEL_LOAD, flags, input, area);
 }
 
 void builder_load_right_sides(struct builder *builder, uint32_t lane, int64_t first, int64_t count)
 {
-    plan_chain(builder->plan, lane, builder_panel(builder->n, count));
+    plan_chain(builder->plan, lane, builder_panel(builder, builder->n, count));
     load(builder, KERNEL_LOAD_RIGHT_SIDES, 0, builder_input(builder->request, 1),
          (struct rectangle){0, first, builder->n, count});
 }
@@ -173,31 +179,33 @@ void builder_result(struct builder *builder, uint32_t file, int64_t row)
 {
     struct shape state = current_state(builder);
     plan_output_state(builder->plan, BLOCK_RESULT,
-                      (struct placement){file, {row, 0, state.length, state.lines}});
+                      (struct placement){file, {row, 0, state.rows, state.columns}});
 }
 
 static void output_result(struct builder *builder, int64_t row, int64_t rows, int64_t columns)
 {
-    plan_output(builder->plan, builder_panel(rows, columns), BLOCK_RESULT,
+    plan_output(builder->plan, builder_panel(builder, rows, columns), BLOCK_RESULT,
                 (struct placement){0, {row, 0, rows, columns}});
 }
 
 void builder_image(struct builder *builder, int64_t rows, int64_t row)
 {
     if (rows > 0)
-        output_result(builder, row, current_state(builder).lines, rows);
+        output_result(builder, row, current_state(builder).columns, rows);
 }
 
 uint32_t builder_tally(struct builder *builder, int64_t columns)
 {
-    return plan_output(builder->plan, (struct shape){TALLY_COLUMNS, columns, columns}, 0, NOWHERE);
+    return plan_output(builder->plan,
+                       (struct shape){ELEMENT_FLOAT64, columns, TALLY_COLUMNS, columns}, 0,
+                       NOWHERE);
 }
 
 void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t count)
 {
     /* These steps are quick, but must not hurry the chains that they wait for. */
     builder->priority = UNHURRIED;
-    plan_chain(builder->plan, 0, builder_panel(builder->n, TALLY_COLUMNS));
+    plan_chain(builder->plan, 0, panel_shape(ELEMENT_FLOAT64, builder->n, TALLY_COLUMNS));
     for (int64_t i = 0; i < count; i++)
         builder_pass(builder, CALL(KERNEL_GATHER, i == 0 ? GATHER_FIRST : 0, 0),
                      OPERANDS(tallies[i]), 1);

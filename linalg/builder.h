@@ -22,7 +22,7 @@ struct operands {
 #define OPERANDS(...)                                                                              \
     ((struct operands){sizeof((uint32_t[]){__VA_ARGS__}) / sizeof(uint32_t), {__VA_ARGS__}})
 #define NO_OPERANDS ((struct operands){0})
-#define CALL(kernel, flags, ...) ((struct kernel_call){kernel, 0, flags, {__VA_ARGS__}})
+#define CALL(id, set, ...) ((struct kernel_call){id, .flags = (set), .arguments = {__VA_ARGS__}})
 #define NOWHERE ((struct placement){0})
 
 /* The priority of a step that should run as late as the steps that need it allow. */
@@ -69,7 +69,10 @@ struct rectangle builder_stored_area(struct input input, struct rectangle area);
 uint32_t builder_source(struct builder *builder, struct input input, struct rectangle area);
 
 /* A column-major block with headers, whose columns start in different cache sets. */
-struct shape builder_panel(int64_t rows, int64_t columns);
+struct shape panel_shape(enum element_type type, int64_t rows, int64_t columns);
+
+/* One of the type that the plan computes in. */
+struct shape builder_panel(const struct builder *builder, int64_t rows, int64_t columns);
 
 /* The first column of panel k, and the number of its columns. */
 int64_t builder_start(const struct builder *builder, int64_t k);

@@ -24,8 +24,9 @@ const struct result_set *job_results(const struct job_request *request)
 
 static struct matrix_layout oriented(struct matrix_layout layout, bool transpose)
 {
-    return transpose ? (struct matrix_layout){layout.columns, layout.rows, !layout.row_major}
-                     : layout;
+    return transpose
+               ? (struct matrix_layout){layout.columns, layout.rows, !layout.row_major, layout.type}
+               : layout;
 }
 
 bool job_check_size(const char *name, struct matrix_layout layout, struct error *error)
@@ -99,6 +100,7 @@ int job_outputs(const struct job_request *request, struct matrix_layout outputs[
     memset(outputs, 0, JOB_OUTPUTS * sizeof *outputs);
     for (int i = 0; i < results->count; i++)
         outputs[i] = (struct matrix_layout){length_of(request, results->items[i].rows),
-                                            length_of(request, results->items[i].columns), false};
+                                            length_of(request, results->items[i].columns), false,
+                                            ELEMENT_FLOAT64};
     return results->count;
 }

@@ -1,7 +1,7 @@
 /* The meaning of a `struct kernel_call`, which planners and kernels share.
  *
- * Kernels see a block as a column-major matrix: a line is a column, and its entries are the last
- * `length` doubles of the line. In a panel, the doubles before them are the column's header. */
+ * A panel is a block with a header at the start of each column. A block that has row numbers keeps
+ * them in the room of one more column, the last, as an int32_t for each row. */
 #pragma once
 
 #include "common/random.h"
@@ -52,7 +52,7 @@ enum kernel_id {
     KERNEL_FINISH_SOLUTION,
     /* prescan -> [tally]. The same for whole columns of Y. */
     KERNEL_FINISH_INVERSE,
-    /* (row, column) prescan -> [mirror image], tally. The same for a tile of Y, whose check is left
+    /* (row, column) prescan -> tally, [mirror image]. The same for a tile of Y, whose check is left
      * to KERNEL_AUDIT. */
     KERNEL_FINISH_TILE,
     /* (row, column) prescan, [weights] -> [tally]. The same for part of L or U, or of its inverse.
@@ -188,15 +188,21 @@ enum {
     ERROR_SAMPLES = ERROR_SETS * SAMPLES
 };
 
-enum header_slot {
-    HEADER_COLUMN,   /* in the result; in L, the original number of the pivot's row */
-    HEADER_PIVOT,    /* in L: the row, counted from the diagonal block, that was swapped in */
-    HEADER_EXPECTED, /* one for each probe */
-    HEADER_EXPONENT = HEADER_EXPECTED + PROBES, /* a right-hand side was divided by 2 to this */
-    HEADER_ROUNDING,                            /* the 2-norm of its own rounding, at most */
-    HEADER_LARGEST,                             /* in a column of a product */
-    HEADER_SIZE = 8
+struct column_header {
+    /* In the result, where result_writer finds it. In L, the original number of the pivot's row. */
+    int32_t column;
+    int32_t pivot;    /* in L: the row, counted from the diagonal block, that was swapped in */
+    int32_t exponent; /* a right-hand side was divided by 2 to this */
+    double expected[PROBES]; /* z times the column */
+    double rounding;         /* of a right-hand side: the 2-norm of its own, at most */
+    double largest;          /* in a column of a product */
 };
+
+enum {
+    HEADER_BYTES = 64 /* a cache line, which keeps the entries aligned */
+};
+
+_Static_assert(sizeof(struct column_header) <= HEADER_BYTES, "a header fits its room");
 
 /* The columns of the prescan file. Other blocks of weights, and tallies, start in the same way. */
 enum prescan_column {
@@ -207,8 +213,8 @@ enum prescan_column {
     PRESCAN_ROW_FACTORS = PRESCAN_SIZES + CAUSES,
     PRESCAN_COLUMN_FACTORS,
     PRESCAN_PROBE_FACTORS, /* `factor` must not scale rows, so it scales the entries of u instead */
-    PRESCAN_ORDER,         /* the column of A that is eliminated at each place */
     PRESCAN_CONSTANTS,
+    PRESCAN_ORDER, /* its row numbers: the column of A that is eliminated at each place */
     PRESCAN_COLUMNS
 };
 
@@ -232,7 +238,7 @@ enum tally_column {
     TALLY_SUM = TALLY_LENGTH + CAUSES,
     TALLY_NORM = TALLY_SUM + CAUSES,
     TALLY_DIAGONAL,
-    TALLY_COLUMN,
+    TALLY_COLUMN, /* its row numbers: which column each row is about */
     TALLY_COLUMNS
 };
 

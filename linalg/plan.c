@@ -139,7 +139,8 @@ void plan_finish(struct plan *plan)
         total_chain(plan, &plan->chains.items[i]);
     for (size_t i = 0; i < plan->blocks.count; i++) {
         const struct plan_block *block = &plan->blocks.items[i];
-        fingerprint(plan, random_mix(block->shape.lines, block->shape.stride));
+        fingerprint(plan, random_mix(block->shape.columns, block->shape.ld));
+        fingerprint(plan, block->shape.type);
         if (block->flags & BLOCK_RESULT)
             plan->result_bytes += shape_bytes(block->shape);
     }

@@ -61,7 +61,7 @@ void planner_build(const struct job_request *request, const struct plan_params *
         builder.group = sizes_group(request, params);
     }
     struct rectangle all = {0, 0, larger(prescan_rows(request), CONSTANT_COUNT), PRESCAN_COLUMNS};
-    plan->prescan_layout = (struct matrix_layout){all.rows, all.columns, false};
+    plan->prescan_layout = (struct matrix_layout){all.rows, all.columns, false, ELEMENT_FLOAT64};
     builder.prescan = plan_source(plan, PLAN_PRESCAN_FILE, plan->prescan_layout, all);
     algorithm_of(request, params)->plan(&builder);
     plan_finish(plan);

@@ -26,6 +26,7 @@ struct plan_params {
     struct cluster_size cluster;
     int64_t ordering; /* of the columns, see ordering.h; 0 in the first round */
     enum refinement refinement;
+    enum element_type type; /* of the arithmetic */
 };
 
 /* What the verdict needs to know of the input. It is stored with the job. */

@@ -27,11 +27,6 @@ enum {
     TILES_OF_PRODUCT = 3,
 };
 
-static int64_t entries_in_memory(struct cluster_size cluster)
-{
-    return cluster.memory / (int64_t)sizeof(double);
-}
-
 struct partition partition_evenly(int64_t total, int64_t largest, int64_t ways)
 {
     int64_t size = divide_up(total, divide_up(divide_up(total, largest), ways) * ways);
@@ -39,18 +34,18 @@ struct partition partition_evenly(int64_t total, int64_t largest, int64_t ways)
         total, size < CACHE_LINE * CACHE_LINE ? size : divide_up(size, CACHE_LINE) * CACHE_LINE);
 }
 
-static int64_t largest_tile(struct cluster_size cluster)
+static int64_t largest_tile(const struct plan_params *params)
 {
-    int64_t tiles = entries_in_memory(cluster) / TILES_IN_MEMORY;
+    int64_t tiles = sizes_memory(params) / TILES_IN_MEMORY;
     return larger(1, smaller(LARGEST_TILE, (int64_t)sqrt((double)tiles)));
 }
 
-int64_t sizes_product_tile(const struct job_request *request, struct cluster_size cluster)
+int64_t sizes_product_tile(const struct job_request *request, const struct plan_params *params)
 {
     struct input a = builder_input(request, 0), b = builder_input(request, 1);
     int64_t longest = larger(larger(a.rows, a.columns), b.columns);
     return smaller(larger(divide_up(longest, TILES_OF_PRODUCT), 2 * SMALLEST_TILE),
-                   largest_tile(cluster));
+                   largest_tile(params));
 }
 
 /* The width that gives each worker a few panels, and the matrix at least `parts`. */
@@ -61,15 +56,16 @@ static int64_t shared_width(int64_t n, struct cluster_size cluster, int64_t part
                : divide_up(n, larger(parts, PANELS_PER_WORKER * cluster.workers));
 }
 
-static int64_t panel_width(int64_t n, struct cluster_size cluster, int64_t parts)
+static int64_t panel_width(int64_t n, const struct plan_params *params, int64_t parts)
 {
+    struct cluster_size cluster = params->cluster;
     int64_t width = shared_width(n, cluster, parts);
     /* Each worker has panels in transit, and all together should stay within two matrices. */
     if (cluster.workers > 1)
         width = smaller(width, larger(DEPTH, n / PANELS_OF_SHARED));
     width = smaller(larger(width, NARROWEST_PANEL),
                     n > MANY_PANELS * GOOD_PANEL ? WIDEST_PANEL : GOOD_PANEL);
-    int64_t columns = entries_in_memory(cluster) / (n + HEADER_SIZE);
+    int64_t columns = sizes_memory(params) / (n + sizes_header(params));
     width = smaller(width, larger(columns / PANELS_IN_MEMORY,
                                   smaller(DEPTH, columns / SHALLOW_PANELS_IN_MEMORY)));
     /* A little more than dgemm's depth would be cut into two shallow halves. */
@@ -88,20 +84,19 @@ static void choose(const struct job_request *request, struct plan_params *params
 
 void sizes_choose_panels(const struct job_request *request, struct plan_params *params)
 {
-    choose(request, params, panel_width(request->inputs[0].rows, params->cluster, USUAL_PANELS));
+    choose(request, params, panel_width(request->inputs[0].rows, params, USUAL_PANELS));
 }
 
 void sizes_choose_wide_panels(const struct job_request *request, struct plan_params *params)
 {
-    choose(request, params, panel_width(request->inputs[0].rows, params->cluster, WIDE_PANELS));
+    choose(request, params, panel_width(request->inputs[0].rows, params, WIDE_PANELS));
 }
 
 void sizes_choose_tiles(const struct job_request *request, struct plan_params *params)
 {
     int64_t n = request->inputs[0].rows;
     int64_t order = larger(shared_width(n, params->cluster, WIDE_PANELS), SMALLEST_TILE);
-    choose(request, params,
-           partition_evenly(n, smaller(order, largest_tile(params->cluster)), 1).size);
+    choose(request, params, partition_evenly(n, smaller(order, largest_tile(params)), 1).size);
 }
 
 double sizes_panel_count(const struct job_request *request, const struct plan_params *params)
@@ -120,7 +115,7 @@ int64_t sizes_group(const struct job_request *request, const struct plan_params 
     int64_t width = params->block_size + 1;
     if (job_operation(request)->operands == 2)
         width = larger(width, sizes_right_panel(request, params));
-    int64_t panel = shape_bytes(builder_panel(request->inputs[0].rows, width));
+    int64_t panel = shape_bytes(panel_shape(params->type, request->inputs[0].rows, width));
     struct cluster_size cluster = params->cluster;
     int64_t fitting = larger(1, cluster.memory / panel - PANELS_IN_TRANSIT);
     /* A lone worker fetches no factor panel twice, however few panels it has in hand. It then
@@ -134,8 +129,7 @@ int64_t sizes_right_panel(const struct job_request *request, const struct plan_p
     if (request->block_size > 0)
         return smaller(request->block_size, b.columns);
     /* Beside a small A, panels as narrow as its own would make a great many tiny steps. */
-    int64_t entries =
-        smaller(SMALL_PANEL_ENTRIES, entries_in_memory(params->cluster) / PANELS_IN_MEMORY);
-    int64_t width = larger(params->block_size, entries / (b.rows + HEADER_SIZE));
+    int64_t entries = smaller(SMALL_PANEL_ENTRIES, sizes_memory(params) / PANELS_IN_MEMORY);
+    int64_t width = larger(params->block_size, entries / (b.rows + sizes_header(params)));
     return partition_evenly(b.columns, width, 1).size;
 }

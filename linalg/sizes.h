@@ -8,7 +8,7 @@ enum {
 };
 
 /* The automatic order of a product's tiles. */
-int64_t sizes_product_tile(const struct job_request *request, struct cluster_size cluster);
+int64_t sizes_product_tile(const struct job_request *request, const struct plan_params *params);
 
 /* These set the block size of a square A: the request's, or else one that suits the cluster. Wide
  * panels are for a job that spends a small share of its time in the leaves. */
@@ -27,6 +27,18 @@ int64_t sizes_group(const struct job_request *request, const struct plan_params 
 
 /* The width of a panel of right-hand sides. */
 int64_t sizes_right_panel(const struct job_request *request, const struct plan_params *params);
+
+/* How many entries the smallest worker's memory holds. */
+static inline int64_t sizes_memory(const struct plan_params *params)
+{
+    return params->cluster.memory / element_size(params->type);
+}
+
+/* The room of a column's header, in entries. */
+static inline int64_t sizes_header(const struct plan_params *params)
+{
+    return HEADER_BYTES / element_size(params->type);
+}
 
 /* `total` items in `count` parts of `size`; the last may be shorter. */
 struct partition {

@@ -30,7 +30,8 @@ struct kernel_call {
     /* The number of threads to cut the step up for. The plan fixes it, so that a step gives the
      * same bits on a worker of any size. */
     uint16_t partitions;
-    uint32_t flags; /* the kernel's own */
+    enum element_type type; /* that it computes in */
+    uint32_t flags;         /* the kernel's own */
     int32_t arguments[STEP_ARGUMENTS];
 };
 

@@ -155,5 +155,5 @@ int64_t submission_part_size(const struct submission *submission, int part)
         submission->inputs[part].kind != ENDPOINT_COORDINATOR)
         return 0;
     struct matrix_layout layout = submission->request.inputs[part];
-    return layout.rows * layout.columns * (int64_t)sizeof(double);
+    return matrix_bytes(layout);
 }

@@ -19,12 +19,14 @@ const struct schema outcome_schema = SCHEMA(struct outcome,
 const struct schema matrix_layout_schema = SCHEMA(struct matrix_layout,
     FIELD_SIGNED(struct matrix_layout, rows),
     FIELD_SIGNED(struct matrix_layout, columns),
-    FIELD_BOOL(struct matrix_layout, row_major));
+    FIELD_BOOL(struct matrix_layout, row_major),
+    FIELD_AT_MOST(struct matrix_layout, type, ELEMENT_FLOAT64));
 
 static const struct schema shape_schema = SCHEMA(struct shape,
-    FIELD_AT_MOST(struct shape, lines, SHAPE_EXTENT_LIMIT),
-    FIELD_AT_MOST(struct shape, length, SHAPE_EXTENT_LIMIT),
-    FIELD_AT_MOST(struct shape, stride, SHAPE_EXTENT_LIMIT));
+    FIELD_AT_MOST(struct shape, columns, SHAPE_EXTENT_LIMIT),
+    FIELD_AT_MOST(struct shape, rows, SHAPE_EXTENT_LIMIT),
+    FIELD_AT_MOST(struct shape, ld, SHAPE_EXTENT_LIMIT),
+    FIELD_AT_MOST(struct shape, type, ELEMENT_TYPES - 1));
 
 static const struct schema placement_schema = SCHEMA(struct placement,
     FIELD_UNSIGNED(struct placement, file),
@@ -49,6 +51,7 @@ static const struct schema task_schema = SCHEMA(struct task,
     FIELD_DOUBLE(struct task, cost),
     FIELD_UNSIGNED(struct task, call.kernel),
     FIELD_UNSIGNED(struct task, call.partitions),
+    FIELD_AT_MOST(struct task, call.type, ELEMENT_TYPES - 1),
     FIELD_UNSIGNED(struct task, call.flags),
     FIELD_SIGNED_ARRAY(struct task, call.arguments),
     FIELD_STRUCT(struct task, state, &shape_schema),

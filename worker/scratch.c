@@ -49,8 +49,7 @@ static bool load_chunk(struct disk_request *request, char *chunk, int64_t size, 
 static bool write_chunk(struct disk_request *request, char *chunk, int64_t size, int64_t offset)
 {
     return load_chunk(request, chunk, size, offset) &&
-           result_writer_put(request->context, (const double *)chunk,
-                             size / (int64_t)sizeof(double), &request->error);
+           result_writer_append(request->context, chunk, size, &request->error);
 }
 
 static bool matches(struct disk_request *request)
@@ -68,8 +67,8 @@ static bool load(struct disk_request *request)
 static bool write_output(struct disk_request *request)
 {
     if (request->bytes != NULL)
-        return result_writer_put(request->context, (const double *)request->bytes,
-                                 request->size / (int64_t)sizeof(double), &request->error);
+        return result_writer_append(request->context, request->bytes, request->size,
+                                    &request->error);
     /* It is checked whole first: damaged, it could name another block's columns. */
     if (!load(request))
         return false;
@@ -110,7 +109,7 @@ static bool read_input(struct disk_request *request)
     const struct stored_block *block = request->block;
     errno = 0; /* a file that ends too early sets none */
     bool done = matrix_file_read(&block->direct_file, block->area, (double *)request->bytes,
-                                 matrix_area_shape(block->direct_file.layout, block->area).stride,
+                                 matrix_area_shape(block->direct_file.layout, block->area).ld,
                                  &request->error);
     request->cause = done ? 0 : errno;
     return done;

@@ -178,7 +178,7 @@ static void send_areas(struct client *client, const struct result_block *block)
     const char *bytes = read->bytes;
     for (size_t i = 0; i < read->area_count; i++, state->offset++) {
         struct rectangle area = read->areas[i];
-        struct bytes values = {bytes, area.rows * area.columns * sizeof(double)};
+        struct bytes values = {bytes, area.rows * area.columns * element_size(block->type)};
         bytes += values.size;
         if (state->offset < state->position.area)
             continue;
@@ -225,7 +225,7 @@ static void read_areas(struct client *client, const struct result_block *block)
     while (read->area_count < READ_AREAS && read->size <= read_limit(client) - CHUNK_SIZE &&
            result_block_next_area(block, &client->state.cursor, &read->areas[read->area_count])) {
         struct rectangle area = read->areas[read->area_count++];
-        read->size += area.rows * area.columns * (int64_t)sizeof(double);
+        read->size += area.rows * area.columns * element_size(block->type);
     }
     client_read(client, read);
 }

@@ -80,21 +80,17 @@ int64_t admission_disk(const struct reservation *reservation, int64_t memory)
     return reservation->bytes - larger(memory - 2 * reservation->task_bytes, 0);
 }
 
-static int64_t bytes_of(struct matrix_layout layout)
-{
-    return layout.rows * layout.columns * (int64_t)sizeof(double);
-}
-
 int64_t admission_stored_bytes(const struct job_request *request, const struct sizing *sizing)
 {
-    int64_t bytes = OVERHEAD_BYTES + bytes_of(sizing->prescan_layout) +
+    int64_t bytes = OVERHEAD_BYTES + matrix_bytes(sizing->prescan_layout) +
                     sizing->chains * CHAIN_BYTES +
                     sizing->steps * (int64_t)sizeof(struct timeline_task);
     for (int i = 0; i < job_input_count(request); i++)
-        bytes += bytes_of(request->inputs[i]);
+        bytes += matrix_bytes(request->inputs[i]);
     struct matrix_layout outputs[JOB_OUTPUTS];
     for (int i = job_outputs(request, outputs); i-- > 0;)
-        bytes += bytes_of(outputs[i]) + smaller(outputs[i].rows, outputs[i].columns) * COLUMN_BYTES;
+        bytes +=
+            matrix_bytes(outputs[i]) + smaller(outputs[i].rows, outputs[i].columns) * COLUMN_BYTES;
     return bytes;
 }
 

@@ -73,8 +73,7 @@ static bool check_file_size(const struct submission *submission, struct error *e
 {
     struct matrix_layout outputs[JOB_OUTPUTS];
     job_outputs(&submission->request, outputs);
-    int64_t largest =
-        RESULT_HEADER_BYTES + outputs[0].rows * outputs[0].columns * (int64_t)sizeof(double);
+    int64_t largest = RESULT_HEADER_BYTES + matrix_bytes(outputs[0]);
     for (int part = 0; part < UPLOAD_PARTS; part++)
         largest = larger(largest, submission_part_size(submission, part));
     struct rlimit limit;

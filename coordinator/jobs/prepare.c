@@ -88,7 +88,7 @@ static bool prescan(struct preparation *work, const struct matrix_file inputs[JO
                                  0, work->prescan_layout};
     if (output.descriptor < 0)
         return false;
-    record->prescan_bytes = output.layout.rows * output.layout.columns * (int64_t)sizeof(double);
+    record->prescan_bytes = matrix_bytes(output.layout);
     int64_t threads = submission->expected_workers != 0
                           ? submission->expected_workers * submission->worker_threads
                           : INT64_MAX;

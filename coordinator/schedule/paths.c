@@ -62,7 +62,7 @@ static void begin_probe(struct scheduler *scheduler, struct probe *probe)
     probe->due_at = scheduler->now + PROBE_HEARTBEATS * scheduler->heartbeat;
     struct order *order = order_probe(scheduler, probe, ORDER_FETCH);
     order->ticket = probe->ticket;
-    order->shape = (struct shape){1, 1, 1};
+    order->shape = (struct shape){ELEMENT_FLOAT64, 1, 1, 1};
     order->source = probe->source;
 }
 

@@ -36,10 +36,10 @@ static worker_rooms rooms_of(const struct forecast_cluster *cluster, double *spe
 
 static double input_bytes(const struct job_request *request)
 {
-    double entries = 0;
+    double bytes = 0;
     for (int i = 0; i < job_input_count(request); i++)
-        entries += (double)request->inputs[i].rows * (double)request->inputs[i].columns;
-    return entries * sizeof(double);
+        bytes += (double)matrix_bytes(request->inputs[i]);
+    return bytes;
 }
 
 static void gather_usage(const struct simulation *world, const struct forecast_cluster *cluster,

@@ -15,7 +15,8 @@ double simulation_lost_seconds(const struct task *task, int64_t threads)
 {
     uint16_t kernel = task->call.kernel;
     bool leaf = kernel == KERNEL_GETRF || kernel == KERNEL_POTRF || kernel == KERNEL_INVERT_TILE;
-    return leaf && threads >= LARGE_POOL ? LEAF_SECONDS_PER_COLUMN * (double)task->state.lines : 0;
+    return leaf && threads >= LARGE_POOL ? LEAF_SECONDS_PER_COLUMN * (double)task->state.columns
+                                         : 0;
 }
 
 static struct block_name state_name(const struct task *task, uint32_t position, uint64_t stamp)

@@ -64,7 +64,7 @@ static void transmit(struct simulation *world, uint32_t number, struct virtual_b
     struct order *chunk =
         &world_schedule(world, arrival, HAPPEN_CHUNK, number, block->fetch)->order;
     chunk->name = block->name;
-    chunk->shape.length = block->sent;
+    chunk->shape.rows = block->sent;
 }
 
 static int64_t uploaded_bytes(const struct simulation *world, const struct virtual_block *block)
@@ -216,7 +216,7 @@ void virtual_network_handle(struct simulation *world, const struct happening *ha
         block->sending = false;
         return;
     }
-    block->received = happening->order.shape.length;
+    block->received = happening->order.shape.rows;
     if (block->received == block->bytes)
         arrive(world, number, block);
     if (number != NODE_COORDINATOR)

@@ -47,11 +47,11 @@ static uint64_t span(int64_t output, int64_t column, int64_t first_row, int64_t 
 static bool is_in_bounds(const struct conversion *work, const struct old_block *block)
 {
     struct shape shape = block->shape;
-    return block->output >= 0 && block->output < work->output_count && shape.lines >= 0 &&
-           shape.length >= 0 && shape.stride > shape.length && block->position >= 0 &&
-           shape.lines <= (work->file_size - block->position) / ENTRY / shape.stride &&
+    return block->output >= 0 && block->output < work->output_count && shape.columns >= 0 &&
+           shape.rows >= 0 && shape.ld > shape.rows && block->position >= 0 &&
+           shape.columns <= (work->file_size - block->position) / ENTRY / shape.ld &&
            block->first_row >= 0 &&
-           block->first_row <= work->outputs[block->output].rows - shape.length;
+           block->first_row <= work->outputs[block->output].rows - shape.rows;
 }
 
 static void cover(struct conversion *work, const struct old_block *block, int64_t line,
@@ -59,13 +59,13 @@ static void cover(struct conversion *work, const struct old_block *block, int64_
 {
     struct matrix_layout layout = work->outputs[block->output];
     work->sound &= number >= 0 && number < (double)layout.columns;
-    if (!work->sound || block->shape.length == 0)
+    if (!work->sound || block->shape.rows == 0)
         return;
-    int64_t column = (int64_t)number, first = block->first_row, end = first + block->shape.length;
+    int64_t column = (int64_t)number, first = block->first_row, end = first + block->shape.rows;
     bool is_factor = work->record->submission.request.operation == OPERATION_FACTOR;
     if (is_factor && block->output == OLD_LOWER && first == column - line)
         first = 0;
-    if (is_factor && block->output == OLD_UPPER && end == column - line + block->shape.lines)
+    if (is_factor && block->output == OLD_UPPER && end == column - line + block->shape.columns)
         end = layout.rows;
     work->tiling += span(block->output, column, first, end);
 }
@@ -73,7 +73,7 @@ static void cover(struct conversion *work, const struct old_block *block, int64_
 static bool check_block(struct conversion *work, const struct old_block *block, struct error *error)
 {
     work->sound = is_in_bounds(work, block);
-    int64_t stride = block->shape.stride, size = work->sound ? block->shape.lines * stride : 0;
+    int64_t stride = block->shape.ld, size = work->sound ? block->shape.columns * stride : 0;
     uint64_t checksum = 0;
     for (int64_t at = 0, line = 0; at < size; at += CHUNK_ENTRIES) {
         int64_t count = smaller(CHUNK_ENTRIES, size - at);
@@ -88,6 +88,15 @@ static bool check_block(struct conversion *work, const struct old_block *block, 
     return true;
 }
 
+/* Format 1 started each column with its number as a double. */
+static void retype_column_numbers(double *chunk, int64_t first, int64_t count, int64_t ld)
+{
+    for (int64_t i = divide_up(first, ld) * ld - first; i < count; i += ld) {
+        int32_t column = chunk[i] >= 0 && chunk[i] <= INT32_MAX ? (int32_t)chunk[i] : -1;
+        memcpy(&chunk[i], &column, sizeof column);
+    }
+}
+
 static bool copy_block(struct conversion *work, const struct old_block *block, struct error *error)
 {
     struct job_record *record = work->record;
@@ -98,8 +107,10 @@ static bool copy_block(struct conversion *work, const struct old_block *block, s
     bool done = true;
     for (int64_t at = 0; done && at < size; at += CHUNK_SIZE) {
         int64_t count = smaller(CHUNK_SIZE, size - at);
-        done = file_read_at(work->descriptor, work->chunk, count, block->position + at, error) &&
-               result_file_put(&intake, work->chunk, count, error);
+        done = file_read_at(work->descriptor, work->chunk, count, block->position + at, error);
+        if (done)
+            retype_column_numbers(work->chunk, at / ENTRY, count / ENTRY, block->shape.ld);
+        done = done && result_file_put(&intake, work->chunk, count, error);
     }
     record->result_checksums[block->output] += intake.block.checksum;
     record->result_bytes += result_block_bytes(&intake.block);
@@ -123,7 +134,8 @@ static bool for_each_block(sqlite3 *connection, struct conversion *work,
         int64_t row[7];
         for (size_t i = 0; i < COUNT_OF(row); i++)
             row[i] = sqlite3_column_int64(rows, (int)i);
-        struct old_block block = {row[0], row[1], {row[2], row[3], row[4]}, row[5], row[6]};
+        struct old_block block = {
+            row[0], row[1], {ELEMENT_FLOAT64, row[3], row[2], row[4]}, row[5], row[6]};
         done = code == SQLITE_ROW
                    ? visit(work, &block, error)
                    : error_set(error, STATUS_FAILED, "%s", sqlite3_errmsg(connection));

@@ -11,11 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    ENTRY = sizeof(double),
-    CHUNK_ENTRIES = CHUNK_SIZE / ENTRY
-};
-
 static const struct schema column_run_schema =
     SCHEMA(struct column_run, FIELD_SIGNED(struct column_run, first),
            FIELD_SIGNED(struct column_run, count));
@@ -26,14 +21,15 @@ const struct schema result_block_schema =
            FIELD_AT_MOST(struct result_block, output, JOB_OUTPUTS - 1),
            FIELD_SIGNED(struct result_block, first_row), FIELD_SIGNED(struct result_block, rows),
            FIELD_LIST(struct result_block, columns, &column_run_schema, DIMENSION_LIMIT),
-           FIELD_UNSIGNED(struct result_block, checksum));
+           FIELD_UNSIGNED(struct result_block, checksum),
+           FIELD_AT_MOST(struct result_block, type, ELEMENT_FLOAT64));
 
 int64_t result_block_bytes(const struct result_block *block)
 {
     int64_t columns = 0;
     for (size_t i = 0; i < block->columns.count; i++)
         columns += block->columns.items[i].count;
-    return block->rows * columns * ENTRY;
+    return block->rows * columns * element_size(block->type);
 }
 
 int64_t result_blocks_sum(const result_blocks *blocks, uint64_t checksums[JOB_OUTPUTS])
@@ -60,11 +56,11 @@ bool result_block_next_area(const struct result_block *block, struct block_curso
 {
     if (cursor->run == block->columns.count)
         return false;
+    int64_t most = CHUNK_SIZE / element_size(block->type);
     struct column_run run = block->columns.items[cursor->run];
-    *area = (struct rectangle){
-        block->first_row + cursor->row, run.first + cursor->column,
-        smaller(block->rows - cursor->row, CHUNK_ENTRIES),
-        smaller(run.count - cursor->column, larger(CHUNK_ENTRIES / block->rows, 1))};
+    *area = (struct rectangle){block->first_row + cursor->row, run.first + cursor->column,
+                               smaller(block->rows - cursor->row, most),
+                               smaller(run.count - cursor->column, larger(most / block->rows, 1))};
     cursor->row += area->rows;
     if (cursor->row == block->rows)
         *cursor = (struct block_cursor){cursor->run, cursor->column + area->columns, 0};
@@ -85,8 +81,11 @@ struct result_file result_file_of(struct job_files *files, const struct submissi
 
 struct result_block result_file_as_block(const struct result_file *file, uint64_t checksum)
 {
-    struct result_block block = {
-        .version = 1, .output = file->output, .rows = file->layout.rows, .checksum = checksum};
+    struct result_block block = {.version = 1,
+                                 .output = file->output,
+                                 .rows = file->layout.rows,
+                                 .checksum = checksum,
+                                 .type = file->layout.type};
     *ARRAY_PUSH(&block.columns) = (struct column_run){0, file->layout.columns};
     return block;
 }
@@ -108,7 +107,8 @@ static bool close_matrix(const struct result_file *file, const struct matrix_fil
 
 static int64_t offset_of(const struct result_file *file, int64_t row, int64_t column)
 {
-    return RESULT_HEADER_BYTES + (column * file->layout.rows + row) * ENTRY;
+    return RESULT_HEADER_BYTES +
+           (column * file->layout.rows + row) * element_size(file->layout.type);
 }
 
 static bool set_length(const struct result_file *file, int descriptor, struct error *error)
@@ -117,7 +117,7 @@ static bool set_length(const struct result_file *file, int descriptor, struct er
            error_set(error, STATUS_FAILED, "cannot write: %s", strerror(errno));
 }
 
-static void note_area(void *context, struct rectangle area, const double *values)
+static void note_area(void *context, struct rectangle area, const void *values)
 {
     struct block_intake *intake = context;
     struct result_block *block = &intake->block;
@@ -139,7 +139,7 @@ struct block_intake result_file_intake(struct result_file file, struct shape sha
     return (struct block_intake){
         file,
         {.shape = shape, .first_row = first_row, .wrote = note_area},
-        {.output = file.output, .first_row = first_row, .rows = shape.length}};
+        {.output = file.output, .first_row = first_row, .rows = shape.rows, .type = shape.type}};
 }
 
 bool result_file_put(struct block_intake *intake, const void *bytes, int64_t size,
@@ -151,14 +151,14 @@ bool result_file_put(struct block_intake *intake, const void *bytes, int64_t siz
     bool written =
         writer->file.descriptor >= 0 &&
         (writer->position > 0 || set_length(&intake->file, writer->file.descriptor, error)) &&
-        result_writer_put(writer, bytes, size / ENTRY, error);
-    if (written && intake->file.eager && writer->position * ENTRY == shape_bytes(writer->shape))
+        result_writer_append(writer, bytes, size, error);
+    if (written && intake->file.eager && writer->position == shape_bytes(writer->shape))
         sync_file_range(writer->file.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
     return close_matrix(&intake->file, &writer->file, written, error);
 }
 
 bool result_file_read(const struct result_file *file, const struct rectangle *areas, size_t count,
-                      double *values, uint64_t *checksum, struct error *error)
+                      void *values, uint64_t *checksum, struct error *error)
 {
     struct matrix_file matrix = open_matrix(file, O_RDONLY, error);
     struct stat status = {0};
@@ -168,12 +168,13 @@ bool result_file_read(const struct result_file *file, const struct rectangle *ar
                           error_set(error, STATUS_FAILED, "cannot read: %s", strerror(errno));
     for (size_t i = 0; read && i < count; i++) {
         struct rectangle area = areas[i];
+        int64_t size = shape_bytes(matrix_area_shape(file->layout, area));
         if (offset_of(file, area.row + area.rows, area.column + area.columns - 1) > status.st_size)
-            memset(values, 0, area.rows * area.columns * ENTRY);
+            memset(values, 0, size);
         else
             read = matrix_file_read(&matrix, area, values, area.rows, error);
         *checksum += matrix_checksum_area(file->key, file->layout.rows, area, values);
-        values += area.rows * area.columns;
+        values = (char *)values + size;
     }
     return matrix.descriptor < 0 ? read : close_matrix(file, &matrix, read, error);
 }
@@ -181,7 +182,7 @@ bool result_file_read(const struct result_file *file, const struct rectangle *ar
 bool result_file_verify(const struct result_file *file, const struct result_block *block,
                         const _Atomic bool *stop, bool *sound, struct error *error)
 {
-    double *values = memory_allocate_raw(CHUNK_SIZE);
+    void *values = memory_allocate_raw(CHUNK_SIZE);
     uint64_t checksum = 0;
     struct block_cursor cursor = {0};
     bool read = true;

@@ -20,6 +20,7 @@ struct result_block {
     int64_t first_row, rows;
     ARRAY(struct column_run) columns;
     uint64_t checksum; /* see common/matrix_checksum.h */
+    enum element_type type;
 };
 
 typedef ARRAY(struct result_block) result_blocks;
@@ -79,7 +80,7 @@ bool result_file_put(struct block_intake *intake, const void *bytes, int64_t siz
 /* Reads areas one after the other into `values`, and adds what they come to to `*checksum`. A file
  * that is missing or too short reads as zeros, so that only the checksum tells damage. */
 bool result_file_read(const struct result_file *file, const struct rectangle *areas, size_t count,
-                      double *values, uint64_t *checksum, struct error *error);
+                      void *values, uint64_t *checksum, struct error *error);
 
 /* Gives up, with an error, soon after `*stop` is set. */
 bool result_file_verify(const struct result_file *file, const struct result_block *block,

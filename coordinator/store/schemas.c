@@ -13,7 +13,8 @@ const struct schema plan_params_schema =
            FIELD_UNSIGNED(struct plan_params, seed),
            FIELD_STRUCT(struct plan_params, cluster, &cluster_size_schema),
            FIELD_SIGNED(struct plan_params, ordering),
-           FIELD_AT_MOST(struct plan_params, refinement, REFINEMENT_COUNT - 1));
+           FIELD_AT_MOST(struct plan_params, refinement, REFINEMENT_COUNT - 1),
+           FIELD_AT_MOST(struct plan_params, type, ELEMENT_FLOAT64));
 
 const struct schema prescan_schema =
     SCHEMA(struct prescan, FIELD_DOUBLE_ARRAY(struct prescan, numbers));

@@ -8,4 +8,4 @@ int64_t source_area_available(struct matrix_layout layout, struct rectangle area
 
 /* Reads `size` bytes of the block from `offset`; both are whole doubles. It blocks. */
 bool source_area_read(const struct matrix_file *file, struct rectangle area, int64_t offset,
-                      int64_t size, double *values, struct error *error);
+                      int64_t size, void *values, struct error *error);

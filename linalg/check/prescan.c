@@ -134,7 +134,7 @@ bool prescan_square(struct prescan_pass *pass, struct error *error)
             scale_probes_instead(&matrix, pass, found);
         int64_t *order = ordering_columns(pass->params, n), exponent = 0;
         for (int64_t j = 0; j < n; j++) {
-            prescan_column(pass, PRESCAN_ORDER)[j] = (double)order[j];
+            ((int32_t *)prescan_column(pass, PRESCAN_ORDER))[j] = (int32_t)order[j];
             exponent += ilogb(matrix.row_factors[j]) + ilogb(matrix.column_factors[j]);
         }
         free(order);

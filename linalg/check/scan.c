@@ -124,7 +124,7 @@ static bool read_stored(const struct scan *scan, struct rectangle area, double *
     if (scan->stop != NULL && *scan->stop)
         return error_set(error, STATUS_CANCELLED, "the job was cancelled");
     if (!matrix_file_read(&scan->file, stored, tile,
-                          matrix_area_shape(scan->file.layout, stored).stride, error))
+                          matrix_area_shape(scan->file.layout, stored).ld, error))
         return error_wrap(error, "cannot read %s", scan->name);
     return true;
 }

@@ -27,15 +27,15 @@ struct column_pass {
 
 VECTORIZED static void update_chunk(struct view a, int64_t j, struct range rows)
 {
-    double *restrict last = view_at(a, rows.first, j - 1), pivot = *view_at(a, j - 1, j - 1);
+    element *restrict last = view_at(a, rows.first, j - 1), pivot = *view_at(a, j - 1, j - 1);
     if (pivot != 0) {
 #pragma omp simd
         for (int64_t i = 0; i < rows.count; i++)
             last[i] /= pivot;
     }
     for (int64_t k = 0; k < j && j < a.columns; k++) {
-        double *column = view_at(a, rows.first, j), u = *view_at(a, k, j);
-        const double *l = view_at(a, rows.first, k);
+        element *column = view_at(a, rows.first, j), u = *view_at(a, k, j);
+        const element *l = view_at(a, rows.first, k);
 #pragma omp simd
         for (int64_t i = 0; i < rows.count; i++)
             column[i] -= l[i] * u;
@@ -68,9 +68,9 @@ static int64_t pivot_row(const struct column_pass *pass)
     for (int64_t piece = 1; piece < pass->pieces; piece++)
         if (pass->best[piece].magnitude > best.magnitude)
             best = pass->best[piece];
-    const double *column = view_at(pass->a, 0, pass->j);
+    const element *column = view_at(pass->a, 0, pass->j);
     int64_t row = best.rows.first;
-    while (fabs(column[row]) < best.magnitude)
+    while (element_abs(column[row]) < best.magnitude)
         row++;
     return row;
 }
@@ -127,9 +127,9 @@ void decompose_lu(struct crew crew, struct view a, int32_t *pivots)
 static int64_t cholesky_by_columns(struct view a)
 {
     for (int64_t j = 0; j < a.columns; j++) {
-        double *column = view_at(a, 0, j);
+        element *column = view_at(a, 0, j);
         for (int64_t k = 0; k < j; k++) {
-            const double *l = view_at(a, 0, k);
+            const element *l = view_at(a, 0, k);
             for (int64_t i = j; i < a.rows; i++)
                 column[i] -= l[i] * l[j];
         }

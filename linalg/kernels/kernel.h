@@ -18,9 +18,9 @@ struct team {
 /* The memory of a task's blocks, each aligned to 64 bytes. A new state and the outputs hold
  * garbage: the kernel sets every byte of an output, padding too, so that checksums repeat. */
 struct kernel_blocks {
-    double *state;
-    const double *operands[STEP_OPERANDS];
-    double *outputs[CHAIN_OUTPUTS];
+    void *state;
+    const void *operands[STEP_OPERANDS];
+    void *outputs[CHAIN_OUTPUTS];
 };
 
 /* Makes the BLAS single-threaded and checks it with an exact product. Call it once, before any

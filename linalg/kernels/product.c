@@ -12,7 +12,7 @@ enum {
 
 struct product {
     struct view c, a, b;
-    double sign;
+    element sign;
     bool upper;
     int64_t row_pieces, column_pieces;
 };
@@ -22,22 +22,24 @@ static enum CBLAS_TRANSPOSE orientation(struct view view)
     return view.transposed ? CblasTrans : CblasNoTrans;
 }
 
-static void multiply(struct view c, double sign, struct view a, struct view b)
+static void multiply(struct view c, element sign, struct view a, struct view b)
 {
     if (c.rows == 0 || c.columns == 0 || a.columns == 0)
         return;
     if (c.columns == 1) {
         struct view stored = a.transposed ? view_transpose(a) : a;
-        cblas_dgemv(CblasColMajor, orientation(a), stored.rows, stored.columns, sign, a.values,
-                    a.stride, b.values, b.transposed ? b.stride : 1, 1, c.values, 1);
+        BLAS(gemv)
+        (CblasColMajor, orientation(a), stored.rows, stored.columns, sign, a.values, a.ld, b.values,
+         b.transposed ? b.ld : 1, 1, c.values, 1);
         return;
     }
     if (sliver_pays()) {
         sliver_multiply(c, sign, a, b);
         return;
     }
-    cblas_dgemm(CblasColMajor, orientation(a), orientation(b), c.rows, c.columns, a.columns, sign,
-                a.values, a.stride, b.values, b.stride, 1, c.values, c.stride);
+    BLAS(gemm)
+    (CblasColMajor, orientation(a), orientation(b), c.rows, c.columns, a.columns, sign, a.values,
+     a.ld, b.values, b.ld, 1, c.values, c.ld);
 }
 
 static void multiply_piece(void *context, int64_t piece)
@@ -57,7 +59,7 @@ static double effort(struct view c, struct view a)
     return 2.0 * (double)c.rows * (double)a.columns * (double)larger(c.columns, NARROWEST_PIECE);
 }
 
-void product_add(struct crew crew, struct view c, double sign, struct view a, struct view b)
+void product_add(struct crew crew, struct view c, element sign, struct view a, struct view b)
 {
     if (c.transposed) {
         product_add(crew, view_transpose(c), sign, view_transpose(b), view_transpose(a));
@@ -75,12 +77,13 @@ void product_add(struct crew crew, struct view c, double sign, struct view a, st
     crew_run(crew, product.row_pieces * product.column_pieces, multiply_piece, &product);
 }
 
-void product_add_triangle_by_halves(struct view c, bool upper, double sign, struct view a,
+void product_add_triangle_by_halves(struct view c, bool upper, element sign, struct view a,
                                     int64_t smallest)
 {
     if (c.rows <= smallest) {
-        cblas_dsyrk(CblasColMajor, upper ? CblasUpper : CblasLower, orientation(a), c.rows,
-                    a.columns, sign, a.values, a.stride, 1, c.values, c.stride);
+        BLAS(syrk)
+        (CblasColMajor, upper ? CblasUpper : CblasLower, orientation(a), c.rows, a.columns, sign,
+         a.values, a.ld, 1, c.values, c.ld);
         return;
     }
     int64_t half = triangle_half(c.rows, NARROWEST_PIECE), rest = c.rows - half;
@@ -112,7 +115,7 @@ static void multiply_strip(void *context, int64_t piece)
              view_rows(a, rest.first, rest.count), view_transpose(own));
 }
 
-void product_add_triangle(struct crew crew, struct view c, bool upper, double sign, struct view a)
+void product_add_triangle(struct crew crew, struct view c, bool upper, element sign, struct view a)
 {
     /* Strips are uneven, so each thread gets two. */
     int64_t strips = 2 * crew_pieces(crew, effort(c, a) / 2) - 1;

@@ -4,16 +4,30 @@
 
 #include <limits.h>
 
-/* A right-hand side within this factor of 1 is left as it is. */
-#define MODERATE 0x1p200
+enum {
+    PROBE_CHUNK = 2048 /* a product may have so many rows that u is worth making piece by piece */
+};
 
-void scaling_fill_probes(struct view prescan, enum prescan_column factors, int64_t first,
-                         struct view u)
+void scaling_probe_columns(struct view prescan, enum prescan_column factors, int64_t first,
+                           struct view block)
 {
-    for (int probe = 0; probe < u.columns; probe++)
-        for (int64_t i = 0; i < u.rows; i++)
-            *view_at(u, i, probe) = prescan_random(prescan, probe, first + i) *
-                                    prescan_factor(prescan, factors, first + i);
+    double entries[PROBES * PROBE_CHUNK];
+    for (int64_t row = 0; row < block.rows; row += PROBE_CHUNK) {
+        struct view u =
+            VIEW_OF(entries, smaller(PROBE_CHUNK, block.rows - row), PROBES, PROBE_CHUNK);
+        for (int probe = 0; probe < PROBES; probe++)
+            for (int64_t i = 0; i < u.rows; i++)
+                *double_at(u, i, probe) = prescan_random(prescan, probe, first + row + i) *
+                                          prescan_factor(prescan, factors, first + row + i);
+        for (int64_t j = 0; j < block.columns; j++) {
+            struct view part = view_part(block, row, j, u.rows, 1);
+            struct sums sums = weigh_by_probes(part, u);
+            struct column_header *header = panel_header(block, j);
+            for (int probe = 0; probe < PROBES; probe++)
+                header->expected[probe] += sums.of[TALLY_WEIGHED + probe];
+            raise_to(&header->largest, weigh_largest(part));
+        }
+    }
 }
 
 /* The order of the operations is the scan's, so that both see the same bits. */
@@ -22,7 +36,7 @@ void scaling_apply(struct view prescan, struct view part, int64_t row, int64_t c
     double scale = prescan_constant(prescan, CONSTANT_SCALE);
     double shift = prescan_constant(prescan, CONSTANT_SHIFT);
     for (int64_t j = 0; j < part.columns; j++) {
-        double *entries = view_at(part, 0, j);
+        element *entries = view_at(part, 0, j);
         int64_t diagonal = column + j - row;
         if (scale != 1)
             view_scale(view_columns(part, j, 1), scale);
@@ -30,8 +44,8 @@ void scaling_apply(struct view prescan, struct view part, int64_t row, int64_t c
             entries[diagonal] += shift;
         if (!prescan_scales(prescan))
             continue;
-        const double *rows = view_at(prescan, row, PRESCAN_ROW_FACTORS);
-        double factor = *view_at(prescan, column + j, PRESCAN_COLUMN_FACTORS);
+        const double *rows = double_at(prescan, row, PRESCAN_ROW_FACTORS);
+        double factor = *double_at(prescan, column + j, PRESCAN_COLUMN_FACTORS);
 #pragma omp simd
         for (int64_t i = 0; i < part.rows; i++)
             entries[i] = entries[i] * rows[i] * factor;
@@ -60,28 +74,32 @@ static int normalize(struct view column, const double *factors)
     return highest;
 }
 
-void scaling_apply_to_right_side(struct view prescan, struct view column, double *header)
+void scaling_apply_to_right_sides(struct view prescan, struct view block)
 {
-    struct view factors = view_part(prescan, 0, PRESCAN_ROW_FACTORS, column.rows, 1);
-    double sum = weigh_norms(column, factors.values).sum;
-    int exponent = 0;
-    if (!(sum > 1 / MODERATE && sum < MODERATE))
-        exponent = normalize(column, factors.values);
-    else if (prescan_scales(prescan))
-        for (int64_t i = 0; i < column.rows; i++)
-            column.values[i] *= factors.values[i];
-    header[HEADER_EXPONENT] = exponent;
+    const double *factors = double_at(prescan, 0, PRESCAN_ROW_FACTORS);
     double relative = prescan_constant(prescan, CONSTANT_RELATIVE_B);
     double absolute = prescan_constant(prescan, CONSTANT_ABSOLUTE_B);
-    if (relative != 0 || absolute != 0)
-        header[HEADER_ROUNDING] =
-            relative * weigh_norms(column, NULL).length +
-            (double)ldexpl((long double)absolute * weigh_norms(factors, NULL).length, -exponent);
+    long double squares = 0;
+    for (int64_t i = 0; absolute != 0 && i < block.rows; i++)
+        squares += (long double)factors[i] * factors[i];
+    for (int64_t j = 0; j < block.columns; j++) {
+        struct view column = view_columns(block, j, 1);
+        struct column_header *header = panel_header(block, j);
+        double sum = weigh_norms(column, factors).sum;
+        if (!(sum > 1 / ELEMENT_MODERATE && sum < ELEMENT_MODERATE))
+            header->exponent = normalize(column, factors);
+        else if (prescan_scales(prescan))
+            for (int64_t i = 0; i < column.rows; i++)
+                column.values[i] *= factors[i];
+        if (relative != 0 || absolute != 0)
+            header->rounding = relative * weigh_norms(column, NULL).length +
+                               (double)ldexpl(absolute * sqrtl(squares), -header->exponent);
+    }
 }
 
 void scaling_undo(struct view prescan, struct view column, int64_t row, int exponent)
 {
-    const double *factors = view_at(prescan, row, PRESCAN_COLUMN_FACTORS);
+    const double *factors = double_at(prescan, row, PRESCAN_COLUMN_FACTORS);
     if (exponent != 0) {
         for (int64_t i = 0; i < column.rows; i++)
             column.values[i] = ldexp(column.values[i], exponent_of(factors[i]) + exponent);

@@ -11,7 +11,7 @@ static inline bool prescan_covers(struct view prescan, int64_t rows)
 
 static inline double prescan_constant(struct view prescan, enum prescan_constant constant)
 {
-    return *view_at(prescan, constant, PRESCAN_CONSTANTS);
+    return *double_at(prescan, constant, PRESCAN_CONSTANTS);
 }
 
 static inline bool prescan_scales(struct view prescan)
@@ -22,12 +22,13 @@ static inline bool prescan_scales(struct view prescan)
 /* Rows past the prescan's last start again at its first. */
 static inline double prescan_factor(struct view prescan, enum prescan_column factors, int64_t row)
 {
-    return *view_at(prescan, row < prescan.rows ? row : row % prescan.rows, factors);
+    return *double_at(prescan, row < prescan.rows ? row : row % prescan.rows, factors);
 }
 
 static inline uint32_t prescan_seed(struct view prescan)
 {
-    return (uint32_t)stored_index(prescan_constant(prescan, CONSTANT_SEED), INT64_C(1) << 32);
+    double seed = prescan_constant(prescan, CONSTANT_SEED);
+    return seed >= 0 && seed <= UINT32_MAX ? (uint32_t)seed : 0;
 }
 
 /* An entry of a probe, before it is scaled. */
@@ -49,24 +50,25 @@ static inline double prescan_probe(struct view prescan, int probe, int64_t row)
            prescan_factor(prescan, PRESCAN_PROBE_FACTORS, row);
 }
 
-/* Fills each column of `u` with a probe times `factors`, from row `first` on. */
-void scaling_fill_probes(struct view prescan, enum prescan_column factors, int64_t first,
-                         struct view u);
+/* Adds u^T times each column of a whole block to what its header expects, and raises the header's
+ * largest magnitude. u is the probes times `factors`, from row `first` on. */
+void scaling_probe_columns(struct view prescan, enum prescan_column factors, int64_t first,
+                           struct view block);
 
 /* Makes a part of A, whose corner is at (row, column), into that part of S. */
 void scaling_apply(struct view prescan, struct view part, int64_t row, int64_t column);
 
-/* Makes a whole column of B into one of R B, times a power of two that keeps it far from overflow
- * and underflow. Sets its header's exponent and rounding. */
-void scaling_apply_to_right_side(struct view prescan, struct view column, double *header);
+/* Makes whole columns of B into those of R B, each times a power of two that keeps it far from
+ * overflow and underflow. Sets their headers' exponents and roundings. */
+void scaling_apply_to_right_sides(struct view prescan, struct view block);
 
 /* Multiplies a column by C from `row` down, and by 2 to the `exponent`. */
 void scaling_undo(struct view prescan, struct view column, int64_t row, int exponent);
 
 /* A damaged one stays in bounds. */
-static inline int header_exponent(const double *header)
+static inline int header_exponent(const struct column_header *header)
 {
-    return fabs(header[HEADER_EXPONENT]) < INT16_MAX ? (int)header[HEADER_EXPONENT] : 0;
+    return header->exponent > INT16_MIN && header->exponent < INT16_MAX ? header->exponent : 0;
 }
 
 /* The highest exponent among the columns of a whole block that are not zero. */

@@ -11,4 +11,4 @@
 bool sliver_pays(void);
 
 /* c += sign a b, where c is not transposed. It is right on any CPU, and takes 4 MiB of stack. */
-void sliver_multiply(struct view c, double sign, struct view a, struct view b);
+void sliver_multiply(struct view c, element sign, struct view a, struct view b);

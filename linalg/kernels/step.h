@@ -16,6 +16,10 @@ struct step {
     struct outcome *outcome; /* zeroed */
 };
 
+/* Returns false if the task does not fit its kernel. */
+bool TYPED(step_run)(const struct task *task, const struct kernel_blocks *blocks, struct team *team,
+                     struct outcome *outcome);
+
 bool step_load(const struct step *step);
 bool step_load_right_sides(const struct step *step);
 bool step_identity(const struct step *step);
@@ -67,19 +71,36 @@ static inline struct view step_operand(const struct step *step, int index, unsig
 
 static inline bool panel_has_headers(struct view block)
 {
-    return block.stride - block.rows >= HEADER_SIZE;
+    return (block.ld - block.rows) * block.size >= HEADER_BYTES &&
+           block.ld * block.size % _Alignof(struct column_header) == 0;
 }
 
-static inline double *panel_header(struct view block, int64_t j)
+static inline struct column_header *panel_header(struct view block, int64_t j)
 {
-    return view_at(view_headers(block), 0, j);
+    return (struct column_header *)view_columns(view_headers(block), j, 1).values;
+}
+
+/* Of a whole block that has them, or that is one column of indices. */
+static inline int32_t *row_numbers(struct view block)
+{
+    return (int32_t *)view_columns(block, block.columns - 1, 1).values;
+}
+
+/* Swaps number i with number pivots[i], for each i below `count`. */
+static inline void swap_row_numbers(int32_t *numbers, const int32_t *pivots, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int32_t number = numbers[i];
+        numbers[i] = numbers[pivots[i]];
+        numbers[pivots[i]] = number;
+    }
 }
 
 /* Zeroes a whole block, with its headers. */
 static inline void panel_clear(struct crew crew, struct view block)
 {
     block = view_headers(block);
-    block.rows = block.stride;
+    block.rows = block.ld;
     crew_clear(crew, block);
 }
 
@@ -88,13 +109,13 @@ static inline void panel_number_columns(struct view block, int64_t first)
 {
     view_clear(view_headers(block));
     for (int64_t j = 0; j < block.columns; j++)
-        panel_header(block, j)[HEADER_COLUMN] = (double)(first + j);
+        panel_header(block, j)->column = (int32_t)(first + j);
 }
 
 /* An index that was stored in a block. A damaged one stays in bounds, and fails the job's check. */
-static inline int64_t stored_index(double value, int64_t bound)
+static inline int64_t stored_index(int64_t value, int64_t bound)
 {
-    return value >= 0 && value < (double)bound ? (int64_t)value : 0;
+    return value >= 0 && value < bound ? value : 0;
 }
 
 /* Keeps the larger of the two, and treats a NaN as the largest of all. */

@@ -14,7 +14,7 @@ static long double longest_row(struct view samples, struct view prescan)
         return INFINITY;
     long double longest = 0;
     for (int64_t i = 0; i < samples.rows; i++) {
-        long double squares = 0, factor = *view_at(prescan, i, PRESCAN_COLUMN_FACTORS);
+        long double squares = 0, factor = *double_at(prescan, i, PRESCAN_COLUMN_FACTORS);
         for (int64_t j = 0; j < samples.columns; j++)
             squares += (long double)*view_at(samples, i, j) * *view_at(samples, i, j);
         longest = fmaxl(longest, squares * factor * factor);
@@ -37,11 +37,11 @@ bool step_finish_estimate(const struct step *step)
     int64_t first = step_has(step, ESTIMATE_AIMED);
     unsigned causes = weigh_causes(prescan);
     for (int64_t j = 0; j < SAMPLES; j++) {
-        const double *header = panel_header(state, j);
+        const struct column_header *header = panel_header(state, j);
         struct sums sums = weigh_column(view_columns(state, j, 1), prescan, causes);
-        double miss = sums_miss(&sums, header + HEADER_EXPECTED);
+        double miss = sums_miss(&sums, header->expected);
         raise_to(&numbers[OUTCOME_RESIDUAL], miss / sums.of[TALLY_NORM]);
-        sums.of[TALLY_COLUMN] = header[HEADER_COLUMN];
+        sums.column = header->column;
         if (j < first)
             sums_note_norms(&sums, numbers);
         else

@@ -13,17 +13,18 @@ bool step_row_order(const struct step *step)
         !view_has_size(weights, n, PRESCAN_SIZES + 1))
         return false;
     panel_number_columns(step->state, 0);
-    view_copy(step->state, numbers);
+
     view_clear(view_headers(weights));
     double highest = 0; /* factor so far, which is that of the smallest row */
     for (int64_t i = 0; i < n; i++) {
-        int64_t row = stored_index(numbers.values[i], n);
+        int64_t row = stored_index(row_numbers(numbers)[i], n);
+        *double_at(step->state, i, 0) = row_numbers(numbers)[i];
         double factor = prescan_factor(prescan, PRESCAN_PROBE_FACTORS, row);
         highest = fmax(highest, factor);
         raise_to(&step->outcome->numbers[OUTCOME_LARGEST], highest / factor);
         for (int probe = 0; probe < PROBES; probe++)
-            *view_at(weights, i, probe) = prescan_probe(prescan, probe, row);
-        *view_at(weights, i, PRESCAN_SIZES) = factor;
+            *double_at(weights, i, probe) = prescan_probe(prescan, probe, row);
+        *double_at(weights, i, PRESCAN_SIZES) = factor;
     }
     return true;
 }
@@ -37,8 +38,8 @@ static void reorder_lower(void *context, struct range range)
 {
     const struct reordering *reordering = context;
     for (int64_t j = range.first; j < range.first + range.count; j++) {
-        double *column = view_at(reordering->target, 0, j);
-        const double *source = view_at(reordering->source, 0, j);
+        element *column = view_at(reordering->target, 0, j);
+        const element *source = view_at(reordering->source, 0, j);
         for (int64_t i = 0; i <= j; i++)
             column[i] = i == j;
         for (int64_t i = j + 1; i < reordering->target.rows; i++)
@@ -58,9 +59,9 @@ bool step_extract_lower(const struct step *step)
         return false;
     int32_t *places = memory_allocate(n + state.rows, sizeof *places), *origins = places + n;
     for (int64_t i = 0; i < state.rows; i++)
-        places[stored_index(early.values[row + i], n)] = (int32_t)i;
+        places[stored_index(row_numbers(early)[row + i], n)] = (int32_t)i;
     for (int64_t i = 0; i < state.rows; i++)
-        origins[i] = places[stored_index(final.values[row + i], n)];
+        origins[i] = places[stored_index(row_numbers(final)[row + i], n)];
     view_clear(view_headers(state));
     crew_split_columns(step->crew, state, reorder_lower,
                        &(struct reordering){state, step->operands[0], origins});
@@ -80,8 +81,8 @@ bool step_extract_upper(const struct step *step)
     for (int64_t j = 0; j < state.columns; j++) {
         view_clear(view_rows_from(view_columns(state, j, 1), row + j + 1));
         for (int probe = 0; probe < PROBES; probe++)
-            panel_header(state, j)[HEADER_EXPECTED + probe] =
-                *view_at(prescan, row + j, PRESCAN_Z + probe);
+            panel_header(state, j)->expected[probe] =
+                *double_at(prescan, row + j, PRESCAN_Z + probe);
     }
     return true;
 }

@@ -7,10 +7,6 @@
 #include <float.h>
 #include <stdlib.h>
 
-enum {
-    PROBE_CHUNK = 2048
-};
-
 struct column_findings {
     struct sums sums;
     double largest;     /* as a result */
@@ -38,18 +34,17 @@ static void weigh_image(void *context, struct range rows)
     weigh_rows(view_rows(state, rows.first, rows.count),
                view_rows(finish->weights, finish->column, state.columns), finish->causes, tally);
     for (int64_t i = 0; i < rows.count; i++)
-        *view_at(tally, i, TALLY_COLUMN) = (double)(finish->row + rows.first + i);
+        row_numbers(finish->tally)[state.columns + rows.first + i] =
+            (int32_t)(finish->row + rows.first + i);
 }
 
 static struct view begin_column(const struct finish *finish, int64_t j)
 {
     struct view column = view_columns(finish->state, j, 1);
-    double *header = panel_header(finish->state, j);
-
     struct sums *sums = &finish->found[j].sums;
     *sums =
         weigh_column(column, view_rows(finish->weights, finish->row, column.rows), finish->causes);
-    sums->of[TALLY_COLUMN] = header[HEADER_COLUMN];
+    sums->column = panel_header(finish->state, j)->column;
     return column;
 }
 
@@ -66,7 +61,7 @@ static void unscale_inverse(const struct finish *finish, struct view column,
                             struct column_findings *found)
 {
     struct view prescan = finish->prescan;
-    int64_t index = stored_index(found->sums.of[TALLY_COLUMN], prescan.rows);
+    int64_t index = stored_index(found->sums.column, prescan.rows);
     int64_t diagonal = index - finish->row;
     measure_reach(found, column, diagonal);
     found->largest = fmax(found->peak, found->reach);
@@ -74,7 +69,7 @@ static void unscale_inverse(const struct finish *finish, struct view column,
         scaling_undo(prescan, column, finish->row, 0);
         if (finish->tally.values == NULL)
             measure_reach(found, column, diagonal);
-        view_scale(column, *view_at(prescan, index, PRESCAN_ROW_FACTORS));
+        view_scale(column, *double_at(prescan, index, PRESCAN_ROW_FACTORS));
         found->largest = weigh_largest(column);
     }
     if (diagonal >= 0 && diagonal < column.rows)
@@ -104,10 +99,10 @@ static double check_column(const struct finish *finish, int64_t j, double size)
 {
     double *numbers = finish->step->outcome->numbers;
     const struct sums *sums = &finish->found[j].sums;
-    double miss = sums_miss(sums, panel_header(finish->state, j) + HEADER_EXPECTED);
-    double underflow = (double)finish->state.rows * DBL_MIN;
+    double miss = sums_miss(sums, panel_header(finish->state, j)->expected);
+    double underflow = (double)finish->state.rows * ELEMENT_MIN;
     if (raise_to(&numbers[OUTCOME_RESIDUAL], isfinite(size) ? miss / (size + underflow) : size))
-        numbers[OUTCOME_COLUMN] = sums->of[TALLY_COLUMN] + 1;
+        numbers[OUTCOME_COLUMN] = (double)sums->column + 1;
     return miss;
 }
 
@@ -117,16 +112,16 @@ static void report_whole_columns(const struct finish *finish, bool inverse, int 
     numbers[OUTCOME_EXPONENT] = exponent;
     for (int64_t j = 0; j < finish->state.columns; j++) {
         const struct sums *sums = &finish->found[j].sums;
-        const double *header = panel_header(finish->state, j);
+        const struct column_header *header = panel_header(finish->state, j);
         double miss = check_column(finish, j, sums->of[TALLY_NORM]);
         sums_note_norms(sums, numbers);
         if (finish->tally.values != NULL || sums->of[TALLY_NORM] == 0)
             continue;
-        int64_t index = stored_index(header[HEADER_COLUMN], finish->prescan.rows);
-        double factor = inverse ? *view_at(finish->prescan, index, PRESCAN_ROW_FACTORS)
+        int64_t index = stored_index(header->column, finish->prescan.rows);
+        double factor = inverse ? *double_at(finish->prescan, index, PRESCAN_ROW_FACTORS)
                                 : ldexp(1, header_exponent(header) - exponent);
         for (int cause = 0; cause < CAUSES; cause++) {
-            double own = cause == CAUSE_INPUT ? header[HEADER_ROUNDING] / 2 : 0;
+            double own = cause == CAUSE_INPUT ? header->rounding / 2 : 0;
             raise_to(&numbers[OUTCOME_PUSH + cause], factor * (sums_push(sums, cause, miss) + own));
         }
         if (inverse)
@@ -159,12 +154,12 @@ static bool begin_tile(struct finish *finish, uint32_t images)
         return false;
     if (images == 0)
         return true;
-    finish->image = step->outputs[0];
+    finish->image = step->outputs[step->output_count - 1];
     return view_has_size(finish->image, state.columns, finish->mirrored_rows) &&
            panel_has_headers(finish->image);
 }
 
-/* Whether the prescan, the weights and the tally, which is the last output, fit. If so, it makes
+/* Whether the prescan, the weights and the tally, which is the first output, fit. If so, it makes
  * ready to weigh. */
 static bool begin_weighing(struct finish *finish)
 {
@@ -172,7 +167,7 @@ static bool begin_weighing(struct finish *finish)
     struct view state = finish->state;
     bool tallied = step->output_count > 0;
     if (tallied)
-        finish->tally = step->outputs[step->output_count - 1];
+        finish->tally = step->outputs[0];
     if (!prescan_covers(finish->prescan, finish->row + state.rows) ||
         finish->weights.rows < finish->row + state.rows ||
         finish->weights.columns <= PRESCAN_SIZES ||
@@ -193,7 +188,7 @@ static bool begin_weighing_in_order(struct finish *finish)
         !begin_weighing(finish))
         return false;
     for (int64_t j = 0; j < finish->state.columns; j++)
-        panel_header(finish->state, j)[HEADER_COLUMN] = (double)(finish->column + j);
+        panel_header(finish->state, j)->column = (int32_t)(finish->column + j);
     return true;
 }
 
@@ -289,9 +284,9 @@ static void finish_factor_columns(void *context, struct range range)
                 scaling_undo(finish->prescan, column, finish->row, 0);
         } else if (upper) {
             int64_t index = finish->column + j;
-            sums[TALLY_LENGTH] += *view_at(finish->prescan, index, PRESCAN_SIZES);
+            sums[TALLY_LENGTH] += *double_at(finish->prescan, index, PRESCAN_SIZES);
             if (prescan_scales(finish->prescan))
-                view_scale(column, 1 / *view_at(finish->prescan, index, PRESCAN_COLUMN_FACTORS));
+                view_scale(column, 1 / *double_at(finish->prescan, index, PRESCAN_COLUMN_FACTORS));
             found->peak = fmin(weigh_norms(column, NULL).length, DBL_MAX / 2);
         }
         found->largest = weigh_largest(column);
@@ -313,31 +308,17 @@ bool step_finish_factor(const struct step *step)
         check_column(&finish, j, size);
         if (step_has(step, FACTOR_INVERTED))
             raise_to(&step->outcome->numbers[OUTCOME_NORM],
-                     size / fabs(panel_header(state, j)[HEADER_EXPECTED]));
+                     size / fabs(panel_header(state, j)->expected[0]));
     }
     end_weighing(&finish);
     return true;
 }
 
-/* A product may have so many rows that u is worth making piece by piece. */
 static void weigh_product(void *context, struct range range)
 {
     const struct finish *finish = context;
-    struct view state = finish->state;
-    double entries[PROBES * PROBE_CHUNK];
-    for (int64_t first = 0; first < state.rows; first += PROBE_CHUNK) {
-        struct view u = {entries, smaller(PROBE_CHUNK, state.rows - first), PROBES, PROBE_CHUNK,
-                         false};
-        scaling_fill_probes(finish->prescan, PRESCAN_ROW_FACTORS, finish->row + first, u);
-        for (int64_t j = range.first; j < range.first + range.count; j++) {
-            struct view part = view_part(state, first, j, u.rows, 1);
-            struct sums sums = weigh_by_probes(part, u);
-            double *header = panel_header(state, j);
-            for (int probe = 0; probe < PROBES; probe++)
-                header[HEADER_EXPECTED + probe] += sums.of[TALLY_WEIGHED + probe];
-            raise_to(&header[HEADER_LARGEST], weigh_largest(part));
-        }
-    }
+    scaling_probe_columns(finish->prescan, PRESCAN_ROW_FACTORS, finish->row,
+                          view_columns(finish->state, range.first, range.count));
 }
 
 /* Adds u^T C v, where v is the other probe, for a whole block of C at this place. */
@@ -348,12 +329,12 @@ static void report_product(struct finish finish, struct view block, int64_t row,
     crew_split_columns(finish.step->crew, block, weigh_product, &finish);
     double *numbers = finish.step->outcome->numbers;
     for (int64_t j = 0; j < block.columns; j++) {
-        const double *header = panel_header(block, j);
+        const struct column_header *header = panel_header(block, j);
         double factor = prescan_factor(finish.prescan, PRESCAN_COLUMN_FACTORS, column + j);
-        raise_to(&numbers[OUTCOME_LARGEST], header[HEADER_LARGEST]);
+        raise_to(&numbers[OUTCOME_LARGEST], header->largest);
         for (int probe = 0; probe < PROBES; probe++)
             numbers[OUTCOME_WEIGHED + probe] +=
-                header[HEADER_EXPECTED + probe] * factor *
+                header->expected[probe] * factor *
                 prescan_random(finish.prescan, 1 - probe, column + j);
     }
 }

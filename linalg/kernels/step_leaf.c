@@ -15,12 +15,12 @@ static int32_t *factor_and_report(const struct step *step, struct view a, bool t
     double *numbers = step->outcome->numbers;
     bool negative = false;
     for (int64_t j = a.columns - 1; j >= 0; j--) {
-        double pivot = *view_at(a, j, j);
+        element pivot = *view_at(a, j, j);
         negative ^= (pivot < 0) != (pivots[j] != j);
         if (pivot == 0)
             numbers[OUTCOME_COLUMN] = (double)(step->arguments[0] + j + 1);
         else
-            numbers[OUTCOME_LOG_DET] += log(fabs(pivot));
+            numbers[OUTCOME_LOG_DET] += log(element_abs(pivot));
     }
     numbers[OUTCOME_NEGATIVE] = negative;
     step->outcome->halts = numbers[OUTCOME_COLUMN] != 0 && !tolerant;
@@ -49,8 +49,8 @@ static void emit_upper_columns(void *context, struct range range)
 /* Returns the largest magnitude. */
 static double emit_upper(struct crew crew, struct view output, struct view value)
 {
-    struct view maxima = {memory_allocate(value.columns, sizeof(double)), 1, value.columns, 1,
-                          false};
+    struct view maxima =
+        VIEW_OF((element *)memory_allocate(value.columns, sizeof(element)), 1, value.columns, 1);
     view_clear(view_headers(output));
     crew_split_columns(crew, value, emit_upper_columns, (struct view[]){output, value, maxima});
     double largest = view_largest(maxima);
@@ -67,19 +67,19 @@ bool step_getrf(const struct step *step)
         (step->output_count == 3 && !view_has_size(step->outputs[2], n, 1)))
         return false;
     struct view active = view_part(state, row, 0, n - row, width);
-    struct view numbers = view_columns(state, width, 1);
+    int32_t *numbers = row_numbers(state);
     int32_t *pivots = factor_and_report(step, active, step_has(step, GETRF_TOLERANT));
-    view_swap_rows(view_rows_from(numbers, row), pivots, width, false);
+    swap_row_numbers(numbers + row, pivots, width);
 
     emit(step->crew, lower, active);
     for (int64_t j = 0; j < width; j++) {
-        panel_header(lower, j)[HEADER_COLUMN] = numbers.values[row + j];
-        panel_header(lower, j)[HEADER_PIVOT] = pivots[j];
+        panel_header(lower, j)->column = numbers[row + j];
+        panel_header(lower, j)->pivot = pivots[j];
     }
     step->outcome->numbers[OUTCOME_LARGEST] =
         emit_upper(step->crew, upper, view_part(state, 0, 0, row + width, width));
     if (step->output_count == 3)
-        emit(step->crew, step->outputs[2], numbers);
+        emit(step->crew, step->outputs[2], VIEW_OF(numbers, n, 1, n));
     free(pivots);
     return true;
 }
@@ -119,9 +119,9 @@ bool step_invert_tile(const struct step *step)
     invert_triangle(step->crew, (struct factor_panel){state, .unit = true}, step->outputs[0]);
     invert_triangle(step->crew, (struct factor_panel){state, .upper = true}, step->outputs[1]);
     view_clear(view_headers(order));
-    for (int64_t i = 0; i < n; i++)
-        order.values[i] = (double)i;
-    view_swap_rows(order, pivots, n, false);
+    for (int32_t i = 0; i < n; i++)
+        row_numbers(order)[i] = i;
+    swap_row_numbers(row_numbers(order), pivots, n);
     free(pivots);
     return true;
 }

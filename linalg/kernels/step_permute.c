@@ -12,7 +12,8 @@ bool step_permute_rows(const struct step *step)
     view_clear(view_headers(state));
     for (int64_t j = 0; j < state.columns; j++)
         for (int64_t i = 0; i < state.rows; i++)
-            *view_at(state, i, j) = *view_at(tile, stored_index(order.values[i], order.rows), j);
+            *view_at(state, i, j) =
+                *view_at(tile, stored_index(row_numbers(order)[i], order.rows), j);
     return true;
 }
 
@@ -23,7 +24,7 @@ bool step_permute_columns(const struct step *step)
         return false;
     panel_clear(step->crew, state);
     for (int64_t j = 0; j < state.columns; j++)
-        view_copy(view_columns(state, stored_index(order.values[j], order.rows), 1),
+        view_copy(view_columns(state, stored_index(row_numbers(order)[j], order.rows), 1),
                   view_columns(tile, j, 1));
     return true;
 }
@@ -35,11 +36,11 @@ static bool reorder(const struct step *step, struct view lines, bool back)
     int64_t place = step->arguments[0], column = step->arguments[1], count = lines.rows;
     if (count == 0 || !prescan_covers(prescan, place + count))
         return false;
-    const double *order = view_at(prescan, place, PRESCAN_ORDER);
-    double *line = memory_allocate(count, sizeof *line);
+    const int32_t *order = row_numbers(prescan) + place;
+    element *line = memory_allocate(count, sizeof *line);
     for (int64_t j = 0; j < lines.columns; j++) {
         for (int64_t i = 0; i < count; i++) {
-            int64_t origin = stored_index(order[i] - (double)column, count);
+            int64_t origin = stored_index(order[i] - column, count);
             line[back ? origin : i] = *view_at(lines, back ? i : origin, j);
         }
         for (int64_t i = 0; i < count; i++)

@@ -17,16 +17,16 @@ struct term {
 static void add_rows(void *context, struct range rows)
 {
     const struct term *term = context;
-    double entries[TILE_ROWS * TILE_COLUMNS];
+    element entries[TILE_ROWS * TILE_COLUMNS];
     for (int64_t i = rows.first; i < rows.first + rows.count; i += TILE_ROWS)
         for (int64_t j = 0; j < term->source.columns; j += TILE_COLUMNS) {
-            struct view tile = {entries, smaller(TILE_ROWS, rows.first + rows.count - i),
-                                smaller(TILE_COLUMNS, term->source.columns - j), 0, false};
-            tile.stride = tile.rows;
+            int64_t height = smaller(TILE_ROWS, rows.first + rows.count - i);
+            struct view tile =
+                VIEW_OF(entries, height, smaller(TILE_COLUMNS, term->source.columns - j), height);
             view_copy(tile, view_part(term->source, i, j, tile.rows, tile.columns));
             scaling_apply(term->prescan, tile, i, term->column + j);
             for (int64_t k = 0; term->magnitudes && k < tile.rows * tile.columns; k++)
-                entries[k] = fabs(entries[k]);
+                entries[k] = element_abs(entries[k]);
             product_add(CREW_ALONE, view_rows(term->target, i, tile.rows),
                         term->magnitudes ? 1 : -1, tile,
                         view_rows(term->y, term->column + j, tile.columns));
@@ -73,13 +73,15 @@ bool step_envelope(const struct step *step)
         return false;
     panel_clear(CREW_ALONE, state);
     int exponent = panel_exponent(y);
-    panel_header(state, 0)[HEADER_EXPONENT] = exponent;
+    panel_header(state, 0)->exponent = exponent;
     for (int64_t j = 0; j < y.columns; j++) {
         double factor = ldexp(1, smaller(header_exponent(panel_header(y, j)) - exponent, 0));
         for (int part = 0; part < ENVELOPE_COLUMNS; part++)
-            for (int64_t i = 0; i < state.rows; i++)
-                raise_to(view_at(state, i, part),
-                         factor * fabs(*view_at(step->operands[part], i, j)));
+            for (int64_t i = 0; i < state.rows; i++) {
+                double largest = *view_at(state, i, part);
+                raise_to(&largest, factor * element_abs(*view_at(step->operands[part], i, j)));
+                *view_at(state, i, part) = largest;
+            }
     }
     return true;
 }
@@ -89,10 +91,10 @@ static void bound_residual(struct view prescan, struct view envelope, int64_t i,
                            long double absolute, double bounds[ERROR_SETS])
 {
     double y = *view_at(envelope, i, ENVELOPE_SOLUTION);
-    double row_factor = *view_at(prescan, i, PRESCAN_ROW_FACTORS);
-    double lost = *view_at(prescan, i, PRESCAN_SIZES + CAUSE_FORMING);
+    double row_factor = *double_at(prescan, i, PRESCAN_ROW_FACTORS);
+    double lost = *double_at(prescan, i, PRESCAN_SIZES + CAUSE_FORMING);
     double shift = (double)((long double)fabs(prescan_constant(prescan, CONSTANT_SHIFT)) *
-                            row_factor * *view_at(prescan, i, PRESCAN_COLUMN_FACTORS));
+                            row_factor * *double_at(prescan, i, PRESCAN_COLUMN_FACTORS));
     bounds[CAUSE_ARITHMETIC] =
         3 * (*view_at(envelope, i, ENVELOPE_RESIDUAL) + ROUNDOFF * magnitude);
     bounds[ERROR_SETS - 1] = 3 * ROUNDOFF * magnitude;
@@ -111,11 +113,11 @@ bool step_perturb(const struct step *step)
         !view_has_size(envelope, state.rows, ENVELOPE_COLUMNS) || !panel_has_headers(envelope))
         return false;
     int exponent = header_exponent(panel_header(envelope, 0));
-    panel_header(state, 0)[HEADER_EXPONENT] = exponent;
+    panel_header(state, 0)->exponent = exponent;
     long double norm = 0; /* of the solution C y */
     for (int64_t i = 0; i < state.rows; i++)
         norm += (long double)*view_at(envelope, i, ENVELOPE_SOLUTION) *
-                *view_at(prescan, i, PRESCAN_COLUMN_FACTORS);
+                *double_at(prescan, i, PRESCAN_COLUMN_FACTORS);
     long double absolute = norm * prescan_constant(prescan, CONSTANT_ABSOLUTE_A) *
                                fabs(prescan_constant(prescan, CONSTANT_SCALE)) +
                            ldexpl(prescan_constant(prescan, CONSTANT_ABSOLUTE_B), -exponent);

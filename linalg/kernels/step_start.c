@@ -1,10 +1,5 @@
 /* The kernels that give a chain its first value. */
-#include "linalg/kernels/product.h"
 #include "linalg/kernels/scaling.h"
-
-enum {
-    PROBE_CHUNK = 1024
-};
 
 struct load {
     struct view target, prescan;
@@ -21,21 +16,14 @@ static void scale_columns(void *context, struct range range)
 static void scale_right_sides(void *context, struct range range)
 {
     const struct load *load = context;
-    for (int64_t j = range.first; j < range.first + range.count; j++)
-        scaling_apply_to_right_side(load->prescan, view_columns(load->target, j, 1),
-                                    panel_header(load->target, j));
+    scaling_apply_to_right_sides(load->prescan,
+                                 view_columns(load->target, range.first, range.count));
 }
 
 /* If S y = b, then z y = u^T b. */
 static void expect_of_right_sides(struct view b, struct view prescan)
 {
-    double entries[PROBES * PROBE_CHUNK];
-    struct view expected = view_rows(view_headers(b), HEADER_EXPECTED, PROBES);
-    for (int64_t first = 0; first < b.rows; first += PROBE_CHUNK) {
-        struct view u = {entries, smaller(PROBE_CHUNK, b.rows - first), PROBES, PROBE_CHUNK, false};
-        scaling_fill_probes(prescan, PRESCAN_PROBE_FACTORS, first, u);
-        product_add(CREW_ALONE, expected, 1, view_transpose(u), view_rows(b, first, u.rows));
-    }
+    scaling_probe_columns(prescan, PRESCAN_PROBE_FACTORS, 0, b);
 }
 
 bool step_load(const struct step *step)
@@ -52,8 +40,9 @@ bool step_load(const struct step *step)
     panel_number_columns(step->state, load.column);
     crew_copy(step->crew, load.target, source);
     crew_split_columns(step->crew, load.target, scale_columns, &load);
-    for (int64_t i = 0; numbered && i < source.rows; i++)
-        *view_at(step->state, i, source.columns) = (double)i;
+    view_clear(view_columns(step->state, source.columns, numbered));
+    for (int32_t i = 0; numbered && i < source.rows; i++)
+        row_numbers(step->state)[i] = i;
     return true;
 }
 
@@ -81,14 +70,14 @@ bool step_identity(const struct step *step)
         return false;
     panel_clear(step->crew, state);
     for (int64_t j = 0; j < state.columns; j++) {
-        int64_t column = pivoted ? stored_index(panel_header(lower, j)[HEADER_COLUMN], prescan.rows)
+        int64_t column = pivoted ? stored_index(panel_header(lower, j)->column, prescan.rows)
                                  : step->arguments[1] + j;
-        double *header = panel_header(state, j);
+        struct column_header *header = panel_header(state, j);
         *view_at(state, row + j, j) = 1;
-        header[HEADER_COLUMN] = (double)column;
-        header[HEADER_EXPONENT] = logb(prescan_factor(prescan, PRESCAN_ROW_FACTORS, column));
+        header->column = (int32_t)column;
+        header->exponent = ilogb(prescan_factor(prescan, PRESCAN_ROW_FACTORS, column));
         for (int probe = 0; probe < PROBES; probe++)
-            header[HEADER_EXPECTED + probe] = prescan_probe(prescan, probe, column);
+            header->expected[probe] = prescan_probe(prescan, probe, column);
     }
     return true;
 }
@@ -100,7 +89,7 @@ static int64_t longest_row(struct view state, struct view prescan)
     for (int64_t i = 0; i < state.rows; i++) {
         double sum = 0;
         for (int64_t j = 0; j < state.columns; j++)
-            sum += fabs(*view_at(state, i, j));
+            sum += element_abs(*view_at(state, i, j));
         if (raise_to(&longest, sum / prescan_factor(prescan, PRESCAN_PROBE_FACTORS, i)))
             row = i;
     }
@@ -122,8 +111,7 @@ static bool draw_samples(const struct step *step, bool aimed)
                 (aimed && j == 0 ? i == row : prescan_sample(prescan, (int)j, i)) /
                 (transposed ? 1 : prescan_factor(prescan, PRESCAN_PROBE_FACTORS, i));
     if (step_has(step, SAMPLE_UNSCALED))
-        scale_right_sides(&(struct load){state, .prescan = prescan},
-                          (struct range){0, state.columns});
+        scaling_apply_to_right_sides(prescan, state);
     if (!transposed)
         expect_of_right_sides(state, prescan);
     return true;

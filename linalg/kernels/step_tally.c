@@ -12,8 +12,8 @@ bool step_gather(const struct step *step)
     for (int number = 0; number < TALLY_COLUMN; number++) {
         bool length = number >= TALLY_LENGTH && number < TALLY_LENGTH + CAUSES;
         for (int64_t i = 0; i < tally.rows; i++) {
-            int64_t column = stored_index(*view_at(tally, i, TALLY_COLUMN), total.rows);
-            double *sum = view_at(total, column, number), term = *view_at(tally, i, number);
+            int64_t column = stored_index(row_numbers(tally)[i], total.rows);
+            double *sum = double_at(total, column, number), term = *double_at(tally, i, number);
             *sum = length && term != 0 ? hypot(*sum, term) : *sum + term;
         }
     }
@@ -26,7 +26,7 @@ static int64_t worst_column(struct view total, struct view prescan, int probe)
     int64_t worst = 0;
     double error = 0;
     for (int64_t j = 0; j < total.rows; j++)
-        if (raise_to(&error, fabs(*view_at(total, j, TALLY_WEIGHED + probe) -
+        if (raise_to(&error, fabs(*double_at(total, j, TALLY_WEIGHED + probe) -
                                   prescan_probe(prescan, probe, j))))
             worst = j;
     return worst;
@@ -39,20 +39,20 @@ static void audit_column(const struct step *step, int64_t j, double least_size)
     struct view prescan = step->operands[0];
     double *numbers = step->outcome->numbers;
     struct sums sums = sums_from_tally(step->state, j);
-    sums.of[TALLY_COLUMN] = (double)j;
+    sums.column = j;
     double miss = sums_miss(
         &sums, (double[PROBES]){prescan_probe(prescan, 0, j), prescan_probe(prescan, 1, j)});
     if (raise_to(&numbers[OUTCOME_RESIDUAL], miss))
         numbers[OUTCOME_COLUMN] = (double)(j + 1);
     sums_note_norms(&sums, numbers);
     sums_note_drift(&sums, miss, 1, numbers);
-    double factor = *view_at(prescan, j, PRESCAN_COLUMN_FACTORS);
+    double factor = *double_at(prescan, j, PRESCAN_COLUMN_FACTORS);
     bool symmetric = step_has(step, AUDIT_SYMMETRIC);
     if (symmetric)
         raise_to(&numbers[OUTCOME_PEAK], factor * sums.of[TALLY_LENGTH] / least_size);
     for (int cause = 0; cause < CAUSES; cause++)
         raise_to(&numbers[OUTCOME_PUSH + cause], sums_push(&sums, cause, miss) *
-                                                     *view_at(prescan, j, PRESCAN_ROW_FACTORS) *
+                                                     *double_at(prescan, j, PRESCAN_ROW_FACTORS) *
                                                      (symmetric ? 1 : factor));
 }
 
@@ -64,13 +64,14 @@ bool step_audit(const struct step *step)
         return false;
     double least_size = INFINITY;
     for (int64_t j = 0; j < total.rows; j++)
-        least_size = fmin(least_size, *view_at(prescan, j, PRESCAN_SIZES));
+        least_size = fmin(least_size, *double_at(prescan, j, PRESCAN_SIZES));
     for (int64_t j = 0; j < total.rows; j++)
         audit_column(step, j, least_size);
     if (step->output_count == 0)
         return true;
     view_clear(view_headers(result));
-    view_copy(result, view_part(total, 0, TALLY_DIAGONAL, result.rows, 1));
+    for (int64_t i = 0; i < result.rows; i++)
+        result.values[i] = *double_at(total, i, TALLY_DIAGONAL);
     step->outcome->numbers[OUTCOME_LARGEST] = weigh_largest(result);
     return true;
 }

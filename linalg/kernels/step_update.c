@@ -13,7 +13,7 @@ enum {
 bool step_copy(const struct step *step)
 {
     struct view state = step->state, block = step->operands[0];
-    if (!view_has_size(block, state.rows, state.columns) || block.stride != state.stride)
+    if (!view_has_size(block, state.rows, state.columns) || block.ld != state.ld)
         return false;
     view_copy(view_headers(state), view_headers(block));
     crew_copy(step->crew, state, block);
@@ -26,8 +26,8 @@ bool step_add(const struct step *step)
     if (!view_has_size(block, state.rows, state.columns))
         return false;
     for (int64_t j = 0; j < state.columns; j++) {
-        double *sums = view_at(state, 0, j);
-        const double *terms = view_at(block, 0, j);
+        element *sums = view_at(state, 0, j);
+        const element *terms = view_at(block, 0, j);
 #pragma omp simd
         for (int64_t i = 0; i < state.rows; i++)
             sums[i] += terms[i];
@@ -53,7 +53,7 @@ static int32_t *read_pivots(struct view lower, int64_t rows)
 {
     int32_t *pivots = memory_allocate(lower.columns, sizeof *pivots);
     for (int64_t j = 0; j < lower.columns; j++)
-        pivots[j] = (int32_t)stored_index(panel_header(lower, j)[HEADER_PIVOT], rows);
+        pivots[j] = (int32_t)stored_index(panel_header(lower, j)->pivot, rows);
     return pivots;
 }
 
@@ -81,13 +81,13 @@ bool step_trsm_update(const struct step *step)
     else
         triangle_eliminate(step->crew, panel, b);
     if (numbered && pivots != NULL)
-        view_swap_rows(view_columns(met, b.columns, 1), pivots, width, false);
+        swap_row_numbers(row_numbers(state) + row, pivots, width);
     free(pivots);
     return true;
 }
 
 /* Makes the state ready for a sum, and returns the sign of the term. */
-static double begin_term(const struct step *step, unsigned accumulating, unsigned negating)
+static element begin_term(const struct step *step, unsigned accumulating, unsigned negating)
 {
     if (!step_has(step, accumulating))
         panel_clear(step->crew, step->state);
@@ -112,7 +112,7 @@ bool step_syrk(const struct step *step)
         return false;
     a = view_rows(a, first, c.rows);
     struct view own = view_rows(a, row, c.columns), b = view_transpose(own);
-    double sign = begin_term(step, SYRK_ACCUMULATE, SYRK_NEGATE);
+    element sign = begin_term(step, SYRK_ACCUMULATE, SYRK_NEGATE);
     product_add(step->crew, view_rows(c, 0, row), sign, view_rows(a, 0, row), b);
     product_add_triangle(step->crew, view_rows(c, row, c.columns), step_has(step, SYRK_UPPER), sign,
                          own);

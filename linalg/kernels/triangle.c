@@ -11,22 +11,22 @@ enum {
 
 /* A small triangle, in the order in which its rows are solved. */
 struct packed_triangle {
-    double entries[BLOCK][BLOCK];
+    element entries[BLOCK][BLOCK];
     int64_t order;
     bool upper, unit;
 };
 
-VECTORIZED static void substitute(const struct packed_triangle *triangle, double rows[][STRIP])
+VECTORIZED static void substitute(const struct packed_triangle *triangle, element rows[][STRIP])
 {
     int64_t first = triangle->upper ? triangle->order - 1 : 0, step = triangle->upper ? -1 : 1;
     for (int64_t i = 0; i < triangle->order; i++) {
-        double *row = rows[first + i * step], sums[STRIP];
+        element *row = rows[first + i * step], sums[STRIP];
 #pragma GCC unroll 32
         for (int j = 0; j < STRIP; j++)
             sums[j] = row[j];
         for (int64_t k = 0; k < i; k++) {
-            const double *solved = rows[first + k * step];
-            double entry = triangle->entries[i][k];
+            const element *solved = rows[first + k * step];
+            element entry = triangle->entries[i][k];
 #pragma GCC unroll 32
             for (int j = 0; j < STRIP; j++)
                 sums[j] -= entry * solved[j];
@@ -35,7 +35,7 @@ VECTORIZED static void substitute(const struct packed_triangle *triangle, double
         for (int j = 0; j < STRIP; j++)
             row[j] = sums[j];
         if (!triangle->unit) {
-            double diagonal = triangle->entries[i][i];
+            element diagonal = triangle->entries[i][i];
 #pragma omp simd
             for (int j = 0; j < STRIP; j++)
                 row[j] /= diagonal;
@@ -54,10 +54,10 @@ static void solve_block(struct factor_panel triangle, struct view b)
         for (int64_t i = k; i < n; i++)
             packed.entries[i][k] = triangle.upper ? *view_at(triangle.view, n - 1 - i, n - 1 - k)
                                                   : *view_at(triangle.view, i, k);
-    _Alignas(64) double rows[BLOCK][STRIP] = {{0}};
+    _Alignas(64) element rows[BLOCK][STRIP] = {{0}};
     for (int64_t j = 0; j < b.columns; j += STRIP) {
         struct view strip = view_columns(b, j, smaller(STRIP, b.columns - j));
-        struct view buffer = {(double *)rows, n, strip.columns, STRIP, true};
+        struct view buffer = view_transpose(VIEW_OF(*rows, strip.columns, n, STRIP));
         view_copy(buffer, strip);
         substitute(&packed, rows);
         view_copy(strip, buffer);

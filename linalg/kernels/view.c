@@ -13,23 +13,23 @@ enum {
 #ifdef __clang__
 #define SHUFFLE __builtin_shufflevector
 #else
-typedef int64_t lanes __attribute__((vector_size(32)));
+typedef element_bits lanes __attribute__((vector_size(4 * sizeof(element))));
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (lanes){__VA_ARGS__})
 #endif
 
-typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
+typedef element quad
+    __attribute__((vector_size(4 * sizeof(element)), aligned(sizeof(element)), may_alias));
 
-static inline void transpose_quads(double *to, int64_t to_stride, const double *from,
-                                   int64_t from_stride)
+static inline void transpose_quads(element *to, int64_t to_ld, const element *from, int64_t from_ld)
 {
-    quad a = *(const quad *)from, b = *(const quad *)(from + from_stride);
-    quad c = *(const quad *)(from + 2 * from_stride), d = *(const quad *)(from + 3 * from_stride);
+    quad a = *(const quad *)from, b = *(const quad *)(from + from_ld);
+    quad c = *(const quad *)(from + 2 * from_ld), d = *(const quad *)(from + 3 * from_ld);
     quad even_ab = SHUFFLE(a, b, 0, 4, 2, 6), odd_ab = SHUFFLE(a, b, 1, 5, 3, 7);
     quad even_cd = SHUFFLE(c, d, 0, 4, 2, 6), odd_cd = SHUFFLE(c, d, 1, 5, 3, 7);
     *(quad *)to = SHUFFLE(even_ab, even_cd, 0, 1, 4, 5);
-    *(quad *)(to + to_stride) = SHUFFLE(odd_ab, odd_cd, 0, 1, 4, 5);
-    *(quad *)(to + 2 * to_stride) = SHUFFLE(even_ab, even_cd, 2, 3, 6, 7);
-    *(quad *)(to + 3 * to_stride) = SHUFFLE(odd_ab, odd_cd, 2, 3, 6, 7);
+    *(quad *)(to + to_ld) = SHUFFLE(odd_ab, odd_cd, 0, 1, 4, 5);
+    *(quad *)(to + 2 * to_ld) = SHUFFLE(even_ab, even_cd, 2, 3, 6, 7);
+    *(quad *)(to + 3 * to_ld) = SHUFFLE(odd_ab, odd_cd, 2, 3, 6, 7);
 }
 
 /* Both sizes are multiples of a cache line. */
@@ -37,13 +37,13 @@ VECTORIZED static void transpose_band(struct view target, struct view source)
 {
     for (int64_t j = 0; j < target.columns; j += CACHE_LINE)
         for (int64_t i = 0; i < target.rows; i += 4) {
-            const double *from = source.values + i * source.stride + j;
-            double *to = target.values + j * target.stride + i;
+            const element *from = source.values + i * source.ld + j;
+            element *to = target.values + j * target.ld + i;
 #pragma GCC unroll 4
             for (int row = 0; row < 4; row++)
-                __builtin_prefetch(from + row * source.stride + AHEAD, 0, 2);
-            transpose_quads(to, target.stride, from, source.stride);
-            transpose_quads(to + 4 * target.stride, target.stride, from + 4, source.stride);
+                __builtin_prefetch(from + row * source.ld + AHEAD, 0, 2);
+            transpose_quads(to, target.ld, from, source.ld);
+            transpose_quads(to + 4 * target.ld, target.ld, from + 4, source.ld);
         }
 }
 
@@ -76,23 +76,24 @@ void view_copy(struct view target, struct view source)
         return;
     }
     for (int64_t j = 0; j < target.columns; j++)
-        memcpy(view_at(target, 0, j), view_at(source, 0, j), target.rows * sizeof(double));
+        memcpy(view_columns(target, j, 1).values, view_columns(source, j, 1).values,
+               target.rows * target.size);
 }
 
 void view_clear(struct view view)
 {
     for (int64_t j = 0; j < view.columns; j++)
-        memset(view_at(view, 0, j), 0, view.rows * sizeof(double));
+        memset(view_columns(view, j, 1).values, 0, view.rows * view.size);
 }
 
-VECTORIZED static void scale_column(double *column, int64_t count, double factor)
+VECTORIZED static void scale_column(element *column, int64_t count, element factor)
 {
 #pragma omp simd
     for (int64_t i = 0; i < count; i++)
         column[i] *= factor;
 }
 
-void view_scale(struct view view, double factor)
+void view_scale(struct view view, element factor)
 {
     for (int64_t j = 0; j < view.columns; j++)
         scale_column(view_at(view, 0, j), view.rows, factor);
@@ -113,11 +114,11 @@ void view_swap_rows(struct view view, const int32_t *pivots, int64_t count, bool
 {
     int64_t start = undo ? count - 1 : 0, step = undo ? -1 : 1;
     for (int64_t j = 0; j < view.columns; j++) {
-        double *column = view_at(view, 0, j);
-        const double *next = view_at(view, 0, smaller(j + 1, view.columns - 1));
+        element *column = view_at(view, 0, j);
+        const element *next = view_at(view, 0, smaller(j + 1, view.columns - 1));
         for (int64_t done = 0, i = start; done < count; done++, i += step) {
             __builtin_prefetch(next + pivots[i], 1, 2);
-            double entry = column[i];
+            element entry = column[i];
             column[i] = column[pivots[i]];
             column[pivots[i]] = entry;
         }
@@ -125,11 +126,13 @@ void view_swap_rows(struct view view, const int32_t *pivots, int64_t count, bool
 }
 
 /* Magnitudes are ordered like their bits, and a NaN's bits come after those of infinity. */
-VECTORIZED static int64_t largest_bits(const double *values, int64_t count, int64_t largest)
+VECTORIZED static element_bits largest_bits(const element *values, int64_t count,
+                                            element_bits largest)
 {
 #pragma omp simd reduction(max : largest)
     for (int64_t i = 0; i < count; i++) {
-        int64_t bits = ((const int64_t __attribute__((may_alias)) *)values)[i] & INT64_MAX;
+        element_bits bits =
+            ((const element_bits __attribute__((may_alias)) *)values)[i] & ELEMENT_MAGNITUDE_BITS;
         largest = bits > largest ? bits : largest;
     }
     return largest;
@@ -137,10 +140,10 @@ VECTORIZED static int64_t largest_bits(const double *values, int64_t count, int6
 
 double view_largest(struct view view)
 {
-    int64_t bits = 0;
+    element_bits bits = 0;
     for (int64_t j = 0; j < view.columns; j++)
         bits = largest_bits(view_at(view, 0, j), view.rows, bits);
-    double largest = 0;
+    element largest = 0;
     memcpy(&largest, &bits, sizeof largest);
     return isnan(largest) ? INFINITY : largest;
 }

@@ -1,25 +1,41 @@
 /* Matrices in memory that belongs to someone else, and the passes over them that need no BLAS. */
 #pragma once
 
-#include "common/shape.h"
+#include "linalg/kernels/element.h"
 
 #include <stddef.h>
 
-/* Columns are contiguous and `stride` doubles apart or, if it is `transposed`, rows are. */
+/* Columns are contiguous and `ld` entries apart or, if it is `transposed`, rows are. The entries
+ * are elements, unless a comment says that they are doubles or indices. */
 struct view {
-    double *values;
-    int64_t rows, columns, stride;
+    element *values;
+    int64_t rows, columns, ld;
+    int size; /* of an entry */
     bool transposed;
 };
 
-static inline double *view_at(struct view view, int64_t i, int64_t j)
+#define VIEW_OF(array, rows, columns, ld)                                                          \
+    ((struct view){(element *)(array), rows, columns, ld, sizeof *(array), false})
+
+static inline int64_t view_offset(struct view view, int64_t i, int64_t j)
 {
-    return view.values + (view.transposed ? i * view.stride + j : j * view.stride + i);
+    return view.transposed ? i * view.ld + j : j * view.ld + i;
+}
+
+static inline element *view_at(struct view view, int64_t i, int64_t j)
+{
+    return view.values + view_offset(view, i, j);
+}
+
+static inline double *double_at(struct view view, int64_t i, int64_t j)
+{
+    return (double *)view.values + view_offset(view, i, j);
 }
 
 static inline struct view view_part(struct view view, int64_t i, int64_t j, int64_t m, int64_t n)
 {
-    return (struct view){view_at(view, i, j), m, n, view.stride, view.transposed};
+    char *corner = (char *)view.values + view_offset(view, i, j) * view.size;
+    return (struct view){(element *)corner, m, n, view.ld, view.size, view.transposed};
 }
 
 static inline struct view view_rows(struct view view, int64_t first, int64_t count)
@@ -39,7 +55,8 @@ static inline struct view view_columns(struct view view, int64_t first, int64_t 
 
 static inline struct view view_transpose(struct view view)
 {
-    return (struct view){view.values, view.columns, view.rows, view.stride, !view.transposed};
+    return (struct view){view.values, view.columns, view.rows,
+                         view.ld,     view.size,    !view.transposed};
 }
 
 static inline bool view_has_size(struct view view, int64_t rows, int64_t columns)
@@ -50,17 +67,17 @@ static inline bool view_has_size(struct view view, int64_t rows, int64_t columns
 /* What lies before the entries of each column of a whole block. */
 static inline struct view view_headers(struct view block)
 {
-    int64_t size = block.stride - block.rows;
+    int64_t size = block.ld - block.rows;
     return view_part(block, -size, 0, size, block.columns);
 }
 
-/* The two have one size and do not overlap. */
+/* The two have one size and do not overlap. Entries of any type, if both lie the same way. */
 void view_copy(struct view target, struct view source);
 
 /* The rest need views that are not transposed. */
-void view_clear(struct view view);
+void view_clear(struct view view); /* of any type */
 
-void view_scale(struct view view, double factor);
+void view_scale(struct view view, element factor);
 
 /* Copies the upper triangle of a square onto the lower. */
 void view_symmetrize(struct view square);

@@ -2,8 +2,6 @@
 
 #include "common/vectorize.h"
 
-#include <float.h>
-
 /* Terms whose sum is within this factor of 1 can be squared. */
 #define SQUARABLE 0x1p450
 
@@ -45,20 +43,20 @@ double weigh_largest(struct view column)
         return largest;
     for (int64_t j = 0; j < column.columns; j++)
         for (int64_t i = 0; i < column.rows; i++)
-            if (fabs(*view_at(column, i, j)) > sqrt(DBL_MAX))
+            if (element_abs(*view_at(column, i, j)) > sqrt(ELEMENT_MAX))
                 return largest;
     return 0;
 }
 
 VECTORIZED static void multiply_by_probes(struct view column, struct view weights, double *sums)
 {
-    const double *first = view_at(weights, 0, 0), *second = view_at(weights, 0, 1);
+    const double *first = double_at(weights, 0, 0), *second = double_at(weights, 0, 1);
     double first_sum = 0, second_sum = 0, norm = 0;
 #pragma omp simd reduction(+ : first_sum, second_sum, norm)
     for (int64_t i = 0; i < column.rows; i++) {
         first_sum += first[i] * column.values[i];
         second_sum += second[i] * column.values[i];
-        norm += fabs(column.values[i]);
+        norm += element_abs(column.values[i]);
     }
     sums[TALLY_WEIGHED] = first_sum;
     sums[TALLY_WEIGHED + 1] = second_sum;
@@ -67,7 +65,7 @@ VECTORIZED static void multiply_by_probes(struct view column, struct view weight
 
 struct sums weigh_by_probes(struct view column, struct view weights)
 {
-    struct sums sums = {{0}};
+    struct sums sums = {0};
     multiply_by_probes(column, weights, sums.of);
     if (isnan(sums.of[TALLY_NORM]))
         sums.of[TALLY_NORM] = weigh_largest(column);
@@ -78,8 +76,8 @@ unsigned weigh_causes(struct view weights)
 {
     unsigned causes = 0;
     for (int cause = 0; cause < CAUSES; cause++)
-        if (view_largest(view_columns(weights, PRESCAN_SIZES + cause, 1)) != 0)
-            causes |= 1U << cause;
+        for (int64_t i = 0; i < weights.rows && !(causes >> cause & 1); i++)
+            causes |= (unsigned)(*double_at(weights, i, PRESCAN_SIZES + cause) != 0) << cause;
     return causes;
 }
 
@@ -89,7 +87,7 @@ struct sums weigh_column(struct view column, struct view weights, unsigned cause
     for (int cause = 0; cause < CAUSES; cause++) {
         if (!(causes >> cause & 1))
             continue;
-        struct norms norms = weigh_norms(column, view_at(weights, 0, PRESCAN_SIZES + cause));
+        struct norms norms = weigh_norms(column, double_at(weights, 0, PRESCAN_SIZES + cause));
         sums.of[TALLY_LENGTH + cause] = norms.length;
         sums.of[TALLY_SUM + cause] = norms.sum;
     }
@@ -99,23 +97,23 @@ struct sums weigh_column(struct view column, struct view weights, unsigned cause
 VECTORIZED static void add_to_rows(struct view block, struct view weights, unsigned causes,
                                    struct view tally)
 {
-    double *first = view_at(tally, 0, TALLY_WEIGHED), *norms = view_at(tally, 0, TALLY_NORM);
-    double *second = view_at(tally, 0, TALLY_WEIGHED + 1);
+    double *first = double_at(tally, 0, TALLY_WEIGHED), *norms = double_at(tally, 0, TALLY_NORM);
+    double *second = double_at(tally, 0, TALLY_WEIGHED + 1);
     for (int64_t j = 0; j < block.columns; j++) {
-        const double *entries = view_at(block, 0, j);
-        double first_weight = *view_at(weights, j, 0), second_weight = *view_at(weights, j, 1);
+        const element *entries = view_at(block, 0, j);
+        double first_weight = *double_at(weights, j, 0), second_weight = *double_at(weights, j, 1);
 #pragma omp simd
         for (int64_t i = 0; i < block.rows; i++) {
             first[i] += first_weight * entries[i];
             second[i] += second_weight * entries[i];
-            norms[i] += fabs(entries[i]);
+            norms[i] += element_abs(entries[i]);
         }
         for (int cause = 0; cause < CAUSES; cause++) {
             if (!(causes >> cause & 1))
                 continue;
-            double *squares = view_at(tally, 0, TALLY_LENGTH + cause);
-            double *sums = view_at(tally, 0, TALLY_SUM + cause);
-            double size = *view_at(weights, j, PRESCAN_SIZES + cause);
+            double *squares = double_at(tally, 0, TALLY_LENGTH + cause);
+            double *sums = double_at(tally, 0, TALLY_SUM + cause);
+            double size = *double_at(weights, j, PRESCAN_SIZES + cause);
 #pragma omp simd
             for (int64_t i = 0; i < block.rows; i++) {
                 double term = size * entries[i];
@@ -131,10 +129,10 @@ void weigh_rows(struct view block, struct view weights, unsigned causes, struct 
     add_to_rows(block, weights, causes, tally);
     /* A NaN fails the check, but is no overflow: the columns tell of that. */
     for (int64_t i = 0; i < block.rows; i++)
-        if (isnan(*view_at(tally, i, TALLY_NORM)))
-            *view_at(tally, i, TALLY_NORM) = 0;
+        if (isnan(*double_at(tally, i, TALLY_NORM)))
+            *double_at(tally, i, TALLY_NORM) = 0;
     for (int cause = 0; cause < CAUSES; cause++) {
-        double *lengths = view_at(tally, 0, TALLY_LENGTH + cause);
+        double *lengths = double_at(tally, 0, TALLY_LENGTH + cause);
         for (int64_t i = 0; i < block.rows && (causes >> cause & 1); i++)
             lengths[i] = sqrt(lengths[i]);
     }
@@ -142,16 +140,17 @@ void weigh_rows(struct view block, struct view weights, unsigned causes, struct 
 
 struct sums sums_from_tally(struct view tally, int64_t row)
 {
-    struct sums sums;
-    for (int number = 0; number < TALLY_COLUMNS; number++)
-        sums.of[number] = *view_at(tally, row, number);
+    struct sums sums = {.column = row_numbers(tally)[row]};
+    for (int number = 0; number < TALLY_COLUMN; number++)
+        sums.of[number] = *double_at(tally, row, number);
     return sums;
 }
 
 void sums_to_tally(const struct sums *sums, struct view tally, int64_t row)
 {
-    for (int number = 0; number < TALLY_COLUMNS; number++)
-        *view_at(tally, row, number) = sums->of[number];
+    for (int number = 0; number < TALLY_COLUMN; number++)
+        *double_at(tally, row, number) = sums->of[number];
+    row_numbers(tally)[row] = (int32_t)sums->column;
 }
 
 double sums_miss(const struct sums *sums, const double expected[PROBES])
@@ -183,6 +182,6 @@ void sums_note_drift(const struct sums *sums, double miss, double share, double 
 void sums_note_norms(const struct sums *sums, double *numbers)
 {
     if (raise_to(&numbers[OUTCOME_NORM], sums->of[TALLY_NORM]))
-        numbers[OUTCOME_NORM_COLUMN] = sums->of[TALLY_COLUMN] + 1;
+        numbers[OUTCOME_NORM_COLUMN] = (double)sums->column + 1;
     raise_to(&numbers[OUTCOME_FORMED], ROUNDOFF * sums->of[TALLY_SUM + CAUSE_FORMING]);
 }

@@ -1,4 +1,5 @@
-/* The sums over a column from which the check and the estimate of the error are made. */
+/* The sums over a column from which the check and the estimate of the error are made. Weights and
+ * tallies are doubles. */
 #pragma once
 
 #include "linalg/kernels/step.h"
@@ -12,7 +13,8 @@ struct norms weigh_norms(struct view column, const double *weights);
 
 /* A row of a tally, in the order of enum tally_column. */
 struct sums {
-    double of[TALLY_COLUMNS];
+    double of[TALLY_COLUMN];
+    int64_t column;
 };
 
 /* Multiplies one column by the first PROBES columns of `weights`, which has its rows. */

@@ -83,7 +83,7 @@ static uint32_t place(struct builder *builder, int64_t i, int64_t j)
 
 static struct shape tile_shape(const struct builder *builder, int64_t i, int64_t j)
 {
-    return builder_panel(builder_width(builder, i), builder_width(builder, j));
+    return builder_panel(builder, builder_width(builder, i), builder_width(builder, j));
 }
 
 /* start + a b, or start - a b with GEMM_NEGATE. `start` may be NULL. */
@@ -152,7 +152,7 @@ static void plan_leaf(struct recursion *recursion, struct tiles m)
     *at(recursion->l_inverse, k, k) = plan_output(builder->plan, shape, BLOCK_REPLICATED, NOWHERE);
     *at(recursion->u_inverse, k, k) = plan_output(builder->plan, shape, BLOCK_REPLICATED, NOWHERE);
     recursion->pivots[k] =
-        plan_output(builder->plan, builder_panel(order, 1), BLOCK_REPLICATED, NOWHERE);
+        plan_output(builder->plan, panel_shape(ELEMENT_INT32, order, 1), BLOCK_REPLICATED, NOWHERE);
 }
 
 /* U^-1 L^-1 of a diagonal block whose factors are complete. */
@@ -258,14 +258,14 @@ static void plan_worst_residual(struct builder *builder, struct tiles a, struct 
     uint32_t *e = memory_allocate(2 * count, sizeof *e), *x_e = e + count;
     for (int64_t i = 0; i < count; i++) {
         plan_chain(builder->plan, place(builder, i, i),
-                   builder_panel(builder_width(builder, i), PROBES));
+                   builder_panel(builder, builder_width(builder, i), PROBES));
         builder_pass(builder, CALL(KERNEL_SELECT, 0, builder_start(builder, i)),
                      OPERANDS(builder->prescan, total), 4 * (double)count);
         e[i] = plan_output_state(builder->plan, 0, NOWHERE);
     }
     for (int64_t i = 0; i < count; i++) {
         plan_chain(builder->plan, place(builder, i, i),
-                   builder_panel(builder_width(builder, i), PROBES));
+                   builder_panel(builder, builder_width(builder, i), PROBES));
         times_vectors(builder, 0, x, i, e);
         x_e[i] = plan_output_state(builder->plan, 0, NOWHERE);
     }

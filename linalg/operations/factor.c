@@ -18,12 +18,13 @@ static uint32_t plan_row_order(struct builder *builder, const struct factor_bloc
 {
     int64_t last = builder->panels - 1;
     builder_order(builder, 1, 0, builder->panels, URGENCY_NEXT_LEAF);
-    plan_chain(builder->plan, last, builder_panel(builder->n, 1));
+    plan_chain(builder->plan, last, panel_shape(ELEMENT_FLOAT64, builder->n, 1));
     builder_pass(builder, CALL(KERNEL_ROW_ORDER, 0, 0),
                  OPERANDS(builder->prescan, factors[last].numbers), 16);
     plan_role(builder->plan, ROLE_ROW_ORDER);
     builder_result(builder, OUTPUT_ORDER, 0);
-    return plan_output(builder->plan, builder_panel(builder->n, PRESCAN_SIZES + 1), 0, NOWHERE);
+    return plan_output(builder->plan, panel_shape(ELEMENT_FLOAT64, builder->n, PRESCAN_SIZES + 1),
+                       0, NOWHERE);
 }
 
 /* Ends the chain of panel j of a factor, after multiplying it by `weights`. */
@@ -55,7 +56,7 @@ static void plan_plain(struct builder *builder, const struct factor_blocks *fact
             OPERANDS(factors[j].lower, factors[j].numbers, factors[last].numbers);
         operands.count -= j == last;
         builder_order(builder, 1, j, panels, URGENCY_RESULT);
-        plan_chain(builder->plan, j, builder_panel(builder->n - start, width));
+        plan_chain(builder->plan, j, builder_panel(builder, builder->n - start, width));
         builder_pass(builder, CALL(KERNEL_EXTRACT_LOWER, 0, start), operands, 4);
         finish(builder, OUTPUT_LOWER, j, permuted_probes);
         tallies[j] = builder_tally(builder, width);

@@ -53,13 +53,13 @@ struct factor_blocks *factors_plan_lu(struct builder *builder, struct lu_options
         builder_step(builder, CALL(KERNEL_GETRF, flags, start), NO_OPERANDS,
                      (struct work){flops, flops / 4, (4 * m + 3 * (double)n) * b});
         plan_role(builder->plan, ROLE_PIVOTS);
-        factors[j].lower =
-            plan_output(builder->plan, builder_panel(n - start, width), BLOCK_REPLICATED, NOWHERE);
-        factors[j].upper = plan_output(builder->plan, builder_panel(start + width, width),
+        factors[j].lower = plan_output(builder->plan, builder_panel(builder, n - start, width),
+                                       BLOCK_REPLICATED, NOWHERE);
+        factors[j].upper = plan_output(builder->plan, builder_panel(builder, start + width, width),
                                        BLOCK_REPLICATED | BLOCK_COLD_REPLICA | parked, NOWHERE);
         if (options.numbered)
-            factors[j].numbers =
-                plan_output(builder->plan, builder_panel(n, 1), BLOCK_REPLICATED, NOWHERE);
+            factors[j].numbers = plan_output(builder->plan, panel_shape(ELEMENT_INT32, n, 1),
+                                             BLOCK_REPLICATED, NOWHERE);
     }
     free(order);
     return factors;

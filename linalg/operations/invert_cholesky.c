@@ -10,7 +10,7 @@ static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, i
 {
     int64_t start = builder_start(builder, j), width = builder_width(builder, j);
     int64_t panels = builder->panels;
-    plan_chain(builder->plan, j, builder_panel(start + width, width));
+    plan_chain(builder->plan, j, builder_panel(builder, start + width, width));
     for (int64_t k = panels - 1; k >= j; k--) {
         uint32_t flags =
             SYRK_UPPER | (k < panels - 1 ? SYRK_ACCUMULATE : 0) | (k == j ? SYRK_TRAPEZOID : 0);
@@ -20,11 +20,12 @@ static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, i
     builder_pass(builder, CALL(KERNEL_FINISH_TILE, TILE_SYMMETRIC, 0, start),
                  OPERANDS(builder->prescan), 5);
     plan_role(builder->plan, ROLE_SYMMETRIC_INVERSE);
-    if (!builder->request->diagonal) {
+    if (!builder->request->diagonal)
         builder_result(builder, 0, 0);
+    uint32_t tally = builder_tally(builder, start + width);
+    if (!builder->request->diagonal)
         builder_image(builder, start, start);
-    }
-    return builder_tally(builder, start + width);
+    return tally;
 }
 
 static void plan(struct builder *builder)

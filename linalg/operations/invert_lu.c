@@ -16,7 +16,7 @@ static int64_t closing_stages(const struct builder *builder)
     double matrix = (double)builder->n * (double)builder->n;
     /* An eighth of each worker's memory, and a quarter of the matrix on all of them together. */
     double entries =
-        fmin((double)cluster.memory / sizeof(double) / 8, matrix / 4 / (double)cluster.workers);
+        fmin((double)sizes_memory(builder->params) / 8, matrix / 4 / (double)cluster.workers);
     return smaller(builder->panels * 2 / 3,
                    (int64_t)sqrt(2 * entries) / builder->params->block_size);
 }
@@ -37,7 +37,7 @@ static void substitute_and_refine(struct refiner *refiner, struct swept state, i
 {
     struct builder *builder = refiner->builder;
     int64_t start = builder_start(builder, j);
-    plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
+    plan_chain(builder->plan, j, builder_panel(builder, state.rows, state.columns));
     builder_order(builder, 1, j, 0, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->prescan), 2);
     refine_solve(refiner, state, j);

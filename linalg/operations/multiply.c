@@ -89,7 +89,7 @@ static void plan_terms(const struct product *product, int64_t i, int64_t j, int6
     struct tiling tiling = product->tiling;
     int64_t m = partition_length(tiling.rows, i), n = partition_length(tiling.columns, j);
     plan_chain(builder->plan, lane_of(product, i, j) + layer,
-               product->turned ? builder_panel(n, m) : builder_panel(m, n));
+               product->turned ? builder_panel(builder, n, m) : builder_panel(builder, m, n));
     for (int64_t k = layer; k < tiling.inner.count; k += tiling.layers) {
         uint32_t a = product->a[i * tiling.inner.count + k];
         uint32_t b = product->b[j * tiling.inner.count + k];
@@ -155,7 +155,7 @@ static void choose(const struct job_request *request, struct plan_params *params
     if (request->split == SPLIT_AUTO)
         params->split = tiling_best_split(request, params->cluster);
     params->block_size = request->block_size > 0 ? smaller(request->block_size, DIMENSION_LIMIT)
-                                                 : sizes_product_tile(request, params->cluster);
+                                                 : sizes_product_tile(request, params);
 }
 
 static double step_bound(const struct job_request *request, const struct plan_params *params)

@@ -15,11 +15,12 @@ enum {
 static bool fits(const struct trial *trial, int64_t columns, int64_t width)
 {
     int64_t n = trial->evidence.n;
+    enum element_type type = trial->evidence.params->type;
     struct cluster_size cluster = trial->evidence.params->cluster;
     width = larger(width, larger(trial->evidence.params->block_size, ERROR_SAMPLES));
     return trial->plan->steps.count < PLAN_STEP_LIMIT / MORE_STEPS &&
-           shape_bytes(builder_panel(n, 3 * width + PRESCAN_COLUMNS)) <= cluster.memory &&
-           3 * (shape_bytes(builder_panel(n, columns)) / cluster.workers) <= cluster.memory;
+           shape_bytes(panel_shape(type, n, 3 * width + PRESCAN_COLUMNS)) <= cluster.memory &&
+           3 * (shape_bytes(panel_shape(type, n, columns)) / cluster.workers) <= cluster.memory;
 }
 
 void refine_request(struct trial *trial, enum refinement wanted, int64_t columns, int64_t width)
@@ -90,12 +91,12 @@ static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int
     }
     uint32_t residual = end_chain(builder);
 
-    plan_chain(builder->plan, lane, builder_panel(builder->n, ENVELOPE_COLUMNS));
+    plan_chain(builder->plan, lane, builder_panel(builder, builder->n, ENVELOPE_COLUMNS));
     builder_pass(builder, CALL(KERNEL_ENVELOPE, 0, 0), OPERANDS(y, residual, b),
                  4 * (double)state.columns);
     uint32_t envelope = end_chain(builder);
     state.columns = ERROR_SAMPLES;
-    plan_chain(builder->plan, lane, builder_panel(builder->n, state.columns));
+    plan_chain(builder->plan, lane, builder_panel(builder, builder->n, state.columns));
     times_matrix(refiner, KERNEL_MAGNITUDE, envelope, 1);
     builder_pass(builder, CALL(KERNEL_PERTURB, 0, 0), OPERANDS(builder->prescan, envelope), 4);
     factors_solve(builder, state, index, refiner->travels);
@@ -114,7 +115,7 @@ void refine_solve(struct refiner *refiner, struct swept state, int64_t index)
 void refine_measure_inverse(struct builder *builder, const struct factor_blocks *factors)
 {
     struct refiner refiner = {builder, .travels = builder->params->cluster.workers > 1};
-    plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
+    plan_chain(builder->plan, 0, builder_panel(builder, builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_SAMPLE, SAMPLE_UNSCALED, 0), OPERANDS(builder->prescan), 8);
     solve_and_bound(&refiner, (struct swept){factors, 0, builder->n, .columns = SAMPLES}, 0);

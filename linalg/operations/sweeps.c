@@ -50,7 +50,7 @@ void factors_invert_lower(struct builder *builder, const struct factor_blocks *f
 {
     struct swept state = {factors, first_row, builder->n - first_row, builder_width(builder, j),
                           .counted = true};
-    plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
+    plan_chain(builder->plan, j, builder_panel(builder, state.rows, state.columns));
     builder_order(builder, phase, j, j, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_IDENTITY, 0, builder_start(builder, j) - first_row),
                  OPERANDS(builder->prescan, factors[j].lower), 2);
@@ -71,7 +71,7 @@ void factors_invert_upper(struct builder *builder, const struct factor_blocks *f
                           builder_width(builder, j),
                           .counted = true,
                           .triangular = true};
-    plan_chain(builder->plan, j, builder_panel(state.rows, state.columns));
+    plan_chain(builder->plan, j, builder_panel(builder, state.rows, state.columns));
     /* In groups, the last panels go first: each is the last to read its own factor panel. */
     builder_order(builder, 1, last - j, stage + last - j, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_IDENTITY, 0, start, start), OPERANDS(builder->prescan), 2);
@@ -124,7 +124,7 @@ void factors_estimate(struct builder *builder, const struct factor_blocks *facto
 {
     struct walk walk = {{factors, 0, builder->n, SAMPLES, .flags = aimed ? TRSM_TRANSPOSED : 0},
                         .travels = builder->params->cluster.workers > 1};
-    plan_chain(builder->plan, 0, builder_panel(builder->n, SAMPLES));
+    plan_chain(builder->plan, 0, builder_panel(builder, builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_SAMPLE, aimed ? SAMPLE_TRANSPOSED : 0, 0),
                  OPERANDS(builder->prescan), 8);

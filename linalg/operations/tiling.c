@@ -52,15 +52,15 @@ static struct partition cut(const struct job_request *request, const struct plan
     if (request->block_size > 0)
         return partition_by(total, order);
     /* A thin tile is made longer, to keep the size of a square one. */
-    int64_t longest = larger(order, order * order / (across + HEADER_SIZE));
+    int64_t longest = larger(order, order * order / (across + sizes_header(params)));
     return partition_evenly(total, longest, smaller(ways, divide_up(total, SMALLEST_TILE)));
 }
 
 /* While the operands that a worker reads again fit its memory, it finishes one tile after another,
  * and results leave early. */
-static int64_t patch_order(struct tiling tiling, struct cluster_size cluster)
+static int64_t patch_order(struct tiling tiling, const struct plan_params *params)
 {
-    double room = (double)cluster.memory / sizeof(double) / 2;
+    double room = (double)sizes_memory(params) / 2;
     double m = (double)tiling.rows.size, n = (double)tiling.columns.size;
     double reused = (m + (double)tiling.columns.total / (double)tiling.grid_columns) *
                     (double)tiling.inner.total / (double)tiling.layers;
@@ -93,6 +93,6 @@ struct tiling tiling_of(const struct job_request *request, const struct plan_par
     tiling.inner = cut(request, params, a.columns, larger(tiling.rows.size, tiling.columns.size),
                        tiling.layers);
     tiling.layers = smaller(tiling.layers, tiling.inner.count);
-    tiling.patch = patch_order(tiling, params->cluster);
+    tiling.patch = patch_order(tiling, params);
     return tiling;
 }

@@ -10,6 +10,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_THREADS = 128
@@ -47,10 +48,12 @@ static double *random_block(struct shape shape, uint64_t *seed)
     double *values = aligned_alloc(64, divide_up(shape_bytes(shape), 64) * 64);
     if (values == NULL)
         abort();
-    for (int64_t i = 0; i < shape.lines * shape.stride; i++)
-        values[i] = i % shape.stride == HEADER_PIVOT
-                        ? (double)random_below(seed, shape.length)
-                        : ((double)random_below(seed, 1 << 30) - (1 << 29)) * 1e-12;
+    for (int64_t i = 0; i < shape.columns * shape.ld; i++)
+        values[i] = ((double)random_below(seed, 1 << 30) - (1 << 29)) * 1e-12;
+    for (int64_t j = 0; j < shape.columns; j++)
+        memcpy(values + j * shape.ld,
+               &(struct column_header){.pivot = (int32_t)random_below(seed, shape.rows)},
+               sizeof(struct column_header));
     return values;
 }
 
@@ -104,7 +107,8 @@ int main(int argc, char **argv)
     int64_t n = strtol(argv[1], NULL, 10);
     struct cluster_size cluster = {strtol(argv[2], NULL, 10), strtol(argv[3], NULL, 10),
                                    INT64_C(256) << 30};
-    struct job_request request = {OPERATION_INVERT, METHOD_LU, .inputs = {{n, n, false}}};
+    struct job_request request = {OPERATION_INVERT, METHOD_LU,
+                                  .inputs = {{n, n, false, ELEMENT_FLOAT64}}};
     struct plan_params params;
     struct error error;
     if (!kernel_start(&(double){0}, &error) ||

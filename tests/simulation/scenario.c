@@ -30,7 +30,7 @@ void scenario_plan(const struct job_request *request, int64_t workers, struct pl
 void scenario_inverse(int64_t order, int64_t block_size, int64_t workers, struct plan *plan)
 {
     struct job_request request = {
-        .inputs = {{order, order, true}}, .scale = 1, .block_size = block_size};
+        .inputs = {{order, order, true, ELEMENT_FLOAT64}}, .scale = 1, .block_size = block_size};
     scenario_plan(&request, workers, plan);
 }
 
@@ -38,7 +38,8 @@ static void build_product_plan(uint64_t *random, int64_t workers, struct plan *p
 {
     int64_t order = 600 + (int64_t)random_below(random, 200);
     struct job_request request = {.operation = OPERATION_INVERT,
-                                  .inputs = {{order, order, true}, {order, order / 2, true}},
+                                  .inputs = {{order, order, true, ELEMENT_FLOAT64},
+                                             {order, order / 2, true, ELEMENT_FLOAT64}},
                                   .scale = 1,
                                   .block_size = order / (1 + (int64_t)random_below(random, 5))};
     request.operation = random_below(random, 2) ? OPERATION_INVERT : random_below(random, 4);
@@ -55,12 +56,12 @@ static void build_product_plan(uint64_t *random, int64_t workers, struct plan *p
 /* A DAG with no pattern, for what no planner happens to produce. */
 static void build_random_plan(uint64_t *random, struct plan *plan)
 {
-    struct matrix_layout layout = {1000, 1000, true};
+    struct matrix_layout layout = {1000, 1000, true, ELEMENT_FLOAT64};
     for (uint32_t file = 0; file <= PLAN_PRESCAN_FILE; file++)
         plan_source(plan, file, layout, (struct rectangle){0, 0, 100, 1000});
     uint32_t chains = 2 + random_below(random, 14);
     for (uint32_t chain = 0; chain < chains; chain++) {
-        struct shape shape = {1 + (int64_t)random_below(random, 300), 1000, 1000};
+        struct shape shape = {ELEMENT_FLOAT64, 1000, 1 + (int64_t)random_below(random, 300), 1000};
         uint32_t known = plan->blocks.count;
         plan_chain(plan, random_below(random, 8), shape);
         for (uint32_t steps = 1 + random_below(random, 6); steps > 0; steps--) {

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 static const struct job_request fine_inverse = {
-    .inputs = {{4096, 4096, true}}, .scale = 1, .block_size = 128};
+    .inputs = {{4096, 4096, true, ELEMENT_FLOAT64}}, .scale = 1, .block_size = 128};
 
 /* It offers far more memory than it may use. */
 static struct hardware boastful(void)

@@ -211,10 +211,11 @@ static void a_worker_is_back_soon_after_the_network_heals(void **state)
 static void many_tiny_chains_do_not_widen_the_window_of_leases(void **state)
 {
     (void)state;
-    struct job_request request = {.operation = OPERATION_SOLVE,
-                                  .inputs = {{2, 2, true}, {2, 3000, true}},
-                                  .scale = 1,
-                                  .block_size = 1};
+    struct job_request request = {
+        .operation = OPERATION_SOLVE,
+        .inputs = {{2, 2, true, ELEMENT_FLOAT64}, {2, 3000, true, ELEMENT_FLOAT64}},
+        .scale = 1,
+        .block_size = 1};
     struct trial trial = {.job.plan = &trial.plan};
     trial.world =
         simulation_create(&(struct simulation_settings){.latency = 1e-4, .bandwidth = TRIAL_LINK});

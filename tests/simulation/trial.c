@@ -6,7 +6,8 @@
 #include <cmocka.h>
 
 const struct hardware trial_core = {.threads = 1, .memory = INT64_C(8) << 30, .speed = 50e9};
-const struct job_request trial_inverse = {.inputs = {{TRIAL_ORDER, TRIAL_ORDER, true}}, .scale = 1};
+const struct job_request trial_inverse = {
+    .inputs = {{TRIAL_ORDER, TRIAL_ORDER, true, ELEMENT_FLOAT64}}, .scale = 1};
 
 struct job_request trial_request(enum trial_kind kind, int64_t order)
 {
@@ -21,7 +22,8 @@ struct job_request trial_request(enum trial_kind kind, int64_t order)
                                    .method = METHOD_BLOCK_RECURSIVE}};
     struct job_request request = kinds[kind];
     request.scale = 1;
-    request.inputs[0] = request.inputs[1] = (struct matrix_layout){order, order, true};
+    request.inputs[0] = request.inputs[1] =
+        (struct matrix_layout){order, order, true, ELEMENT_FLOAT64};
     if (request.operation == OPERATION_SOLVE)
         request.inputs[1].columns = order / 2;
     return request;

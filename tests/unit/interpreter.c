@@ -18,7 +18,7 @@ struct machine {
     struct interpretation *job;
     struct plan plan;
     struct matrix_file sources[PLAN_PRESCAN_FILE + 1], results[JOB_OUTPUTS];
-    double **blocks;
+    void **blocks;
     struct outcome *outcomes;
 };
 
@@ -39,12 +39,12 @@ static struct matrix_file create_file(struct matrix_layout layout, const double 
     struct error error;
     require(ftruncate(file.descriptor, shape_bytes(shape)) == 0);
     if (values != NULL)
-        require(matrix_file_write(&file, all_of(layout), values, shape.stride, &error));
+        require(matrix_file_write(&file, all_of(layout), values, shape.ld, &error));
     return file;
 }
 
 /* Full of NaNs, so that a kernel that trusts new memory fails. */
-static double *allocate(struct shape shape)
+static void *allocate(struct shape shape)
 {
     void *memory = aligned_alloc(ALIGNMENT, divide_up(shape_bytes(shape), ALIGNMENT) * ALIGNMENT);
     assert(memory != NULL);
@@ -53,7 +53,7 @@ static double *allocate(struct shape shape)
 
 static void require_all_set(const void *values, struct shape shape)
 {
-    for (int64_t i = 0; i < shape.lines * shape.stride; i++) {
+    for (int64_t i = 0; i < shape_bytes(shape) / (int64_t)sizeof(uint64_t); i++) {
         uint64_t bits = 0;
         memcpy(&bits, (const char *)values + i * sizeof bits, sizeof bits);
         require(bits != UINT64_MAX);
@@ -68,7 +68,7 @@ static void run_pieces(struct team *team, int64_t count, void (*body)(void *cont
         body(context, backwards ? count - 1 - piece : piece);
 }
 
-static const double *operand(struct machine *machine, uint32_t index)
+static const void *operand(struct machine *machine, uint32_t index)
 {
     const struct plan_block *block = &machine->plan.blocks.items[index];
     struct error error;
@@ -76,7 +76,7 @@ static const double *operand(struct machine *machine, uint32_t index)
         require(block->chain == PLAN_NONE);
         machine->blocks[index] = allocate(block->shape);
         require(matrix_file_read(&machine->sources[block->placement.file], block->placement.area,
-                                 machine->blocks[index], block->shape.stride, &error));
+                                 machine->blocks[index], block->shape.ld, &error));
     }
     return machine->blocks[index];
 }
@@ -90,8 +90,8 @@ static void store_output(struct machine *machine, uint32_t index)
         return;
     struct result_writer writer = {machine->results[block->placement.file], block->shape,
                                    .first_row = block->placement.area.row};
-    require(result_writer_put(&writer, machine->blocks[index],
-                              block->shape.lines * block->shape.stride, &error));
+    require(
+        result_writer_append(&writer, machine->blocks[index], shape_bytes(block->shape), &error));
 }
 
 static void run_chain(struct machine *machine, uint32_t index)

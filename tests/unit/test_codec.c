@@ -48,7 +48,7 @@ static void every_field_of_an_order_and_a_report_arrives(void **state)
         {ORDER_WRITE,
          1,
          {2, 3, 4, 5},
-         {6, 7, 8},
+         {ELEMENT_INT32, 6, 7, 8},
          9,
          10,
          {11, {12, 13, 14, 15}},
@@ -60,16 +60,16 @@ static void every_field_of_an_order_and_a_report_arrives(void **state)
           UINT64_MAX,
           22,
           23.5,
-          {24, 25, {26, -27, 28, 29}},
-          {30, 31, 32},
+          {24, 25, ELEMENT_INT32, UINT32_MAX, {26, -27, 28, 29}},
+          {ELEMENT_INT32, 30, 31, 32},
           3,
           3,
-          {{33, 34, {35, 36, 37}}, {0}, {38, 39, {40, 41, 42}}},
-          {{43, 44, {45, 46, 47}}, {0}, {48, 49, {50, 51, 52}}},
+          {{33, 34, {ELEMENT_INT32, 35, 36, 37}}, {0}, {38, 39, {ELEMENT_INT32, 40, 41, 42}}},
+          {{43, 44, {ELEMENT_INT32, 45, 46, 47}}, {0}, {48, 49, {ELEMENT_INT32, 50, 51, 52}}},
           true,
           true}},
         {53, "w5", {"::1", 7421}},
-        {56, 128, {54, 55, true}}};
+        {56, 128, {54, 55, true, ELEMENT_FLOAT64}}};
     static const struct report report = {
         REPORT_FAILED, 1,   {2, 3, 4, 5}, 6, 7, 8, {{9, -0.0, 0, 12, 13, 14}, true},
         FETCH_CORRUPT, "x", true};
@@ -137,8 +137,8 @@ static void orders_past_the_limits_are_refused(void **state)
         {.order.kind = ORDER_DISMISS + 1},
         {.order.task.operand_count = STEP_OPERANDS + 1},
         {.order.task.output_count = CHAIN_OUTPUTS + 1},
-        {.order.task.state.lines = -1},
-        {.order.shape.stride = SHAPE_EXTENT_LIMIT + 1},
+        {.order.task.state.columns = -1},
+        {.order.shape.ld = SHAPE_EXTENT_LIMIT + 1},
         {.order.placement.area.row = -1},
     };
     struct order_message copy;

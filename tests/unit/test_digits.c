@@ -80,7 +80,7 @@ static void draw_matrix(struct problem *problem)
     int64_t n = problem->n = matrix.n;
     bool float32 = one_in(problem, 6), chain = problem->family == FAMILY_MARKOV;
     draw_scaling(problem, float32 || one_in(problem, 3) ? 10 : 40);
-    request->inputs[0] = (struct matrix_layout){n, n, false};
+    request->inputs[0] = (struct matrix_layout){n, n, false, ELEMENT_FLOAT64};
     request->symmetric = matrix.positive_definite &&
                          (problem->scaled == SCALED_NOT || problem->scaled == SCALED_SYMMETRICALLY);
     request->scale = chain ? -1 : 1;
@@ -121,7 +121,7 @@ static void draw_right_sides(struct problem *problem)
         free(b);
     }
     problem->b = reference_from(problem->stored_b, n * sides);
-    problem->job.request.inputs[1] = (struct matrix_layout){n, sides, false};
+    problem->job.request.inputs[1] = (struct matrix_layout){n, sides, false, ELEMENT_FLOAT64};
 }
 
 static struct problem *problem_create(const struct kind *kind, uint64_t seed)

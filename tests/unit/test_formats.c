@@ -114,8 +114,8 @@ static void assert_result(struct job_request request, const char *a, const char 
     struct error error;
     json_t *looks = result_looks(request, a, b, &error);
     assert_int_equal(json_array_size(looks), 1);
-    assert_written("csv", (struct matrix_layout){rows, columns, false}, json_array_get(looks, 0),
-                   expected);
+    assert_written("csv", (struct matrix_layout){rows, columns, false, ELEMENT_FLOAT64},
+                   json_array_get(looks, 0), expected);
     json_decref(looks);
 }
 
@@ -176,7 +176,8 @@ static void the_pivot_order_is_a_vector_of_integers(void **state)
     json_t *looks = result_looks(REQUEST(FACTOR), AB_BY_XY, NULL, &error);
     assert_false(look_has_labels(json_array_get(looks, 0)));
     assert_true(look_flag(json_array_get(looks, 2), LOOK_VECTOR));
-    assert_written("csv", (struct matrix_layout){2, 1, false}, json_array_get(looks, 2), "0\n0\n");
+    assert_written("csv", (struct matrix_layout){2, 1, false, ELEMENT_FLOAT64},
+                   json_array_get(looks, 2), "0\n0\n");
     json_decref(looks);
 }
 
@@ -186,7 +187,8 @@ static void tables_found_by_fuzzing_are_handled(void **state)
     assert_result(REQUEST(INVERT), "1 2 \n3 4 \n", NULL, 1, 2, "0.0,0.0\n");
     assert_result(REQUEST(INVERT), "a 1 9;b\n1;2\n3;4\n", NULL, 2, 1, "\"a 1 9\";0.0\nb;0.0\n");
     json_t *look = look_of("\"a\"\n\"b c\"\n5\n");
-    assert_written("csv", (struct matrix_layout){1, 1, false}, look, "\"a\"\n\"b c\"\n0.0\n");
+    assert_written("csv", (struct matrix_layout){1, 1, false, ELEMENT_FLOAT64}, look,
+                   "\"a\"\n\"b c\"\n0.0\n");
     json_decref(look);
     const char *empty_header = "\xc2\xa0\n5\n";
     close(create_input(empty_header, strlen(empty_header)));
@@ -221,7 +223,7 @@ static void a_npy_result_is_written_in_place_and_has_no_name_until_published(voi
 {
     (void)state;
     struct error error;
-    struct matrix_layout layout = {3, 2, false};
+    struct matrix_layout layout = {3, 2, false, ELEMENT_FLOAT64};
     struct matrix_output *output = matrix_output_open("x.npy", &by_extension, layout, NULL, &error);
     const struct matrix_file *file = matrix_output_file(output);
     double value = 7;

@@ -55,7 +55,8 @@ static struct trial prepare(const struct kind *kind, int64_t n, int64_t block_si
         for (int64_t i = 0; i <= j; i++)
             trial.a[j * n + i] = trial.a[i * n + j] + (i == j ? (double)n + 1 : 0);
     trial.job = (struct interpretation){
-        .request = {kind->operation, kind->method, .inputs = {{n, n, false}, {n, n, false}},
+        .request = {kind->operation, kind->method,
+                    .inputs = {{n, n, false, ELEMENT_FLOAT64}, {n, n, false, ELEMENT_FLOAT64}},
                     .same_input = kind->gram, .symmetric = symmetric, .transpose_a = kind->gram,
                     .inverse_factors = kind->inverse_factors, .diagonal = kind->diagonal,
                     .scale = 1, .block_size = block_size},
@@ -138,12 +139,12 @@ struct sabotage {
 static void sabotage(const struct task *task, double *values, void *context)
 {
     struct sabotage *plot = context;
-    if (task->state.lines <= TALLY_COLUMNS || plot->countdown-- != 0)
+    if (task->state.columns <= TALLY_COLUMNS || plot->countdown-- != 0)
         return;
     /* The first column's last entry lies in a triangle that some states never use. */
     for (int64_t j = 0; j < 2; j++)
-        for (int64_t i = 1; i <= task->state.length; i++)
-            values[(j + 1) * task->state.stride - i] += plot->amount;
+        for (int64_t i = 1; i <= task->state.rows; i++)
+            values[(j + 1) * task->state.ld - i] += plot->amount;
 }
 
 static void an_error_after_any_step_fails_the_check(void **state)
@@ -289,7 +290,7 @@ static void spoil_one_entry(const struct task *task, double *values, void *conte
 {
     (void)context;
     if (task->call.kernel == KERNEL_GEMM || task->call.kernel == KERNEL_SYRK)
-        values[4 * task->state.stride - task->state.length + 2] *= 50;
+        values[4 * task->state.ld - task->state.rows + 2] *= 50;
 }
 
 static void a_spoiled_entry_of_a_product_shows_at_any_scale(void **state)
@@ -351,13 +352,14 @@ static void a_call_that_does_not_fit_its_blocks_is_refused_untouched(void **stat
 {
     (void)state;
     enum {
-        ROOM = 6 * (6 + HEADER_SIZE)
+        ROOM = 6 * (6 + HEADER_BYTES / 8)
     };
     uint64_t seed = 1;
     int accepted = 0;
     for (int round = 0; round < 200000; round++) {
         struct task task = {.call = {random_below(&seed, KERNEL_COUNT + 1),
                                      1,
+                                     ELEMENT_FLOAT64,
                                      round % 4 == 0 ? random_below(&seed, 64) : 0,
                                      {random_below(&seed, 4), random_below(&seed, 4)}},
                             .operand_count = random_below(&seed, STEP_OPERANDS + 1),
@@ -372,13 +374,16 @@ static void a_call_that_does_not_fit_its_blocks_is_refused_untouched(void **stat
         double *memory[COUNT_OF(shapes)], before[ROOM];
         for (size_t i = 0; i < COUNT_OF(shapes); i++) {
             int64_t length = random_below(&seed, 6) + 1;
-            *shapes[i] = (struct shape){random_below(&seed, 6) + 1, length,
-                                        length + (random_below(&seed, 8) > 0 ? HEADER_SIZE : 0)};
+            *shapes[i] =
+                (struct shape){ELEMENT_FLOAT64, length, random_below(&seed, 6) + 1,
+                               length + (random_below(&seed, 8) > 0 ? HEADER_BYTES / 8 : 0)};
             if (i > 0 && random_below(&seed, 2) == 0)
                 *shapes[i] = task.state;
+            if (i > 0 && random_below(&seed, 8) == 0)
+                shapes[i]->type = ELEMENT_INT32;
             memory[i] = memory_allocate(1, shape_bytes(*shapes[i]));
         }
-        memory[0][task.state.stride - 1] = 3;
+        memory[0][task.state.ld - 1] = 3;
         memcpy(before, memory[0], shape_bytes(task.state));
         struct kernel_blocks blocks = {
             memory[0], {memory[1], memory[2], memory[3]}, {memory[4], memory[5], memory[6]}};

@@ -15,14 +15,16 @@ static const struct cluster_size roomy = {4, 2, 65536 * MEBIBYTE}, tight = {2, 1
 
 static struct job_request square(enum operation operation, enum method method, int64_t n)
 {
-    return (struct job_request){operation, method, .inputs = {{n, n, true}, {n, n, true}},
-                                .symmetric = method == METHOD_CHOLESKY, .scale = 1};
+    return (struct job_request){
+        operation, method, .inputs = {{n, n, true, ELEMENT_FLOAT64}, {n, n, true, ELEMENT_FLOAT64}},
+        .symmetric = method == METHOD_CHOLESKY, .scale = 1};
 }
 
 static struct job_request product(int64_t m, int64_t k, int64_t n)
 {
-    return (struct job_request){OPERATION_MULTIPLY, .inputs = {{m, k, true}, {k, n, true}},
-                                .scale = 1};
+    return (struct job_request){
+        OPERATION_MULTIPLY,
+        .inputs = {{m, k, true, ELEMENT_FLOAT64}, {k, n, true, ELEMENT_FLOAT64}}, .scale = 1};
 }
 
 static struct plan_params choose(struct job_request request, struct cluster_size cluster)

@@ -48,10 +48,10 @@ static void on_finished(void *owner, struct work *work)
     struct slot *slot = (struct slot *)work;
     assert_true(slot->busy && slot->started && work->succeeded);
     struct shape shape = work->task.state;
-    for (int64_t first = HEADER_SIZE; first < shape.lines * STRIDE; first += STRIDE)
-        assert_true(memcmp((const char *)(work->blocks.state + first),
+    for (int64_t first = HEADER_BYTES / 8; first < shape.columns * STRIDE; first += STRIDE)
+        assert_true(memcmp((const char *)((const double *)work->blocks.state + first),
                            (const char *)(fixture->source + first),
-                           shape.length * sizeof(double)) == 0);
+                           shape.rows * sizeof(double)) == 0);
     assert_int_equal(work->checksums[0],
                      checksum_extend(0, work->blocks.state, shape_bytes(shape)));
     slot->busy = false;
@@ -62,7 +62,8 @@ static void on_finished(void *owner, struct work *work)
 static void draw_copy(struct slot *slot, const double *source, uint64_t *seed)
 {
     bool large = random_below(seed, 2);
-    struct shape shape = {large ? MOST_LINES : 8, STRIDE - HEADER_SIZE, STRIDE};
+    struct shape shape = {ELEMENT_FLOAT64, STRIDE - HEADER_BYTES / 8, large ? MOST_LINES : 8,
+                          STRIDE};
     double *state = slot->work.blocks.state;
     memset(state, 0xff, shape_bytes(shape));
     struct task task = {.attempt = large ? 1 : 2,

@@ -20,9 +20,10 @@ struct sample {
 
 static struct sample draw(uint64_t *seed, int64_t rows, int64_t columns, bool transposed)
 {
-    int64_t stride = (transposed ? columns : rows) + random_below(seed, 9);
-    size_t count = stride * (transposed ? rows : columns);
-    struct view view = {memory_allocate(count, sizeof(double)), rows, columns, stride, transposed};
+    int64_t ld = (transposed ? columns : rows) + random_below(seed, 9);
+    size_t count = ld * (transposed ? rows : columns);
+    struct view view = {
+        memory_allocate(count, sizeof(double)), rows, columns, ld, sizeof(double), transposed};
     for (size_t i = 0; i < count; i++)
         view.values[i] = (double)random_below(seed, 201) - 100;
     struct view expected = view;

@@ -22,8 +22,9 @@ static bool write_fails_with_damage(const char *output, bool damaged)
     assert_true(file_write_at(block.scratch.descriptor, column, sizeof column, 0, &error));
     if (damaged)
         assert_true(file_write_at(block.scratch.descriptor, "x", 1, sizeof(double), &error));
-    struct result_writer writer = {.file = {open(output, O_WRONLY), 0, {2, 1, false}},
-                                   .shape = {1, 2, 3}};
+    struct result_writer writer = {
+        .file = {open(output, O_WRONLY), 0, {2, 1, false, ELEMENT_FLOAT64}},
+        .shape = {ELEMENT_FLOAT64, 2, 1, 3}};
     struct disk_request request = {
         .operation = DISK_WRITE_OUTPUT, .block = &block, .context = &writer, .size = sizeof column};
     scratch_run(&request);

@@ -162,7 +162,8 @@ static void a_results_checksum_covers_content_and_place_in_any_order(void **stat
     uint64_t words[COUNT];
     for (int i = 0; i < COUNT; i++)
         words[i] = random_mix(1, i);
-    uint64_t key = matrix_checksum_key(9, 0, (struct matrix_layout){ROWS, COLUMNS, false});
+    uint64_t key =
+        matrix_checksum_key(9, 0, (struct matrix_layout){ROWS, COLUMNS, false, ELEMENT_FLOAT64});
     uint64_t whole = matrix_checksum_words(key, 0, words, COUNT), parts = 0;
     for (int i = COUNT; i-- > 0;) {
         double entry;

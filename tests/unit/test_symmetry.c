@@ -31,7 +31,8 @@ static void one_entry_anywhere_breaks_symmetry(void **state)
     (void)state;
     const int64_t places[][2] = {
         {1, 0}, {5, 700}, {ORDER - 1, 0}, {3, ORDER - 1}, {ORDER - 1, ORDER - 2}};
-    struct matrix_file file = {memfd_create("matrix", 0), 128, {ORDER, ORDER, false}};
+    struct matrix_file file = {
+        memfd_create("matrix", 0), 128, {ORDER, ORDER, false, ELEMENT_FLOAT64}};
     set(&file, ORDER - 1, ORDER - 1, 1);
     for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
         file.layout.row_major = i % 2;

@@ -24,7 +24,7 @@ enum {
     RESULT = INPUTS,
 };
 
-static const struct shape shape = {LINES, STRIDE - HEADER_SIZE, STRIDE};
+static const struct shape shape = {ELEMENT_FLOAT64, STRIDE - HEADER_BYTES / 8, LINES, STRIDE};
 
 struct fixture {
     struct loopback loopback;
@@ -218,7 +218,7 @@ static void expect_sum_of(struct fixture *fixture, int inputs)
     RUN_UNTIL(&fixture->loopback, block->arrival > 0 || block->failed);
     assert_false(block->failed);
     for (int i = 0; i < LINES * STRIDE; i++)
-        if (i % STRIDE >= HEADER_SIZE)
+        if (i % STRIDE >= HEADER_BYTES / 8)
             assert_true(fixture->blocks[RESULT][i] == inputs * (inputs + 1) / 2.0 * i);
 }
 
@@ -357,10 +357,10 @@ static void file_size_limit_fails_the_job_and_not_the_worker(void **state)
 static void impossible_orders_fail_the_job_and_not_the_worker(void **state)
 {
     struct fixture *fixture = *state;
-    const struct shape huge = {SHAPE_EXTENT_LIMIT, 1, SHAPE_EXTENT_LIMIT};
+    const struct shape huge = {ELEMENT_FLOAT64, 1, SHAPE_EXTENT_LIMIT, SHAPE_EXTENT_LIMIT};
     struct task tasks[] = {step(0), step(0), step(0)};
     tasks[0].state = tasks[0].operands[0].shape = huge;
-    tasks[1].operands[0].shape.lines--;
+    tasks[1].operands[0].shape.columns--;
     tasks[2].call.kernel = KERNEL_COUNT;
     for (size_t i = 0; i < COUNT_OF(tasks); i++) {
         bring_inputs(fixture, 1);

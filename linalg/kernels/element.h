@@ -1,0 +1,25 @@
+/* The type of the entries. This folder is a template over it: but for kernel.c, it can be compiled
+ * once for each type, and exports only TYPED(step_run). Whatever the type, the prescan, weights and
+ * all sums for the check are doubles, and pivots and row and column numbers are int32_t. */
+#pragma once
+
+#include "common/shape.h"
+
+#include <float.h>
+#include <math.h>
+
+typedef double element;
+typedef int64_t element_bits; /* a signed integer of the same size */
+
+#define ELEMENT_TYPE ELEMENT_FLOAT64
+#define ELEMENT_MAX DBL_MAX
+#define ELEMENT_MIN DBL_MIN
+#define ELEMENT_MODERATE 0x1p200 /* within this factor of 1, a column needs no scaling */
+#define ELEMENT_MAGNITUDE_BITS INT64_MAX
+#define BLAS(routine) cblas_d##routine
+#define TYPED(name) name##_float64
+
+static inline double element_abs(element entry)
+{
+    return fabs(entry);
+}
