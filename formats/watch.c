@@ -1,6 +1,7 @@
-/* A write moves the file's ctime, which no program can put back. A write that was already under way
- * does not, nor does a store to a mapped page that is still dirty. So a file that somebody holds
- * open for writing gets a checksum as well. */
+/* A write moves the file's mtime, which a program can put back, and its ctime, which renames and
+ * the like move too: inotify tells those apart. No time moves for a write that was already under
+ * way, a store to a mapped page that is still dirty, or any store to a mapped file in memory. Such
+ * files get a checksum as well. */
 #include "formats/watch.h"
 
 #include "common/checksum.h"
@@ -10,11 +11,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -24,24 +27,30 @@ enum {
     CHECKSUM_BYTE_LIMIT = 1 << 30
 };
 
-struct sighting {
-    struct statx status;
-    char path[PATH_MAX];
-};
-
 struct watch {
     int descriptor;
-    struct sighting last;
+    int writes; /* an inotify instance; or -1 */
+    struct statx first;
     uint64_t checksum; /* or 0 */
     bool changed;
 };
 
-static bool look_at(int descriptor, struct sighting *sighting)
+static bool get_status(int descriptor, struct statx *status)
 {
-    *sighting = (struct sighting){0};
-    return statx(descriptor, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS,
-                 &sighting->status) == 0 &&
-           readlink(file_path_of(descriptor).text, sighting->path, PATH_MAX - 1) > 0;
+    return statx(descriptor, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, status) ==
+           0;
+}
+
+static uint32_t file_system_of(int descriptor)
+{
+    struct statfs disk;
+    return fstatfs(descriptor, &disk) == 0 ? (uint32_t)disk.f_type : 0;
+}
+
+static bool is_in_memory(int descriptor)
+{
+    uint32_t type = file_system_of(descriptor);
+    return type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC;
 }
 
 /* The kernel lends no file that is open for writing. NFS refuses for reasons of its own. */
@@ -53,14 +62,35 @@ static bool has_writer(int descriptor)
         fcntl(descriptor, F_SETLEASE, F_UNLCK);
         return false;
     }
-    struct statfs disk;
-    return errno == EAGAIN && fstatfs(descriptor, &disk) == 0 && disk.f_type != NFS_SUPER_MAGIC;
+    return errno == EAGAIN && file_system_of(descriptor) != NFS_SUPER_MAGIC;
+}
+
+/* The last close of an inotify instance waits some 20 ms for the kernel, longer than a small job
+ * takes. Left in a socket that holds only itself, it is closed by the kernel's garbage collector.
+ */
+static void close_without_waiting(int descriptor)
+{
+    int ends[2];
+    bool paired = socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) == 0;
+    if (paired) {
+        int passed[] = {descriptor, ends[1]};
+        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
+        struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        *header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof passed), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), passed, sizeof passed);
+        sendmsg(ends[0], &message, MSG_DONTWAIT);
+    }
+    close(descriptor);
+    for (int i = 0; paired && i < 2; i++)
+        close(ends[i]);
 }
 
 /* 0 if the file cannot be read. */
 static uint64_t take_checksum(const struct watch *watch)
 {
-    int64_t size = (int64_t)watch->last.status.stx_size;
+    int64_t size = (int64_t)watch->first.stx_size;
     int64_t step = divide_up(size, CHECKSUM_BYTE_LIMIT) * CHUNK_SIZE;
     void *chunk = memory_allocate_raw(CHUNK_SIZE);
     uint64_t checksum = 0;
@@ -78,17 +108,25 @@ struct watch *watch_begin(int descriptor)
 {
     struct watch *watch = memory_allocate(1, sizeof *watch);
     watch->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-    if (!look_at(watch->descriptor, &watch->last) || !S_ISREG(watch->last.status.stx_mode)) {
+    watch->writes = -1;
+    if (!get_status(watch->descriptor, &watch->first) || !S_ISREG(watch->first.stx_mode)) {
         watch_end(watch);
         return NULL;
     }
-    if (has_writer(watch->descriptor))
+    bool untimed = is_in_memory(watch->descriptor) || has_writer(watch->descriptor);
+    /* A store through a mapping makes no event until its file is closed. */
+    uint32_t events = untimed ? IN_MODIFY : IN_MODIFY | IN_CLOSE_WRITE;
+    watch->writes = inotify_init1(IN_CLOEXEC);
+    if (inotify_add_watch(watch->writes, file_path_of(watch->descriptor).text, events) < 0 ||
+        untimed)
         watch->checksum = take_checksum(watch);
     return watch;
 }
 
 void watch_end(struct watch *watch)
 {
+    if (watch != NULL && watch->writes >= 0)
+        close_without_waiting(watch->writes);
     if (watch != NULL && watch->descriptor >= 0)
         close(watch->descriptor);
     free(watch);
@@ -104,29 +142,22 @@ static bool same_time(struct statx_timestamp one, struct statx_timestamp other)
     return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
 }
 
-/* What else moves the ctime. */
-static bool relabelled(const struct sighting *before, const struct sighting *after)
+static bool shows_writes(const struct watch *watch)
 {
-    const struct statx *one = &before->status, *other = &after->status;
-    return one->stx_nlink != other->stx_nlink || one->stx_mode != other->stx_mode ||
-           one->stx_uid != other->stx_uid || one->stx_gid != other->stx_gid ||
-           strcmp(before->path, after->path) != 0;
+    int event_bytes = 0;
+    return (ioctl(watch->writes, FIONREAD, &event_bytes) == 0 && event_bytes > 0) ||
+           (watch->checksum == 0 && has_writer(watch->descriptor));
 }
 
 bool watch_glimpses_change(struct watch *watch)
 {
-    struct sighting now;
+    struct statx now;
     if (watch == NULL)
         return false;
-    if (watch->changed || !look_at(watch->descriptor, &now))
-        return watch->changed;
-    const struct statx *before = &watch->last.status;
-    watch->changed = now.status.stx_size != before->stx_size ||
-                     !same_time(now.status.stx_mtime, before->stx_mtime);
-    if (watch->changed || same_time(now.status.stx_ctime, before->stx_ctime))
-        return watch->changed;
-    watch->changed = !relabelled(&watch->last, &now);
-    watch->last = now;
+    if (!watch->changed && get_status(watch->descriptor, &now))
+        watch->changed = now.stx_size != watch->first.stx_size ||
+                         !same_time(now.stx_mtime, watch->first.stx_mtime) ||
+                         (!same_time(now.stx_ctime, watch->first.stx_ctime) && shows_writes(watch));
     return watch->changed;
 }
 

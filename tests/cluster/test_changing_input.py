@@ -1,6 +1,8 @@
 """An input that is written to while it is read gives an error, and never a result."""
 
+import contextlib
 import os
+import tempfile
 
 import numpy as np
 import pytest
@@ -29,6 +31,12 @@ def overwrite_and_put_the_time_back(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
+def store_and_put_the_time_back(path):
+    before = path.stat()
+    np.load(path, mmap_mode="r+")[-1, -1] = 7
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def truncate(path):
     os.truncate(path, 1000)
 
@@ -43,13 +51,24 @@ def rename_another_over(path):
     path.with_name("new.npy").rename(path)
 
 
-CHANGES = [overwrite, overwrite_with_nan, overwrite_and_put_the_time_back, truncate, append]
+def change_only_metadata(path):
+    path.chmod(path.stat().st_mode)
+    os.link(path, path.with_name("B.npy"))
+    path.with_name("B.npy").unlink()
+    path.rename(path.with_name("B.npy")).rename(path)
+    with contextlib.suppress(OSError):  # not every file system has them
+        os.setxattr(path, "user.tag", b"1")
+
+
+CHANGES = [overwrite, overwrite_with_nan, truncate, append]
+CHANGES += [overwrite_and_put_the_time_back, store_and_put_the_time_back]
 HARMLESS = {
     "replaced": rename_another_over,
     "deleted": os.unlink,
     "renamed": lambda path: path.rename(path.with_name("B.npy")),
     "linked": lambda path: os.link(path, path.with_name("B.npy")),
     "chmod": lambda path: path.chmod(0o400),
+    "undone": change_only_metadata,
 }
 # Before the daemons start, and at the upload's third chunk: LU needs no test of symmetry.
 MOMENTS = {"run": ("fork", 0), "submit": ("pread", 2)}
@@ -92,6 +111,20 @@ def test_store_to_a_dirty_mapping_is_noticed(shared_cluster, verb, moment):
     with stopped_at(shared_cluster, *moment, verb, *INVERT, "--method", "lu") as client:
         mapping[0, 0] = mapping[-1, -1] = 7
     assert_refused(shared_cluster, client)
+
+
+@pytest.mark.parametrize("verb, moment", [("run", ("fork", 0)), ("submit", ("pread", 7))])
+def test_store_to_a_file_in_memory_is_noticed(shared_cluster, verb, moment):
+    """A page that is read first is mapped writable at once, and no time moves."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
+        np.save(f"{directory}/A.npy", A)
+        (shared_cluster / "A.npy").symlink_to(f"{directory}/A.npy")
+        shared_cluster.invctl(verb, "invert", "A.npy", "-o", "unchanged.npy")
+        with stopped_at(shared_cluster, *moment, verb, *INVERT, "--method", "lu") as client:
+            mapping = np.load(shared_cluster / "A.npy", mmap_mode="r+")
+            mapping[:] = 2 * mapping
+            del mapping
+        assert_refused(shared_cluster, client)
 
 
 def test_detached_job_is_not_acknowledged_if_its_last_read_was_mixed(shared_cluster):
