@@ -4,6 +4,7 @@
 #include "formats/number_text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <math.h>
 
 enum {
@@ -130,21 +131,34 @@ static bool is_among(struct cell cell, const char *words)
     return false;
 }
 
+static bool matches(struct cell cell, const char *pattern)
+{
+    return fnmatch(pattern, excerpt_of(cell.text, cell.length).text, FNM_EXTMATCH) == 0;
+}
+
+/* Like 1/2, 1+2j, 1..5, 1.5x or Fortran's 1.000-2.000; but 2019/20, 10-12 and 1.1.2 are labels. */
+#define DIGITS "+([0-9])"
+#define SMALL "[1-9]?([0-9])?([0-9])"
+#define COMPLEX "+([0-9.])?([eE])[+-]+([0-9.eE+-])[ij]"
+#define OVERRUN DIGITS ".@(.*|" DIGITS "@([a-z]|,[0-9]*|[+-]*([0-9]).[0-9]*))"
+#define MALFORMED "@(" SMALL "/" SMALL "|" COMPLEX "|" OVERRUN ")"
+
 /* Fortran and spreadsheets fill a field with * or # if its number does not fit, but a lone # begins
  * a comment. Single bytes above ASCII are the same signs in Windows-1252. */
 static enum cell_kind kind_of_other(struct cell cell)
 {
     if (trim(cell, ".|:|-|?|/|_|\u2212|\u2013|\u2014|…|·|\x85|\x96|\x97|").length == 0 ||
-        is_among(cell, "na|n/a|n.a.|n.a|<na>|#n/a|null|none|"))
+        is_among(cell, "na|n/a|n.a.|n.a|<na>|#n/a|#nv|n.d.|null|none|"))
         return CELL_PLACEHOLDER;
-    if (cell.length > 2 &&
-        is_among(trim(cell, "*|#|+|-|"), "|nan|inf|infinity|div/0!|value!|ref!|num!|name?|null!|"))
+    if ((cell.length > 2 && is_among(trim(cell, "*|#|+|-|"), "|nan|inf|infinity|")) ||
+        (*cell.text == '#' && matches(cell, "#[!a-z ]*[?!]")))
         return CELL_NOT_FINITE;
     struct cell core =
         trim(cell, "%|$|(|)|[|]|<|>|*|+|-| |−|\u00a0|\u202f|€|£|¥|₹|‰|\x80|\xa3|\xa5|");
     struct cell_value value;
-    bool wide = trim(cell, "０|１|２|３|４|５|６|７|８|９|．|－|").length == 0;
-    bool number = wide || spell_number(core, '.', &value) || spell_number(core, ',', &value);
+    bool number = trim(cell, "０|１|２|３|４|５|６|７|８|９|．|－|½|¼|¾|").length == 0 ||
+                  spell_number(core, '.', &value) || spell_number(core, ',', &value) ||
+                  (isdigit(*core.text & 0xff) && matches(core, MALFORMED));
     return number ? CELL_ADORNED : CELL_TEXT;
 }
 
@@ -169,7 +183,8 @@ struct cell_value cell_value_of(struct cell cell, char decimal_mark)
 struct cell_value cell_value_in(struct cell cell, char separator, char decimal_mark)
 {
     struct cell_value value = cell_value_of(cell, decimal_mark);
-    if (value.grouped && separator == ',' && !cell.quoted && decimal_mark == 0)
+    if (value.grouped && separator == ',' && !cell.quoted && decimal_mark == 0 && value.integer &&
+        !memchr(cell.text, '\'', cell.length))
         value.kind = CELL_MISMARKED;
     return value;
 }

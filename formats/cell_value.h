@@ -9,7 +9,7 @@ enum cell_kind {
     CELL_TEXT,
     CELL_PLACEHOLDER, /* like NA, - or ... */
     CELL_NOT_FINITE,  /* NaN, Inf, a spreadsheet's error, or a number too large for a double */
-    CELL_ADORNED,     /* like 5%, $5 or (1.5) */
+    CELL_ADORNED,     /* like 5%, $5, (1.5) or 1/2 */
     CELL_MISMARKED,   /* a number, but only with another decimal mark */
     CELL_NUMBER
 };

@@ -94,6 +94,46 @@ static char choose_separator(const struct table_head *head, char usual, char dec
     return best;
 }
 
+/* Where each line is one number, such as 1,250.5 or 1.250,5, the separator may be a part of it. It
+ * is if cutting there gives what no program writes: uneven rows, 000.75, or 1.250 above 750. */
+static bool check_one_column(struct table_head *head, char mark, struct error *error)
+{
+    struct records records = head->start;
+    bool grouped = false, padded = false, broken = false, fixed = false, bare = false,
+         names = false;
+    int64_t width = 0, rows = 0;
+    for (struct record record;
+         rows < TABLE_HEAD_ROWS && table_head_next(head, &records, &record);) {
+        struct cell cell = {record.next, record.end - record.next, false};
+        struct cell_value whole = cell_value_of(cell, mark);
+        if (record_is_comment(record) || (whole.kind == CELL_TEXT && rows == 0)) {
+            names = !record_is_comment(record) && memchr(cell.text, ',', cell.length);
+            continue;
+        }
+        if (whole.kind != CELL_NUMBER || names || !strchr(", ", record.separator))
+            return true;
+        grouped |= whole.grouped && !whole.integer && memchr(cell.text, ',', cell.length);
+        int64_t cells = 0;
+        for (; record_next_cell(&record, &cell); cells++) {
+            struct cell_value part = cell_value_in(cell, record.separator, 0);
+            padded |= cells > 0 && cell.text[0] == '0' && isdigit(cell.text[1] & 0xff);
+            broken |= part.kind != CELL_NUMBER;
+            fixed |= cells == 0 && part.doubtful && cell.text[cell.length - 1] == '0';
+            bare |= cells == 0 && part.integer;
+        }
+        broken |= rows++ > 0 && cells != width;
+        width = cells;
+    }
+    if (grouped && (padded || broken || (fixed && bare)))
+        head->start.separator = ';';
+    else if (grouped || (padded && width == 2 && records.separator == ','))
+        return error_set(error, STATUS_BAD_INPUT,
+                         "each line may be one number or several; for one, give --delimiter ';' "
+                         "and its --decimal mark, and for several, --delimiter '%c'",
+                         records.separator);
+    return true;
+}
+
 bool table_head_read(struct table_head *head, struct reading *reading, struct error *error)
 {
     const struct input_options *options = reading->options;
@@ -113,9 +153,12 @@ bool table_head_read(struct table_head *head, struct reading *reading, struct er
     look_set_flag(reading->input->look, LOOK_BYTE_ORDER_MARK,
                   byte_order_mark_length(head->text.items));
     separator = options->delimiter != 0 ? options->delimiter : separator;
-    if (separator == 0)
-        separator = choose_separator(head, reading->format->separator, options->decimal_mark);
     head->start.separator = separator;
+    if (separator == 0) {
+        head->start.separator =
+            choose_separator(head, reading->format->separator, options->decimal_mark);
+        return check_one_column(head, '.', error) && check_one_column(head, ',', error);
+    }
     return (!isalnum((unsigned char)separator) && !strchr("\"\r\n.+-", separator)) ||
            error_set(error, STATUS_BAD_INPUT,
                      "'%s' cannot separate numbers; name the separator with --delimiter",

@@ -2,26 +2,18 @@
 
 #include <stdlib.h>
 
-static void encode_cell(struct cell cell, struct bytes *encoded)
-{
-    struct bytes label = {0};
-    bytes_append_text(&label, "");
-    for (size_t i = 0; i < cell.length; i++) {
-        bytes_append_byte(&label, cell.text[i]);
-        i += cell.quoted && cell.text[i] == '"';
-    }
-    bool guarded = label.items[0] == '\'' && label_needs_guard(label.items, label.count);
-    label_encode(encoded, label.items + guarded, label.count - guarded);
-    free(label.items);
-}
-
 void table_labels_take(struct record *record, int64_t count, struct bytes *encoded)
 {
-    for (int64_t i = 0; i < count; i++) {
-        struct cell cell;
+    struct bytes label = {0};
+    for (struct cell cell; count > 0; count--, label.count = 0) {
         record_next_cell(record, &cell);
-        encode_cell(cell, encoded);
+        bytes_append_text(&label, "");
+        for (size_t i = 0; i < cell.length; i += 1 + (cell.quoted && cell.text[i] == '"'))
+            bytes_append_byte(&label, cell.text[i]);
+        bool guarded = label.items[0] == '\'' && label_needs_guard(label.items, label.count);
+        label_encode(encoded, label.items + guarded, label.count - guarded);
     }
+    free(label.items);
 }
 
 bool table_labels_check_size(const struct bytes *encoded, struct error *error)

@@ -64,7 +64,6 @@ static bool add_findings(struct findings *total, const struct findings *more, st
     total->rows += more->rows;
     total->lines += more->lines;
     total->zeros += more->zeros;
-    total->zero_padded |= more->zero_padded;
     precision_merge(&total->precision, &more->precision);
     const struct sighting *point = &total->marks[MARK_POINT], *comma = &total->marks[MARK_COMMA];
     return point->line == 0 || comma->line == 0 ||
@@ -78,6 +77,11 @@ static bool commit_rows(void *context, struct piece *piece, struct error *error)
 {
     struct table *table = context;
     const struct findings *findings = piece->notes;
+    /* Blank lines that an entry follows are zeros, which the spool already holds. */
+    int64_t gap = findings->rows > 0 ? table->total.blanks : 0;
+    table->total.rows += gap;
+    table->total.zeros += gap;
+    table->total.blanks += findings->blanks - gap;
     int64_t columns = table->dialect.columns, first = table->total.rows * columns;
     if (findings->bad_column > 0)
         return refuse_cell(table, findings, error);
@@ -105,10 +109,7 @@ static bool check_decimal_mark(const struct table *table, struct error *error)
                            table->reading->options->delimiter == 0 && dialect->decimal_mark == 0 &&
                            !look_has_labels(look);
     look_set_flag(look, LOOK_MAY_BE_DECIMALS, may_be_decimals);
-    return !(may_be_decimals && table->total.zero_padded) ||
-           error_set(error, STATUS_BAD_INPUT,
-                     "it may be one column with decimal commas, or two of integers; give --decimal "
-                     "comma or --delimiter ,");
+    return true;
 }
 
 static void print_count(FILE *stream, int64_t count, const char *thing)
@@ -201,11 +202,14 @@ static bool read_top(struct table *table, struct table_head *head, struct error 
     struct passed_lines *passed = &table->total.passed;
     for (int64_t line = 1; line <= head->start.lines; line++)
         passed_lines_add(passed, line, "", 0);
-    struct records records = head->start;
+    struct records records = head->start, rest = records;
     struct record record, headers[LOOK_LEVEL_LIMIT + 1];
-    for (int count = 0; records_next(&records, &record) && record.line < dialect->body_line;) {
-        if (count == dialect->headers && record_is_empty(record) &&
-            !table_passes_over(dialect, record))
+    int count = 0, wanted = dialect->headers + (dialect->names_line != 0);
+    while (records_next(&records, &record) && record.line < dialect->body_line) {
+        /* What follows the header is for the body's reader to judge, but for Markdown's rule. */
+        if (count == wanted &&
+            (count > 0 ? record_is_comment(record) || record_is_empty(record)
+                       : !table_passes_over(dialect, record) && record_is_empty(record)))
             break;
         if (record.line ==
             (count < dialect->headers ? dialect->header_lines[count] : dialect->names_line)) {
@@ -216,12 +220,14 @@ static bool read_top(struct table *table, struct table_head *head, struct error 
         } else {
             return false;
         }
+        rest = records;
     }
     if (!table_labels_of_header(dialect, headers, table->reading->input->look, &table->row_names,
                                 error))
         return false;
-    table->total.lines = record.line - 1;
-    source_unread(&table->reading->source, &head->text, records.end - record.next);
+    table->total.lines = count > 0 ? rest.lines : record.line - 1;
+    source_unread(&table->reading->source, &head->text,
+                  records.end - (count > 0 ? rest.next : record.next));
     return true;
 }
 

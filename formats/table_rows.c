@@ -25,13 +25,14 @@ static bool comment_may_be_row(const struct dialect *dialect, struct record reco
     if (dialect->labels == 0)
         return fits && figures && !prose && (isupper(second) || second > SCHAR_MAX) &&
                !islower((unsigned char)first.text[first.length - 1]);
-    /* "#2" begins a label, and "# " a remark, unless it has all of a row's cells. */
-    if (isdigit(second))
+    /* "#2" and "# of" begin a label, and "# " a comment, unless it has all of a row's cells. */
+    if (isdigit(second) || (!prose && strncasecmp(first.text, "# of ", strlen("# of ")) == 0))
         return fits || figures;
     if (*first.text == '#' && second == ' ')
         return fits && (figures || (entries > 0 && !prose)) &&
                !(spaced && memchr(first.text, ':', first.length));
-    return prose ? fits && figures : (fits && entries > 0) || (figures && !spaced);
+    return prose ? fits && figures
+                 : (fits && (entries > 0 || *first.text == '%')) || (figures && !spaced);
 }
 
 /* Like the line under a Markdown header. In the body, dashes in all columns are placeholders. */
@@ -135,18 +136,6 @@ static bool cells_are_empty(struct record *record, int64_t count, struct error *
     return true;
 }
 
-static bool read_last_text(const struct dialect *dialect, struct record *record,
-                           struct piece *piece)
-{
-    struct cell cell = record_cell(*record, 0);
-    table_labels_take(record, dialect->labels == 0, &piece->extra);
-    record_skip_cells(record, dialect->labels > 0);
-    return cell.quoted || cell_value_of(cell, 0).kind != CELL_NUMBER ||
-           error_set(&((struct findings *)piece->notes)->problem, STATUS_BAD_INPUT,
-                     "'%s', in a column that the first rows fill with text; correct one of them",
-                     excerpt_of(cell.text, cell.length).text);
-}
-
 /* The column at fault, from 1; or 0. */
 static int64_t read_row(const struct dialect *dialect, struct record record, struct piece *piece)
 {
@@ -157,17 +146,17 @@ static int64_t read_row(const struct dialect *dialect, struct record record, str
         return 1;
     table_labels_take(&record, dialect->labels, &piece->extra);
     double *row = (double *)bytes_room(&piece->output, columns * sizeof(double));
-    for (int64_t j = 0; j < columns; j++) {
-        const char *text = record.next;
+    for (int64_t j = 0; j < columns; j++)
         if (!(plain && read_plain_cell(&record, &row[j], findings)) &&
             !read_cell(dialect, &record, &row[j], findings))
             return j + 1;
-        findings->zero_padded |= j == 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
-    }
     piece->output.count += columns * sizeof(double);
-    bool ends = (!dialect->text_at_end || read_last_text(dialect, &record, piece)) &&
-                cells_are_empty(&record, INT64_MAX, &findings->problem);
-    return ends ? 0 : columns + 1;
+    /* A number where the text belongs is left over, and so refused. */
+    if (dialect->text_at_end && cell_value_of(record_cell(record, 0), 0).kind != CELL_NUMBER) {
+        table_labels_take(&record, dialect->labels == 0, &piece->extra);
+        record_skip_cells(&record, dialect->labels > 0);
+    }
+    return cells_are_empty(&record, INT64_MAX, &findings->problem) ? 0 : columns + 1;
 }
 
 /* An empty corner, and a line of text such as a footnote, are more than one bad cell. */
@@ -180,26 +169,56 @@ static void explain_row(const struct dialect *dialect, struct record record, boo
     if (first && dialect->headers + dialect->labels == 0 && lead.length == 0 && !alone &&
         !dialect->missing_zero)
         error_format(problem, STATUS_BAD_INPUT,
-                     "empty, like a corner; fill it in, or give --missing zero");
-    else if (!first && alone && dialect->labels + dialect->columns > 1 && lead.text[0] != '#' &&
-             cell_value_of(lead, 0).kind == CELL_TEXT)
+                     "empty, like a corner; give --header-rows 1 if labels lie beside it, and "
+                     "--missing zero only if it is an entry");
+    else if (!first && alone && dialect->labels + dialect->columns > 1 &&
+             !strchr("#%", *lead.text) && cell_value_of(lead, 0).kind == CELL_TEXT)
         error_format(problem, STATUS_BAD_INPUT,
                      "no number: the line has only '%s'; put # before it if it is a remark, or "
                      "else complete the row",
                      excerpt_of(lead.text, lead.length).text);
 }
 
+/* Between labelled rows, "# firms,," may as well be one of them that has no entries. */
+static bool is_bare_row(const struct dialect *dialect, struct record record, struct records rest)
+{
+    struct record next;
+    if (dialect->labels == 0 || !record_is_comment(record) || !records_next(&rest, &next) ||
+        record_is_comment(next) || record_is_empty(next))
+        return false;
+    record_skip_cells(&record, dialect->margin + dialect->labels);
+    return record.next != NULL && record.separator != SEPARATOR_BLANKS && record_is_empty(record);
+}
+
+/* In a bare column, a blank line is how spreadsheets write an empty cell. */
+static void take_blank_lines(const struct dialect *dialect, int64_t end, struct findings *findings)
+{
+    while (dialect->labels + dialect->columns == 1 && ++findings->lines < end)
+        if (dialect->missing_zero)
+            findings->blanks++;
+        else
+            passed_lines_add(&findings->passed, findings->lines, "", 0);
+}
+
 void table_rows_read(const struct dialect *dialect, struct piece *piece)
 {
     struct findings *findings = piece->notes;
     struct records records = records_of(&piece->input, dialect->separator);
-    struct record record = {0};
-    while (findings->bad_column == 0 && records_next(&records, &record))
-        if (table_passes_over(dialect, record))
+    for (struct record record; records_next(&records, &record); findings->lines = records.lines) {
+        take_blank_lines(dialect, record.line, findings);
+        if (table_passes_over(dialect, record) && !is_bare_row(dialect, record, records)) {
             passed_lines_add(&findings->passed, record.line, record.next, record.end - record.next);
-        else if ((findings->bad_column = read_row(dialect, record, piece)) == 0)
-            findings->rows++;
-        else
+            continue;
+        }
+        for (; findings->blanks > 0; findings->blanks--, findings->zeros++, findings->rows++)
+            bytes_append(&piece->output, &(double){0}, sizeof(double));
+        if ((findings->bad_column = read_row(dialect, record, piece)) > 0) {
             explain_row(dialect, record, piece->index + findings->rows == 0, &findings->problem);
-    findings->lines = findings->bad_column > 0 ? record.line : records.lines;
+            findings->lines = record.line;
+            return;
+        }
+        findings->rows++;
+    }
+    take_blank_lines(dialect, records.lines + 1, findings);
+    findings->lines = records.lines;
 }

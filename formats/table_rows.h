@@ -28,10 +28,10 @@ struct passed_lines {
  * from its own start. */
 struct findings {
     int64_t rows, lines;
-    int64_t zeros; /* cells taken as 0 by --missing zero */
+    int64_t zeros;  /* cells taken as 0 by --missing zero */
+    int64_t blanks; /* lines after a vector's last entry, which are zeros if another follows */
     struct passed_lines passed;
     struct sighting marks[2];
-    bool zero_padded; /* a second cell like that of 1,05 */
     struct precision precision;
     int64_t bad_column; /* from 1, in the row after `rows` and on line `lines`; or 0 */
     struct error problem;

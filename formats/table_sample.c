@@ -1,5 +1,7 @@
 #include "formats/table_sample.h"
 
+#include <ctype.h>
+
 static bool same_text(struct cell one, struct cell other)
 {
     return one.length == other.length && memcmp(one.text, other.text, one.length) == 0;
@@ -24,6 +26,10 @@ static void count_cell(const struct sample *sample, struct census *census, struc
 {
     struct cell_value value = value_of(sample, cell);
     census->texts += value.kind == CELL_TEXT;
+    if (value.kind == CELL_TEXT && isalpha(*cell.text & 0xff))
+        ++*(cell.length == 1 || isdigit(cell.text[cell.length - 1] & 0xff) ? &census->symbols
+            : isupper(*cell.text & 0xff)                                   ? &census->capitalised
+                                                                           : &census->lower_case);
     census->adorned += value.kind == CELL_ADORNED;
     census->numbers += value.kind >= CELL_MISMARKED;
     census->integers += value.kind == CELL_NUMBER && value.integer;
@@ -70,22 +76,26 @@ struct census census_down(const struct sample *sample, int from, int64_t column)
     return census;
 }
 
-/* Whether several rows have numbers and then a word, and no other numbers reach nearly as far. */
+/* Whether the rows under a header end in labels or notes, and not in marks for missing numbers.
+ * Unless the header's last cell is empty, short words are marks, as are any that end a square. */
 static bool ends_in_words(const struct sample *sample, int64_t width)
 {
-    int rows = 0;
-    for (int i = 0; i < sample->count; i++) {
-        const struct census *row = &sample->rows[i];
-        if (rows == 0 && row->filled < width - (row->numbers > 0))
-            continue;
-        if (row->filled != width || row->lead != width || width < 2)
+    const struct census *rows = sample->rows;
+    int top = sample->count;
+    while (top > 0 && rows[top - 1].lead == width && rows[top - 1].filled == width &&
+           rows[top - 1].numbers > 0)
+        top--;
+    if (top == 0 || top + 2 > sample->count || rows[top - 1].numbers > 0 ||
+        rows[top - 1].cells < width)
+        return false;
+    bool corner = rows[top - 1].filled == width - 1;
+    for (int i = top; i < sample->count; i++) {
+        struct cell word = record_cell(rows[i].record, width - 1);
+        if (strchr("0123456789+-.=#", *word.text) ||
+            (!corner && (word.length < 5 || rows[i].numbers + 1 == sample->count - top)))
             return false;
-        struct cell word = record_cell(row->record, width - 1);
-        if (strchr("0123456789+-.", word.text[0]) && !word.quoted)
-            return false;
-        rows += sample_value(sample, i, width - 2).kind == CELL_NUMBER;
     }
-    return rows > 1;
+    return corner || rows[top - 1].filled == width;
 }
 
 void sample_take(struct sample *sample)

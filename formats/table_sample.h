@@ -12,6 +12,7 @@ struct census {
     int64_t lead;    /* cells up to the last that is text */
     int64_t entries; /* cells after those that are not empty */
     int64_t texts, adorned, numbers, integers;
+    int64_t symbols, capitalised, lower_case; /* texts like x or V1, like Age, and like age */
     int64_t rises, steps, repeats; /* cells above the one before, by exactly 1, or the same */
     bool fractions;                /* some number after the first cell is not an integer */
     bool unusual;            /* some number has digit groups, or some cell in quotes is no word */

@@ -88,13 +88,15 @@ static bool is_corner(const struct layout *layout, int row)
     struct census across = census_along(sample, row, sample->rows[row].blanks);
     struct census down = census_down(sample, row + 1, 0);
     bool whole = across.integers == across.cells && down.integers == down.cells;
+    /* Beside --missing zero it takes more: entries of another kind, or pandas' count from 0. */
     bool codes = whole && !sample->options->missing_zero;
+    bool fractions = sample->rows[row + 1].fractions || sample->rows[sample->count - 1].fractions;
     return across.texts + across.adorned + down.adorned > 0 ||
            (*sample->rows[row].record.next == '"' && sample->quotes_mean_text) ||
            (whole && across.first.number == 0 && census_counts_up(across)) ||
-           (down.cells > 1 && census_counts_up(down) &&
-            (codes || (whole && down.first.number == 0))) ||
-           (across.repeats == 0 && mirrors(layout, row) &&
+           (whole && down.cells > 1 && down.first.number == 0 && census_counts_up(down)) ||
+           (codes && (across.rises == across.cells - 1 || down.rises == down.cells - 1)) ||
+           (across.repeats == 0 && ((whole && fractions) || mirrors(layout, row)) &&
             (codes || !sample_is_symmetric(sample, row)));
 }
 
@@ -151,6 +153,19 @@ static void detect_headers(struct layout *layout)
         }
 }
 
+/* Names are alike: "x y", "V1 V2" or "age income", but not "Matrix A" or "A =". Whole words above
+ * a square are a title all the same. An indented line is aligned with its columns. */
+static bool is_prose(const struct layout *layout, int index)
+{
+    const struct census *row = &layout->sample.rows[index];
+    const char *text = row->record.next;
+    bool square = layout->sample.count - index - 1 == layout->width;
+    bool words = row->capitalised + row->lower_case == row->filled &&
+                 row->capitalised * row->lower_case == 0;
+    return row->texts > 0 && *text != ' ' && memchr(text, ' ', row->record.end - text) &&
+           (row->filled == 1 || (row->symbols < row->filled && (square || !words)));
+}
+
 /* R leaves out the cells above the labels. */
 static bool take_short_header(struct layout *layout, int index)
 {
@@ -162,15 +177,20 @@ static bool take_short_header(struct layout *layout, int index)
         (sample->options->missing_zero && row->cells >= layout->width))
         return false;
     struct census across = census_along(sample, index, 0), down = census_down(sample, index + 1, 0);
-    bool shown =
-        stated == 1 || (across.repeats == 0 && sample_mirrors(sample, index, 0, index + 1));
+    bool prose = is_prose(layout, index), counted = row->filled > 1 && census_counts_up(down);
+    bool shown = (across.repeats == 0 && sample_mirrors(sample, index, 0, index + 1)) ||
+                 (stated == 1 && (layout->labels > 0 || across.texts == 0 || counted ||
+                                  row[1].fractions || (!prose && down.integers == down.cells)));
     bool names = across.numbers == 0
                      ? across.texts + across.adorned > 0
                      : across.integers == across.cells && across.rises == across.cells - 1;
-    bool labelled = layout->labels > 0 || down.adorned == down.cells ||
-                    (row->filled > 1 && census_counts_up(down));
-    if (!shown && !(names && labelled))
-        return false;
+    bool labelled = layout->labels > 0 || down.adorned == down.cells || (counted && !prose);
+    if (!shown && !(names && labelled)) {
+        /* Above a long count it may be either, so it is left among the rows, which refuses it. */
+        bool tie = names && counted && down.cells > layout->width;
+        layout->top = layout->body = tie ? index : layout->top;
+        return tie;
+    }
     layout->labels = lacking;
     layout->top = index;
     layout->body = index + 1;
@@ -281,8 +301,10 @@ static bool find_layout(struct layout *layout, struct error *error)
     if (options->header_rows != 0)
         adopt_comments(layout);
     find_width(layout);
-    layout->labels =
-        options->label_columns >= 0 ? options->label_columns : count_text_columns(layout);
+    /* Stated labels that are all empty have been taken for the margin. */
+    bool blank = sample->rows[0].blanks == 0 && sample->rows[sample->count - 1].lead == 0;
+    int64_t stated = larger(0, options->label_columns - blank * sample->dialect->margin);
+    layout->labels = options->label_columns < 0 ? count_text_columns(layout) : stated;
     sample->dialect->short_header = false;
     find_headers(layout);
     if (layout->labels >= layout->width || layout->body >= sample->count)

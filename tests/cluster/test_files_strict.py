@@ -36,8 +36,9 @@ def convert(sandbox, text, options="", code=0):
             "199999 x 1, 0 header rows, 0 label columns; "
             "passed over lines 1, 200001, 200002, 200003, 200004 and 3 more",
         ),
+        ("1\n\n3\n", "", "2 x 1, 0 header rows, 0 label columns; passed over line 2"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_one_line_says_what_was_read(sandbox, text, options, line):
     assert convert(sandbox, text, options)[1] == line
@@ -70,7 +71,30 @@ REFUSED = [
     ("x,...,...\n...,1,2\n...,3,4\n", "", "line 1: row 1, column 1 is '...'"),
     ("1 2\n--- ---\n3 4\n", "", "line 2: row 2, column 1 is '---'"),
     ("\uff11\uff0e\uff15\n2\n3\n", "", "line 1: row 1, column 1"),
-    ("1,2,x\n" * 70 + "1,2,3\n", "", "line 71: row 71, column 3 is '3'"),
+    *[
+        (text.replace("?", cell), "", f"row 1, column 3 is '{cell}'")
+        for cell in ["#NV", "#WERT!", "n.d.", "=A1", "\u00bd", "conf"]
+        for text in ["1,2,?\n4,5,?\n", ",a,b,c\na,1,2,?\nb,3,4,?\n"]
+    ],
+    *[
+        (text.replace("?", cell), "", f"line 1: row 1, column 1 is '{cell}'")
+        for cell in ["1/2", "1..5", "1+2j", "(1.5-2e-3i)", "-1.000-2.000", "1.5x", "#WERT!"]
+        for text in ["?\n2\n3\n", "?,?\n1,2\n3,4\n", "?,1\n?,2\n"]
+    ],
+    *[
+        (f",a,b\n{rows}\nc,5,6\n", "", "column 1 is empty")
+        for label in ["% change", "# of firms", "# employees"]
+        for rows in [f"a,1,2\n{label},,", f"{label},,"]
+    ],
+    *[
+        (text, "", "one number or several")
+        for text in ["1,250.5\n2,300.25\n", "1.250,5\n2.300,25\n", "1 250,5\n2 300,25\n"]
+    ],
+    ("a,b,\n" + "1,2,x\n" * 70 + "1,2,3\n", "", "line 72: row 71, column 3 is '3'"),
+    ("a,b,c\n" + "1,2,secret\n" * 3, "", "row 1, column 3 is 'secret'"),
+    ("1.5,2\n3,4\n", "--decimal comma", "line 1: row 1, column 1"),
+    ("1.125,2\n3,4\n", "", "one number or several"),
+    ("x Income\n1 5 6\n2 7 8\n3 9 1\n4 2 2\n", "", "--skip-rows N, --header-rows N"),
     *[
         (f"1,2\n3,{cell}\n", "--missing zero", f"column 2 is '{cell}'")
         for cell in ["nan", "inf", "#DIV/0!", "x", "***"]
@@ -135,7 +159,46 @@ READ = [
     ],
     ("| a | b |\n|:-|-:|\n| 1 | 2 |\n", "", [[1, 2]]),
     ("+---+---+\n| 1 | 2 |\n+---+---+\n| 3 | 4 |\n+---+---+\n", "", [[1, 2], [3, 4]]),
+    *[
+        (f"{title}\n1 2 3\n2 5 6\n3 8 10\n", "", [[1, 2, 3], [2, 5, 6], [3, 8, 10]])
+        for title in ["Matrix A", "A =", "A =\n", "test matrix"]
+    ],
     ("a\tb\t\n1\t2\tx\n3\t4\ty\n", "", [[1, 2], [3, 4]]),
+    ("Matrix B\n1 2 3\n2 5 6\n", "", [[1, 2, 3], [2, 5, 6]]),
+    *[
+        (f"{names}\n1 2 3\n2 5 6\n3 8 10\n", "", [[2, 3], [5, 6], [8, 10]])
+        for names in ["V1 V2", "x y", "   x  Income"]
+    ],
+    ("age income\n1 2 3\n2 5 6\n", "", [[2, 3], [5, 6]]),
+    ("x Income\n1 2 3\n2 5 6\n", "--header-rows 1", [[2, 3], [5, 6]]),
+    ("Table 4\n2019,2020\n1.5,2.5\n3.5,4.5\n", "--header-rows 1", [[1.5, 2.5], [3.5, 4.5]]),
+    ("Table 4\n2019,2020\n1,2\n3,4\n", "--header-rows 1", [[1, 2], [3, 4]]),
+    ("Sales\n2019,2020\n1.5,2\n3,4\n", "--header-rows 1", [[1.5, 2], [3, 4]]),
+    (",a,b\n,1,2\n,3,4\n", "--label-columns 1", [[1, 2], [3, 4]]),
+    (",1,2\n,3,4\n", "--label-columns 1", [[1, 2], [3, 4]]),
+    (",id,a,b\n,x,1,2\n,y,3,4\n", "--label-columns 1", [[1, 2], [3, 4]]),
+    (
+        ",a\n% change,\n# firms,\nx,1\n# of firms,\n# note,\n",
+        "--missing zero",
+        [[0], [0], [1], [0]],
+    ),
+    ("y\n\n1\n\n3\n\n", "--missing zero", [[0], [1], [0], [3]]),
+    ("1\n" + "\n" * 600000 + "2\n\n", "--missing zero", [[1], *[[0]] * 600000, [2]]),
+    ("1.250,5\n2.300,25\n750,5\n", "", [[1250.5], [2300.25], [750.5]]),
+    ("x\n1,250.5\n12,000.75\n", "", [[1250.5], [12000.75]]),
+    ("750,5\n2 300,25\n", "", [[750.5], [2300.25]]),
+    ("1\u00a0250,5\n2\u00a0300,25\n", "", [[1250.5], [2300.25]]),
+    ("1'250.5\n2'300\n", "", [[1250.5], [2300]]),
+    ("1 250,5\n2 300,25\n", "--delimiter ;", [[1250.5], [2300.25]]),
+    ("id,value\n1,250.5\n2,300.25\n", "", [[1, 250.5], [2, 300.25]]),
+    ("1 250.5\n2 300.25\n", "", [[1, 250.5], [2, 300.25]]),
+    ("100,200,300\n400,500,600\n", "", [[100, 200, 300], [400, 500, 600]]),
+    *[
+        (",2019,2020\n10,1,2.0\n20,3,4.5\n", options, [[1, 2], [3, 4.5]])
+        for options in ["", "--missing zero"]
+    ],
+    (",30,11\n10,1,2\n20,3,4\n", "", [[1, 2], [3, 4]]),
+    ("2019/20,1\n10-12,2\n1.1.2,3\n2020-01-31,4\n1/2/2020,5\n", "", [[1], [2], [3], [4], [5]]),
     ("\u20131.5,2\n\u20133,4\n", "", [[-1.5, 2], [-3, 4]]),
     ("\ufeff\ufeff1\n\u200b2\n", "", [[1], [2]]),
     ("Year,2020,\n,7,8\n5,1,2\n", "--header-rows 1", [[1, 2]]),

@@ -104,7 +104,7 @@ SPELLINGS = {
     "title and short header": "My table\n" + labelled(["a,b,c"], *"abc"),
     "trailing spaces": PLAIN.replace(",", " ").replace("\n", "  \n"),
     "old line ends": PLAIN.replace("\n", "\r"),
-    "labels at the right": "x,y,z,name\n" + "".join(f"{row},n{i}\n" for i, row in enumerate(ROWS)),
+    "labels at the right": "x,y,z,\n" + "".join(f"{row},n{i}\n" for i, row in enumerate(ROWS)),
     "notes at the right": labelled([",a,b,c"], *"abc").replace("\n", ",checked\n"),
     "row of units": labelled(["sector,a,b,c", ",-,-,-"], *"abc"),
     "title that begins with a year": "2020 input output table\n" + PLAIN.replace(",", " "),
