@@ -111,6 +111,27 @@ static void a_job_waits_when_the_worker_that_did_not_refuse_it_dies(void **state
     trial_close(&trial);
 }
 
+static void a_job_waits_when_its_refuser_and_a_worker_too_small_have_both_died(void **state)
+{
+    (void)state;
+    struct trial trial;
+    trial_open(&trial, 1, trial_core, TRIAL_LINK);
+    struct hardware small = trial_core;
+    small.memory = 1 << 20;
+    simulation_add_worker(trial.world, small);
+    trial_submit(&trial, &trial_inverse, 1);
+    trial_advance(&trial, 1);
+    trial_inject(&trial, FAULT_REFUSE, 1, 0);
+    for (uint32_t machine = 1; machine <= 2; machine++) {
+        trial_advance(&trial, 1);
+        trial_inject(&trial, FAULT_KILL, machine, 0);
+    }
+    trial_advance(&trial, 100);
+    trial_inject(&trial, FAULT_START, 1, 0);
+    trial_finish(&trial);
+    trial_close(&trial);
+}
+
 static void the_coordinators_disk_may_hold_transfers_up_without_any_cost_in_work(void **state)
 {
     (void)state;
@@ -237,6 +258,7 @@ int main(void)
         cmocka_unit_test(a_job_outlasts_a_full_scratch_disk_on_its_only_worker),
         cmocka_unit_test(a_job_that_its_only_worker_refuses_for_good_fails),
         cmocka_unit_test(a_job_waits_when_the_worker_that_did_not_refuse_it_dies),
+        cmocka_unit_test(a_job_waits_when_its_refuser_and_a_worker_too_small_have_both_died),
         cmocka_unit_test(the_coordinators_disk_may_hold_transfers_up_without_any_cost_in_work),
         cmocka_unit_test(a_worker_on_probation_takes_over_from_a_hung_one),
         cmocka_unit_test(earlier_pauses_do_not_lengthen_the_time_out_for_a_partition),
