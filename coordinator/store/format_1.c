@@ -379,8 +379,8 @@ static void take_record(void *context, struct entry_key key, struct bytes value)
 static bool is_verified(const struct old_job *job, const struct job_record *record, file_set files)
 {
     file_set damaged;
-    return manifest_verify(job->files, record, files, &(_Atomic bool){false}, &damaged,
-                           &(struct error){0}) &&
+    _Atomic bool stop = false;
+    return manifest_verify(job->files, record, files, &stop, &damaged, &(struct error){0}) &&
            damaged == 0;
 }
 
