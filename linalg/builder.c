@@ -188,34 +188,33 @@ static void output_result(struct builder *builder, int64_t row, int64_t rows, in
                 (struct placement){0, {row, 0, rows, columns}});
 }
 
-void builder_image(struct builder *builder, int64_t rows, int64_t row)
+void builder_transpose(struct builder *builder, int64_t rows, int64_t row)
 {
     if (rows > 0)
         output_result(builder, row, current_state(builder).columns, rows);
 }
 
-uint32_t builder_tally(struct builder *builder, int64_t columns)
+uint32_t builder_partial_sums(struct builder *builder, int64_t columns)
 {
     return plan_output(builder->plan,
-                       (struct shape){ELEMENT_FLOAT64, columns, TALLY_COLUMNS, columns}, 0,
-                       NOWHERE);
+                       (struct shape){ELEMENT_FLOAT64, columns, SUMS_COLUMNS, columns}, 0, NOWHERE);
 }
 
-void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t count)
+void builder_gather(struct builder *builder, const uint32_t *partial_sums, int64_t count)
 {
     /* These steps are quick, but must not hurry the chains that they wait for. */
     builder->priority = UNHURRIED;
-    plan_chain(builder->plan, 0, panel_shape(ELEMENT_FLOAT64, builder->n, TALLY_COLUMNS));
+    plan_chain(builder->plan, 0, panel_shape(ELEMENT_FLOAT64, builder->n, SUMS_COLUMNS));
     for (int64_t i = 0; i < count; i++)
         builder_pass(builder, CALL(KERNEL_GATHER, i == 0 ? GATHER_FIRST : 0, 0),
-                     OPERANDS(tallies[i]), 1);
+                     OPERANDS(partial_sums[i]), 1);
 }
 
-uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count)
+uint32_t builder_check_sums(struct builder *builder, const uint32_t *partial_sums, int64_t count)
 {
-    uint32_t flags = builder->params->method == METHOD_CHOLESKY ? AUDIT_SYMMETRIC : 0;
-    builder_gather(builder, tallies, count);
-    builder_pass(builder, CALL(KERNEL_AUDIT, flags, 0), OPERANDS(builder->prescan), 4);
+    uint32_t flags = builder->params->method == METHOD_CHOLESKY ? CHECK_SYMMETRIC : 0;
+    builder_gather(builder, partial_sums, count);
+    builder_pass(builder, CALL(KERNEL_CHECK_SUMS, flags, 0), OPERANDS(builder->prescan), 4);
     uint32_t total = plan_check(builder->plan, ROLE_INVERSE_SUMS);
     if (builder->request->diagonal)
         output_result(builder, 0, builder->n, 1);

@@ -37,7 +37,7 @@ struct work {
 
 /* Within a stage, the most urgent first. */
 enum urgency {
-    URGENCY_NEXT_LEAF,
+    URGENCY_LOOKAHEAD,
     URGENCY_FACTOR,
     URGENCY_RESULT,
     URGENCY_COUNT
@@ -108,14 +108,14 @@ void builder_copy(struct builder *builder, uint32_t lane, uint32_t block);
 /* Outputs the state as part of result `file`, from `row` down. */
 void builder_result(struct builder *builder, uint32_t file, int64_t row);
 
-/* Outputs the mirror image of the state's first `rows` rows, if any. It lands from `row` down. */
-void builder_image(struct builder *builder, int64_t rows, int64_t row);
+/* Outputs the transpose of the state's first `rows` rows, if any. It lands from `row` down. */
+void builder_transpose(struct builder *builder, int64_t rows, int64_t row);
 
-uint32_t builder_tally(struct builder *builder, int64_t columns);
+uint32_t builder_partial_sums(struct builder *builder, int64_t columns);
 
-/* Begins a chain that adds tallies up. */
-void builder_gather(struct builder *builder, const uint32_t *tallies, int64_t count);
+/* Begins a chain that adds partial sums up. */
+void builder_gather(struct builder *builder, const uint32_t *partial_sums, int64_t count);
 
-/* Checks an inverse from its tallies, and outputs its diagonal if that is what the job is for.
+/* Checks an inverse from its partial sums, and outputs its diagonal if that is what the job is for.
  * Returns the block of their sum. */
-uint32_t builder_audit(struct builder *builder, const uint32_t *tallies, int64_t count);
+uint32_t builder_check_sums(struct builder *builder, const uint32_t *partial_sums, int64_t count);

@@ -36,7 +36,7 @@ const char *kernel_call_name(uint16_t kernel)
         [KERNEL_FINISH_PRODUCT] = "check",
         [KERNEL_MAX_NORM] = "check",
         [KERNEL_GATHER] = "check",
-        [KERNEL_AUDIT] = "check",
+        [KERNEL_CHECK_SUMS] = "check",
         [KERNEL_SELECT] = "check",
     };
     return kernel < KERNEL_COUNT ? names[kernel] : "unknown";

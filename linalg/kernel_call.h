@@ -50,28 +50,28 @@ enum kernel_id {
     /* prescan. Checks the state, whole columns of a solution, and makes a result of it by undoing
      * the scaling. */
     KERNEL_FINISH_SOLUTION,
-    /* prescan -> [tally]. The same for whole columns of Y. */
+    /* prescan -> [partial sums]. The same for whole columns of Y. */
     KERNEL_FINISH_INVERSE,
-    /* (row, column) prescan -> tally, [mirror image]. The same for a tile of Y, whose check is left
-     * to KERNEL_AUDIT. */
+    /* (row, column) prescan -> partial sums, [transpose]. The same for a tile of Y, whose check is
+     * left to KERNEL_CHECK_SUMS. */
     KERNEL_FINISH_TILE,
-    /* (row, column) prescan, [weights] -> [tally]. The same for part of L or U, or of its inverse.
-     * It is checked at once if there is no tally. */
+    /* (row, column) prescan, [weights] -> [partial sums]. The same for part of L or U, or of its
+     * inverse. It is checked at once if there are no partial sums. */
     KERNEL_FINISH_FACTOR,
     /* prescan. Measures Y by the solutions of KERNEL_SAMPLE's columns. */
     KERNEL_FINISH_ESTIMATE,
     /* prescan. Measures errors by the solutions of KERNEL_PERTURB's columns. */
     KERNEL_FINISH_ERRORS,
-    /* (row, column) prescan -> [mirror image]. Makes a result of a tile of a product C, and reports
+    /* (row, column) prescan -> [transpose]. Makes a result of a tile of a product C, and reports
      * its share of u^T C v. */
     KERNEL_FINISH_PRODUCT,
     /* Reports the state's largest magnitude. */
     KERNEL_MAX_NORM,
-    /* tally. Adds it to the state, which is a tally of every column in order. */
+    /* partial sums. Adds it to the state, which has those of every column in order. */
     KERNEL_GATHER,
-    /* prescan -> [the diagonal]. Compares the state, a tally of Y, with u. */
-    KERNEL_AUDIT,
-    /* (row) prescan, a tally of Y. The state becomes, from `row` down, the columns of the identity
+    /* prescan -> [the diagonal]. Compares the state, the sums of Y, with u. */
+    KERNEL_CHECK_SUMS,
+    /* (row) prescan, the sums of Y. The state becomes, from `row` down, the columns of the identity
      * at which each probe found the worst residual. */
     KERNEL_SELECT,
     /* tile, P. state = tile P. */
@@ -146,9 +146,8 @@ enum sample_flag {
 
 /* Of KERNEL_FINISH_TILE and KERNEL_FINISH_PRODUCT. */
 enum tile_flag {
-    TILE_SYMMETRIC = 1 << 0, /* the state is on or above the diagonal of a symmetric result */
-    TILE_TRANSPOSED =
-        1 << 1, /* of a product only: it is a tile of C^T, and only its mirror counts */
+    TILE_SYMMETRIC = 1 << 0,  /* the state is on or above the diagonal of a symmetric result */
+    TILE_TRANSPOSED = 1 << 1, /* the state is a tile of C^T: products only */
 };
 
 enum factor_flag {
@@ -164,8 +163,8 @@ enum gather_flag {
     GATHER_FIRST = 1 << 0 /* the state is cleared first */
 };
 
-enum audit_flag {
-    AUDIT_SYMMETRIC = 1 << 0 /* Y is */
+enum check_flag {
+    CHECK_SYMMETRIC = 1 << 0 /* Y is */
 };
 
 enum {
@@ -204,7 +203,8 @@ enum {
 
 _Static_assert(sizeof(struct column_header) <= HEADER_BYTES, "a header fits its room");
 
-/* The columns of the prescan file. Other blocks of weights, and tallies, start in the same way. */
+/* The columns of the prescan file. Other blocks of weights, and partial sums, start in the same
+ * way. */
 enum prescan_column {
     PRESCAN_Z,
     /* For each cause, the 2-norm of each column of E; in roundoffs, except for CAUSE_INPUT. */
@@ -230,16 +230,17 @@ enum prescan_constant {
     CONSTANT_COUNT
 };
 
-/* A tally has a row for each of some columns of a result, with sums over part of that column. */
-enum tally_column {
-    TALLY_WEIGHED,
+/* A block of partial sums has a row for each of some columns of a result, with sums over part of
+ * that column. */
+enum sums_column {
+    SUMS_PROBE_DOT,
     /* For each cause, the 2-norm and the 1-norm of the entries times their PRESCAN_SIZES. */
-    TALLY_LENGTH = TALLY_WEIGHED + PROBES,
-    TALLY_SUM = TALLY_LENGTH + CAUSES,
-    TALLY_NORM = TALLY_SUM + CAUSES,
-    TALLY_DIAGONAL,
-    TALLY_COLUMN, /* its row numbers: which column each row is about */
-    TALLY_COLUMNS
+    SUMS_LENGTH = SUMS_PROBE_DOT + PROBES,
+    SUMS_TOTAL = SUMS_LENGTH + CAUSES,
+    SUMS_NORM = SUMS_TOTAL + CAUSES,
+    SUMS_DIAGONAL,
+    SUMS_COLUMN, /* its row numbers: which column each row is about */
+    SUMS_COLUMNS
 };
 
 enum envelope_column {
@@ -254,7 +255,7 @@ enum envelope_column {
  * The error of entry i of a column y is row i of Y times E y. So it is at most the longest row of
  * C Y, the reach, times the longest E y, the push. */
 enum outcome_number {
-    OUTCOME_LOG_DET,     /* a leaf's share */
+    OUTCOME_LOG_DET,     /* a panel's share */
     OUTCOME_NEGATIVE,    /* 1 if that share is negative */
     OUTCOME_COLUMN,      /* the first unusable pivot, or the worst residual */
     OUTCOME_LARGEST,     /* magnitude in U or in the result */
@@ -265,12 +266,12 @@ enum outcome_number {
     OUTCOME_REACH,       /* and a part whose squares add up over the chains */
     OUTCOME_PUSH,        /* for each cause; from KERNEL_FINISH_ERRORS, the error itself */
     OUTCOME_EXPONENT =
-        OUTCOME_PUSH + CAUSES,         /* 2 to this multiplies pushes, or an estimated peak */
-    OUTCOME_FORMED,                    /* the 1-norm of E Y, for CAUSE_FORMING */
-    OUTCOME_DRIFT,                     /* its Frobenius norm, for that and the arithmetic */
-    OUTCOME_INPUT_DRIFT,               /* and for CAUSE_INPUT */
-    OUTCOME_REFINED_ERROR,             /* about what refinement would leave of the arithmetic's */
-    OUTCOME_WEIGHED = OUTCOME_LOG_DET, /* of a product: one for each probe */
+        OUTCOME_PUSH + CAUSES,           /* 2 to this multiplies pushes, or an estimated peak */
+    OUTCOME_FORMED,                      /* the 1-norm of E Y, for CAUSE_FORMING */
+    OUTCOME_DRIFT,                       /* its Frobenius norm, for that and the arithmetic */
+    OUTCOME_INPUT_DRIFT,                 /* and for CAUSE_INPUT */
+    OUTCOME_REFINED_ERROR,               /* about what refinement would leave of the arithmetic's */
+    OUTCOME_PROBE_DOT = OUTCOME_LOG_DET, /* of a product: one for each probe */
 };
 
 _Static_assert((int)OUTCOME_REFINED_ERROR < (int)OUTCOME_NUMBERS, "an outcome holds them all");

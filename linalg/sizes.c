@@ -10,8 +10,8 @@ enum {
     MANY_PANELS = 128,
     MOST_PANELS = 4000, /* an inverse then stays below PLAN_STEP_LIMIT */
 
-    PANELS_PER_WORKER = 4, /* with fewer, workers would wait for each other's leaves */
-    /* Wide panels suit dgemm, but give more of the work to the slower leaves and substitution. */
+    PANELS_PER_WORKER = 4, /* with fewer, workers would wait for each other's panels */
+    /* Wide panels suit dgemm, but give more of the work to the slower getrf and trsm. */
     WIDE_PANELS = 8,
     USUAL_PANELS = 12,
     PANELS_OF_SHARED = 12,
@@ -19,7 +19,7 @@ enum {
     PANELS_IN_MEMORY = 9,
     /* Below dgemm's depth, width gains more than the factors' further trips from disk cost. */
     SHALLOW_PANELS_IN_MEMORY = 6,
-    PANELS_IN_TRANSIT = 3, /* a source or a leaf's outputs, and two factor panels */
+    PANELS_IN_TRANSIT = 3, /* a source or a panel's L and U, and two factor panels */
     SMALL_PANEL_ENTRIES = 1 << 18,
     LARGEST_TILE = 3072,
     TILES_IN_MEMORY = 12,

@@ -11,7 +11,7 @@ enum {
 int64_t sizes_product_tile(const struct job_request *request, const struct plan_params *params);
 
 /* These set the block size of a square A: the request's, or else one that suits the cluster. Wide
- * panels are for a job that spends a small share of its time in the leaves. */
+ * panels are for a job that spends a small share of its time in factoring panels. */
 void sizes_choose_panels(const struct job_request *request, struct plan_params *params);
 void sizes_choose_wide_panels(const struct job_request *request, struct plan_params *params);
 void sizes_choose_tiles(const struct job_request *request, struct plan_params *params);

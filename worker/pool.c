@@ -18,7 +18,7 @@ enum {
 
 /* A running task, and the pieces that it offers to other threads. */
 struct parallel_call {
-    struct team team; /* first, so that the kernel's pointer leads here */
+    struct executor executor; /* first, so that the kernel's pointer leads here */
     struct pool *pool;
     struct work *work;
     struct parallel_call *next;
@@ -94,10 +94,10 @@ static void interleave_tasks(struct parallel_call *call)
     }
 }
 
-static void run_team(struct team *team, int64_t count, void (*body)(void *context, int64_t piece),
-                     void *context)
+static void run_pieces(struct executor *executor, int64_t count,
+                       void (*body)(void *context, int64_t piece), void *context)
 {
-    struct parallel_call *call = (struct parallel_call *)team;
+    struct parallel_call *call = (struct parallel_call *)executor;
     struct pool *pool = call->pool;
     if (count < 1)
         return;
@@ -140,11 +140,11 @@ static void sum_chunks(void *context, int64_t piece)
                                           smaller(CHUNK_SIZE, summing->size - i * CHUNK_SIZE));
 }
 
-static uint64_t checksum_of(struct team *team, const void *bytes, int64_t size)
+static uint64_t checksum_of(struct executor *executor, const void *bytes, int64_t size)
 {
     int64_t chunks = larger(divide_up(size, CHUNK_SIZE), 1);
     struct summing summing = {bytes, size, chunks, memory_allocate(chunks, sizeof(uint64_t))};
-    run_team(team, divide_up(chunks, CHUNKS_PER_PIECE), sum_chunks, &summing);
+    run_pieces(executor, divide_up(chunks, CHUNKS_PER_PIECE), sum_chunks, &summing);
     uint64_t checksum = 0;
     for (int64_t i = 0; i < chunks; i++)
         checksum = checksum_fold(checksum, summing.sums[i]);
@@ -154,15 +154,15 @@ static uint64_t checksum_of(struct team *team, const void *bytes, int64_t size)
 
 static void compute(struct pool *pool, struct work *work, bool interleaved)
 {
-    struct parallel_call call = {.team = {run_team, pool->thread_count},
+    struct parallel_call call = {.executor = {run_pieces, pool->thread_count},
                                  .pool = pool,
                                  .work = work,
                                  .interleaved = interleaved};
     double start = machine_seconds();
     work->succeeded =
-        kernel_run(&work->task, &work->blocks, &call.team, &work->outcome, &work->error);
+        kernel_run(&work->task, &work->blocks, &call.executor, &work->outcome, &work->error);
     for (uint32_t i = 0; work->succeeded && i < work->task.output_count; i++)
-        work->checksums[i] = checksum_of(&call.team, work->blocks.outputs[i],
+        work->checksums[i] = checksum_of(&call.executor, work->blocks.outputs[i],
                                          shape_bytes(work->task.outputs[i].shape));
     work->seconds = machine_seconds() - start - call.interleaved_seconds;
     work->thread_seconds = work->seconds + call.borrowed_seconds;

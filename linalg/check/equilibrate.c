@@ -149,7 +149,7 @@ static bool scale_by_balance(struct equilibration *matrix, struct error *error)
 static bool scale_symmetrically(struct equilibration *matrix, struct error *error)
 {
     for (int64_t i = 0; i < matrix->n; i++)
-        /* Then it is not positive definite, and a scale of zero lets the first leaf say so. */
+        /* Then it is not positive definite, and a scale of zero lets the first panel say so. */
         if (!(matrix->sums.diagonal[i] > 0)) {
             matrix->scan.scale = matrix->scan.shift = 0;
             return true;

@@ -15,7 +15,7 @@ static void note_worst(struct worst *worst, const double *numbers)
         *worst = (struct worst){numbers[OUTCOME_RESIDUAL], column_from(numbers[OUTCOME_COLUMN])};
 }
 
-static void note_leaf(struct evidence *evidence, const double *numbers)
+static void note_pivots(struct evidence *evidence, const double *numbers)
 {
     double largest = numbers[OUTCOME_LARGEST];
     evidence->log_det += numbers[OUTCOME_LOG_DET];
@@ -86,7 +86,7 @@ static void note_chain(struct evidence *evidence, enum chain_role role, const do
 {
     switch (role) {
     case ROLE_PIVOTS:
-        note_leaf(evidence, numbers);
+        note_pivots(evidence, numbers);
         break;
     case ROLE_ROW_ORDER:
         evidence->row_disorder = numbers[OUTCOME_LARGEST];
@@ -128,7 +128,7 @@ static void note_chain(struct evidence *evidence, enum chain_role role, const do
             fmaxl(evidence->refined_error, widen(numbers, OUTCOME_REFINED_ERROR));
         break;
     case ROLE_INVERSE_SUMS:
-        note_worst(&evidence->tallied, numbers);
+        note_worst(&evidence->summed, numbers);
         note_entries(evidence, numbers);
         note_pushes(evidence->pushes, numbers);
         note_reach(evidence, numbers);
@@ -137,7 +137,7 @@ static void note_chain(struct evidence *evidence, enum chain_role role, const do
     case ROLE_PRODUCT:
         note_entries(evidence, numbers);
         for (int probe = 0; probe < PROBES; probe++)
-            evidence->weighed[probe] += numbers[OUTCOME_WEIGHED + probe];
+            evidence->probe_dots[probe] += numbers[OUTCOME_PROBE_DOT + probe];
         break;
     case ROLE_NONE:
         break;

@@ -29,11 +29,11 @@ struct evidence {
     double factor_condition; /* about the norm of |S| |U^-1| |L^-1|, if those are the result */
     int64_t longest_column;  /* of Y, from 1 */
 
-    struct worst inverse;   /* |z y - u| / |y|_1, over columns of the inverse */
-    struct worst tallied;   /* |z y - u| */
-    struct worst other;     /* of a solution or a factor, relative to its size */
-    double residual_entry;  /* the largest in the columns of I - A X that were computed */
-    double weighed[PROBES]; /* of a product */
+    struct worst inverse;      /* |z y - u| / |y|_1, over columns of the inverse */
+    struct worst summed;       /* |z y - u| */
+    struct worst other;        /* of a solution or a factor, relative to its size */
+    double residual_entry;     /* the largest in the columns of I - A X that were computed */
+    double probe_dots[PROBES]; /* of a product */
 
     long double peak, reach;
     long double pushes[CAUSES];

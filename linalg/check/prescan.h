@@ -15,10 +15,10 @@ enum prescan_number {
     FOUND_NEXT_SCALING,  /* the one to try before the matrix is called singular, or 0 */
     FOUND_ZERO_ROW,      /* the first, from 1 */
     FOUND_ZERO_COLUMN,
-    FOUND_WEIGHED, /* for a product, u^T A B v: one for each probe */
+    FOUND_PROBE_DOT, /* for a product, u^T A B v: one for each probe */
     /* For each cause, the base-2 logarithm of the error that it leaves in an entry of a product, or
      * of the matrix. Minus infinity stands for none. */
-    FOUND_ERROR = FOUND_WEIGHED + PROBES,
+    FOUND_ERROR = FOUND_PROBE_DOT + PROBES,
     FOUND_CANCELLED_ROW = FOUND_ERROR + CAUSES, /* the first that the shift leaves no digit of */
     FOUND_ONE_SIGN,                             /* 1 if all terms of a product have the same sign */
     FOUND_COUNT

@@ -24,7 +24,7 @@ struct side {
 };
 
 struct totals {
-    long double weighed[PROBES];
+    long double probe_dots[PROBES];
     long double bound; /* on the sum over k of |A_k|_2 |B_k|_2, with the probes' factors */
     long double terms; /* the sum over k of the largest magnitudes' products */
     long double lost;  /* the largest share that the shift cancelled of any term */
@@ -58,8 +58,8 @@ static bool add_up(struct side *a, struct side *b, struct totals *totals, struct
                 totals->lost =
                     fmaxl(totals->lost, scan_cancellation(&a->scan, a->sums.diagonal[k]) * right);
             for (int probe = 0; probe < PROBES; probe++)
-                totals->weighed[probe] +=
-                    (long double)a->sums.weighed[probe][k] * b->sums.weighed[1 - probe][k];
+                totals->probe_dots[probe] +=
+                    (long double)a->sums.probe_dots[probe][k] * b->sums.probe_dots[1 - probe][k];
         }
     }
     a->row_norm = a_maxima;
@@ -170,7 +170,7 @@ static bool prescan_sides(struct side *a, struct side *b, double *b_factors, dou
     long double underflow = lengths * (long double)a->scan.input.columns * DBL_MIN;
     found[FOUND_NORM] = (double)ldexpl(totals.bound + underflow, 2 * half);
     for (int probe = 0; probe < PROBES; probe++)
-        found[FOUND_WEIGHED + probe] = (double)ldexpl(totals.weighed[probe], 2 * half);
+        found[FOUND_PROBE_DOT + probe] = (double)ldexpl(totals.probe_dots[probe], 2 * half);
     return true;
 }
 

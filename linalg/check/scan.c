@@ -72,8 +72,8 @@ VECTORIZED static void sum_by_columns(struct workspace *space, struct scan_sums 
             maximum = fabs(left) > maximum ? fabs(left) : maximum;
             row_maxima[i] = right > row_maxima[i] ? right : row_maxima[i];
         }
-        sums.weighed[0][at] += z0;
-        sums.weighed[1][at] += z1;
+        sums.probe_dots[0][at] += z0;
+        sums.probe_dots[1][at] += z1;
         sums.norms[at] += norm;
         sums.squares[at] += squares;
         sums.column_maxima[at] = maximum;
@@ -83,7 +83,8 @@ VECTORIZED static void sum_by_columns(struct workspace *space, struct scan_sums 
 VECTORIZED static void sum_by_rows(struct workspace *space, struct scan_sums sums,
                                    struct place place)
 {
-    double *z0 = sums.weighed[0] + place.sums_column, *z1 = sums.weighed[1] + place.sums_column;
+    double *z0 = sums.probe_dots[0] + place.sums_column,
+           *z1 = sums.probe_dots[1] + place.sums_column;
     double *norms = sums.norms + place.sums_column,
            *maxima = sums.column_maxima + place.sums_column;
     double *squares = sums.squares + place.sums_column;
@@ -304,7 +305,7 @@ bool scan_columns(const struct scan *scan, int64_t first, int64_t count, struct 
     struct pass pass = {
         scan, sums, first, count, divide_up(count, strips), .mutex = PTHREAD_MUTEX_INITIALIZER};
     pass.facts = scan->facts != NULL ? *scan->facts : (struct entry_facts){0, true};
-    double *cleared[] = {sums.weighed[0], sums.weighed[1], sums.norms, sums.squares,
+    double *cleared[] = {sums.probe_dots[0], sums.probe_dots[1], sums.norms, sums.squares,
                          sums.column_maxima};
     for (size_t i = 0; i < COUNT_OF(cleared); i++)
         memset(cleared[i], 0, count * sizeof(double));
@@ -322,8 +323,8 @@ bool scan_columns(const struct scan *scan, int64_t first, int64_t count, struct 
 struct scan_sums scan_sums_create(int64_t columns, int64_t rows)
 {
     struct scan_sums sums = {0};
-    double **arrays[] = {&sums.weighed[0], &sums.weighed[1],    &sums.norms,
-                         &sums.squares,    &sums.column_maxima, &sums.diagonal};
+    double **arrays[] = {&sums.probe_dots[0], &sums.probe_dots[1], &sums.norms,
+                         &sums.squares,       &sums.column_maxima, &sums.diagonal};
     double *memory = memory_allocate(COUNT_OF(arrays) * columns + 2 * rows, sizeof *memory);
     for (size_t i = 0; i < COUNT_OF(arrays); i++, memory += columns)
         *arrays[i] = memory;
@@ -336,7 +337,7 @@ struct scan_sums scan_sums_create(int64_t columns, int64_t rows)
 
 void scan_sums_free(struct scan_sums sums)
 {
-    free(sums.weighed[0]);
+    free(sums.probe_dots[0]);
 }
 
 double scan_column_length(struct scan_sums sums, int64_t j, double column_factor)

@@ -33,10 +33,10 @@ struct scan {
 /* Arrays that the caller owns. Those for columns start at the first column that is scanned. Those
  * for rows may be NULL, and go on from scan to scan until one starts at the first column again. */
 struct scan_sums {
-    double *weighed[PROBES]; /* u^T S */
-    double *norms, *squares; /* the sums of the magnitudes, and the squares, in S's columns */
-    double *column_maxima;   /* of R M */
-    double *diagonal;        /* of M */
+    double *probe_dots[PROBES]; /* u^T S */
+    double *norms, *squares;    /* the sums of the magnitudes, and the squares, in S's columns */
+    double *column_maxima;      /* of R M */
+    double *diagonal;           /* of M */
     double *row_maxima, *row_norms; /* of M C */
 };
 

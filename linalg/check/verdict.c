@@ -182,7 +182,7 @@ bool verdict_of_solution(struct trial *trial)
     double norm = evidence->found[FOUND_NORM];
     if (!verdict_refuse_indefinite(trial) || !verdict_refuse_breakdown(trial) ||
         !verdict_check_residual(trial, evidence->inverse, norm) ||
-        !verdict_check_residual(trial, evidence->tallied, evidence->inverse_norm * norm))
+        !verdict_check_residual(trial, evidence->summed, evidence->inverse_norm * norm))
         return false;
     verdict->rcond = verdict_rcond(evidence);
     bool singular = verdict_is_singular(trial);

@@ -17,7 +17,7 @@ enum {
 /* One pass down a narrow panel, from row j: it divides column j - 1 by its pivot, brings column j
  * up to date, and looks for the pivot of that. */
 struct column_pass {
-    struct view a;
+    struct matrix a;
     int64_t j, pieces;
     struct candidate {
         double magnitude;
@@ -25,17 +25,17 @@ struct column_pass {
     } best[MOST_PIECES];
 };
 
-VECTORIZED static void update_chunk(struct view a, int64_t j, struct range rows)
+VECTORIZED static void update_chunk(struct matrix a, int64_t j, struct range rows)
 {
-    element *restrict last = view_at(a, rows.first, j - 1), pivot = *view_at(a, j - 1, j - 1);
+    element *restrict last = matrix_at(a, rows.first, j - 1), pivot = *matrix_at(a, j - 1, j - 1);
     if (pivot != 0) {
 #pragma omp simd
         for (int64_t i = 0; i < rows.count; i++)
             last[i] /= pivot;
     }
     for (int64_t k = 0; k < j && j < a.columns; k++) {
-        element *column = view_at(a, rows.first, j), u = *view_at(a, k, j);
-        const element *l = view_at(a, rows.first, k);
+        element *column = matrix_at(a, rows.first, j), u = *matrix_at(a, k, j);
+        const element *l = matrix_at(a, rows.first, k);
 #pragma omp simd
         for (int64_t i = 0; i < rows.count; i++)
             column[i] -= l[i] * u;
@@ -45,9 +45,9 @@ VECTORIZED static void update_chunk(struct view a, int64_t j, struct range rows)
 static void pass_piece(void *context, int64_t piece)
 {
     struct column_pass *pass = context;
-    struct view a = pass->a;
+    struct matrix a = pass->a;
     int64_t j = pass->j;
-    struct range rows = crew_range(a.rows - j, pass->pieces, piece);
+    struct range rows = parallel_range(a.rows - j, pass->pieces, piece);
     struct candidate best = {-1, {j, 0}};
     for (int64_t done = 0; done < rows.count; done += CHUNK) {
         struct range chunk = {j + rows.first + done, smaller(CHUNK, rows.count - done)};
@@ -55,7 +55,7 @@ static void pass_piece(void *context, int64_t piece)
             update_chunk(a, j, chunk);
         if (j == a.columns)
             continue;
-        double magnitude = view_largest(view_part(a, chunk.first, j, chunk.count, 1));
+        double magnitude = matrix_largest(matrix_part(a, chunk.first, j, chunk.count, 1));
         if (magnitude > best.magnitude)
             best = (struct candidate){magnitude, chunk};
     }
@@ -68,33 +68,33 @@ static int64_t pivot_row(const struct column_pass *pass)
     for (int64_t piece = 1; piece < pass->pieces; piece++)
         if (pass->best[piece].magnitude > best.magnitude)
             best = pass->best[piece];
-    const element *column = view_at(pass->a, 0, pass->j);
+    const element *column = matrix_at(pass->a, 0, pass->j);
     int64_t row = best.rows.first;
     while (element_abs(column[row]) < best.magnitude)
         row++;
     return row;
 }
 
-static void lu_by_columns(struct crew crew, struct view a, int32_t *pivots)
+static void lu_by_columns(struct parallel parallel, struct matrix a, int32_t *pivots)
 {
     struct column_pass pass;
     pass.a = a;
-    pass.pieces = smaller(crew_pieces(crew, (double)a.rows * FLOPS_PER_ROW), MOST_PIECES);
+    pass.pieces = smaller(parallel_pieces(parallel, (double)a.rows * FLOPS_PER_ROW), MOST_PIECES);
     for (int64_t j = 0; j <= a.columns; j++) {
         for (int64_t i = 1; i < j && j < a.columns; i++)
             for (int64_t k = 0; k < i; k++)
-                *view_at(a, i, j) -= *view_at(a, i, k) * *view_at(a, k, j);
+                *matrix_at(a, i, j) -= *matrix_at(a, i, k) * *matrix_at(a, k, j);
         pass.j = j;
-        crew_run(crew, pass.pieces, pass_piece, &pass);
+        parallel_run(parallel, pass.pieces, pass_piece, &pass);
         if (j == a.columns)
             break;
         pivots[j] = (int32_t)pivot_row(&pass);
-        view_swap_rows(view_rows_from(a, j), &(int32_t){pivots[j] - (int32_t)j}, 1, false);
+        matrix_swap_rows(matrix_rows_from(a, j), &(int32_t){pivots[j] - (int32_t)j}, 1, false);
     }
 }
 
 struct swaps {
-    struct view view;
+    struct matrix matrix;
     const int32_t *pivots;
     int64_t count;
 };
@@ -102,34 +102,35 @@ struct swaps {
 static void swap_in_columns(void *context, struct range range)
 {
     const struct swaps *swaps = context;
-    view_swap_rows(view_columns(swaps->view, range.first, range.count), swaps->pivots, swaps->count,
-                   false);
+    matrix_swap_rows(matrix_columns(swaps->matrix, range.first, range.count), swaps->pivots,
+                     swaps->count, false);
 }
 
-void decompose_lu(struct crew crew, struct view a, int32_t *pivots)
+void decompose_lu(struct parallel parallel, struct matrix a, int32_t *pivots)
 {
     if (a.columns <= NARROW) {
-        lu_by_columns(crew, a, pivots);
+        lu_by_columns(parallel, a, pivots);
         return;
     }
     int64_t half = triangle_half(a.columns, NARROW), rest = a.columns - half;
-    struct view left = view_columns(a, 0, half), right = view_columns(a, half, rest);
+    struct matrix left = matrix_columns(a, 0, half), right = matrix_columns(a, half, rest);
 
-    decompose_lu(crew, left, pivots);
-    triangle_eliminate(crew, (struct factor_panel){left, .unit = true, .pivots = pivots}, right);
-    decompose_lu(crew, view_rows_from(right, half), pivots + half);
-    crew_split(crew, half, (double)rest * FLOPS_PER_ROW, swap_in_columns,
-               &(struct swaps){view_rows_from(left, half), pivots + half, rest});
+    decompose_lu(parallel, left, pivots);
+    triangle_eliminate(parallel, (struct factor_panel){left, .unit = true, .pivots = pivots},
+                       right);
+    decompose_lu(parallel, matrix_rows_from(right, half), pivots + half);
+    parallel_split(parallel, half, (double)rest * FLOPS_PER_ROW, swap_in_columns,
+                   &(struct swaps){matrix_rows_from(left, half), pivots + half, rest});
     for (int64_t i = half; i < a.columns; i++)
         pivots[i] += (int32_t)half;
 }
 
-static int64_t cholesky_by_columns(struct view a)
+static int64_t cholesky_by_columns(struct matrix a)
 {
     for (int64_t j = 0; j < a.columns; j++) {
-        element *column = view_at(a, 0, j);
+        element *column = matrix_at(a, 0, j);
         for (int64_t k = 0; k < j; k++) {
-            const element *l = view_at(a, 0, k);
+            const element *l = matrix_at(a, 0, k);
             for (int64_t i = j; i < a.rows; i++)
                 column[i] -= l[i] * l[j];
         }
@@ -142,25 +143,25 @@ static int64_t cholesky_by_columns(struct view a)
     return a.columns;
 }
 
-static int64_t cholesky_of_square(struct crew crew, struct view a)
+static int64_t cholesky_of_square(struct parallel parallel, struct matrix a)
 {
     if (a.columns <= SMALL)
         return cholesky_by_columns(a);
     int64_t half = triangle_half(a.columns, SMALL), rest = a.columns - half;
-    int64_t finished = decompose_cholesky(crew, view_columns(a, 0, half));
+    int64_t finished = decompose_cholesky(parallel, matrix_columns(a, 0, half));
     if (finished < half)
         return finished;
-    struct view trailing = view_part(a, half, half, rest, rest);
-    product_add_triangle(crew, trailing, false, -1, view_part(a, half, 0, rest, half));
-    return half + cholesky_of_square(crew, trailing);
+    struct matrix trailing = matrix_part(a, half, half, rest, rest);
+    product_add_triangle(parallel, trailing, false, -1, matrix_part(a, half, 0, rest, half));
+    return half + cholesky_of_square(parallel, trailing);
 }
 
-int64_t decompose_cholesky(struct crew crew, struct view a)
+int64_t decompose_cholesky(struct parallel parallel, struct matrix a)
 {
-    struct view top = view_rows(a, 0, a.columns);
-    int64_t finished = cholesky_of_square(crew, top);
+    struct matrix top = matrix_rows(a, 0, a.columns);
+    int64_t finished = cholesky_of_square(parallel, top);
     if (finished == a.columns)
-        triangle_solve(crew, (struct factor_panel){.view = top},
-                       view_transpose(view_rows_from(a, a.columns)));
+        triangle_solve(parallel, (struct factor_panel){.matrix = top},
+                       matrix_transpose(matrix_rows_from(a, a.columns)));
     return finished;
 }

@@ -29,25 +29,26 @@ static double thread_seconds(void)
 static bool multiplies_exactly(double *speed)
 {
     const int64_t n = TRIAL_ORDER, sum = n * (n - 1) / 2, squares = sum * (2 * n - 1) / 3;
-    struct view all = VIEW_OF((element *)memory_allocate(3 * n * n, sizeof(element)), n, 3 * n, n);
-    struct view a = view_columns(all, 0, n), b = view_columns(all, n, n);
-    struct view c = view_columns(all, 2 * n, n);
+    struct matrix all =
+        MATRIX_OF((element *)memory_allocate(3 * n * n, sizeof(element)), n, 3 * n, n);
+    struct matrix a = matrix_columns(all, 0, n), b = matrix_columns(all, n, n);
+    struct matrix c = matrix_columns(all, 2 * n, n);
     for (int64_t j = 0; j < n; j++)
         for (int64_t i = 0; i < n; i++) {
-            *view_at(a, i, j) = (double)(i + j);
-            *view_at(b, i, j) = (double)(i - j);
+            *matrix_at(a, i, j) = (double)(i + j);
+            *matrix_at(b, i, j) = (double)(i - j);
         }
     /* The first round pays for the BLAS's buffer; the last is the one that is timed. */
     for (int round = 0; round < TRIAL_ROUNDS; round++) {
         double start = thread_seconds();
-        product_add(CREW_ALONE, c, 1, a, b);
+        product_add(SERIAL, c, 1, a, b);
         *speed = 2.0 * (double)(n * n * n) / fmax(thread_seconds() - start, 1e-5);
     }
     bool exact = true;
     for (int64_t j = 0; j < n; j++)
         for (int64_t i = 0; i < n; i++)
-            exact &=
-                *view_at(c, i, j) == (double)(TRIAL_ROUNDS * (squares + (i - j) * sum - n * i * j));
+            exact &= *matrix_at(c, i, j) ==
+                     (double)(TRIAL_ROUNDS * (squares + (i - j) * sum - n * i * j));
     free(all.values);
     return exact;
 }
@@ -101,11 +102,11 @@ const char *kernel_blas_name(void)
     return openblas_get_corename();
 }
 
-bool kernel_run(const struct task *task, const struct kernel_blocks *blocks, struct team *team,
-                struct outcome *outcome, struct error *error)
+bool kernel_run(const struct task *task, const struct kernel_blocks *blocks,
+                struct executor *executor, struct outcome *outcome, struct error *error)
 {
     struct outcome found = {0};
-    if (task->call.type != ELEMENT_FLOAT64 || !step_run_float64(task, blocks, team, &found))
+    if (task->call.type != ELEMENT_FLOAT64 || !step_run_float64(task, blocks, executor, &found))
         return error_set(error, STATUS_FAILED,
                          "a %s task does not fit its blocks; check that the coordinator and the "
                          "workers are of one version",

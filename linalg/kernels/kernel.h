@@ -9,9 +9,9 @@
 /* Threads that a kernel may borrow. `run` calls body(context, piece) once for each piece below
  * `count`, on the caller's thread and any that are idle, and returns when all have ended. Pieces
  * start in rising order, may all run on one thread, and must not call `run` themselves. */
-struct team {
-    void (*run)(struct team *team, int64_t count, void (*body)(void *context, int64_t piece),
-                void *context);
+struct executor {
+    void (*run)(struct executor *executor, int64_t count,
+                void (*body)(void *context, int64_t piece), void *context);
     int threads;
 };
 
@@ -36,5 +36,5 @@ const char *kernel_blas_name(void);
 
 /* Runs the task. It fails, touching nothing, if the call does not fit the shapes. Apart from the
  * BLAS's buffer it takes at most a few MiB of its own. Its thread needs 8 MiB of stack. */
-bool kernel_run(const struct task *task, const struct kernel_blocks *blocks, struct team *team,
-                struct outcome *outcome, struct error *error);
+bool kernel_run(const struct task *task, const struct kernel_blocks *blocks,
+                struct executor *executor, struct outcome *outcome, struct error *error);

@@ -4,47 +4,47 @@
 #include "linalg/kernels/step.h"
 
 /* Whether a block is a prescan with at least this many rows. The functions below need one. */
-static inline bool prescan_covers(struct view prescan, int64_t rows)
+static inline bool prescan_covers(struct matrix prescan, int64_t rows)
 {
     return prescan.columns == PRESCAN_COLUMNS && prescan.rows >= larger(rows, CONSTANT_COUNT);
 }
 
-static inline double prescan_constant(struct view prescan, enum prescan_constant constant)
+static inline double prescan_constant(struct matrix prescan, enum prescan_constant constant)
 {
     return *double_at(prescan, constant, PRESCAN_CONSTANTS);
 }
 
-static inline bool prescan_scales(struct view prescan)
+static inline bool prescan_scales(struct matrix prescan)
 {
     return prescan_constant(prescan, CONSTANT_EQUILIBRATED) != 0;
 }
 
 /* Rows past the prescan's last start again at its first. */
-static inline double prescan_factor(struct view prescan, enum prescan_column factors, int64_t row)
+static inline double prescan_factor(struct matrix prescan, enum prescan_column factors, int64_t row)
 {
     return *double_at(prescan, row < prescan.rows ? row : row % prescan.rows, factors);
 }
 
-static inline uint32_t prescan_seed(struct view prescan)
+static inline uint32_t prescan_seed(struct matrix prescan)
 {
     double seed = prescan_constant(prescan, CONSTANT_SEED);
     return seed >= 0 && seed <= UINT32_MAX ? (uint32_t)seed : 0;
 }
 
 /* An entry of a probe, before it is scaled. */
-static inline double prescan_random(struct view prescan, int probe, int64_t row)
+static inline double prescan_random(struct matrix prescan, int probe, int64_t row)
 {
     return probe_entry(prescan_seed(prescan), probe, row);
 }
 
 /* An entry of a sample. It is normal, since entries of one size would too often cancel in pairs. */
-static inline double prescan_sample(struct view prescan, int sample, int64_t row)
+static inline double prescan_sample(struct matrix prescan, int sample, int64_t row)
 {
     uint64_t state = random_mix(~random_mix(prescan_seed(prescan), sample), row);
     return random_gaussian(&state);
 }
 
-static inline double prescan_probe(struct view prescan, int probe, int64_t row)
+static inline double prescan_probe(struct matrix prescan, int probe, int64_t row)
 {
     return prescan_random(prescan, probe, row) *
            prescan_factor(prescan, PRESCAN_PROBE_FACTORS, row);
@@ -52,18 +52,18 @@ static inline double prescan_probe(struct view prescan, int probe, int64_t row)
 
 /* Adds u^T times each column of a whole block to what its header expects, and raises the header's
  * largest magnitude. u is the probes times `factors`, from row `first` on. */
-void scaling_probe_columns(struct view prescan, enum prescan_column factors, int64_t first,
-                           struct view block);
+void scaling_probe_columns(struct matrix prescan, enum prescan_column factors, int64_t first,
+                           struct matrix block);
 
 /* Makes a part of A, whose corner is at (row, column), into that part of S. */
-void scaling_apply(struct view prescan, struct view part, int64_t row, int64_t column);
+void scaling_apply(struct matrix prescan, struct matrix part, int64_t row, int64_t column);
 
 /* Makes whole columns of B into those of R B, each times a power of two that keeps it far from
  * overflow and underflow. Sets their headers' exponents and roundings. */
-void scaling_apply_to_right_sides(struct view prescan, struct view block);
+void scaling_apply_to_right_sides(struct matrix prescan, struct matrix block);
 
 /* Multiplies a column by C from `row` down, and by 2 to the `exponent`. */
-void scaling_undo(struct view prescan, struct view column, int64_t row, int exponent);
+void scaling_undo(struct matrix prescan, struct matrix column, int64_t row, int exponent);
 
 /* A damaged one stays in bounds. */
 static inline int header_exponent(const struct column_header *header)
@@ -72,4 +72,4 @@ static inline int header_exponent(const struct column_header *header)
 }
 
 /* The highest exponent among the columns of a whole block that are not zero. */
-int panel_exponent(struct view block);
+int panel_exponent(struct matrix block);

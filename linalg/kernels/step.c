@@ -45,7 +45,7 @@ static const struct kernel {
                                TILE_SYMMETRIC | TILE_TRANSPOSED},
     [KERNEL_MAX_NORM] = {step_max_norm, "E", "", "", 0},
     [KERNEL_GATHER] = {step_gather, "D", "D", "", GATHER_FIRST},
-    [KERNEL_AUDIT] = {step_audit, "D", "D", "e", AUDIT_SYMMETRIC},
+    [KERNEL_CHECK_SUMS] = {step_check_sums, "D", "D", "e", CHECK_SYMMETRIC},
     [KERNEL_SELECT] = {step_select, "E", "DD", "", 0},
 };
 
@@ -55,7 +55,8 @@ static bool count_fits(const char *letters, uint32_t count)
 }
 
 /* The one place that makes sure that sizes fit a BLAS integer. */
-static bool view_of_block(struct shape shape, char letter, const void *memory, struct view *view)
+static bool matrix_of_block(struct shape shape, char letter, const void *memory,
+                            struct matrix *matrix)
 {
     enum element_type type = letter == 'D' || letter == 'd'   ? ELEMENT_FLOAT64
                              : letter == 'I' || letter == 'i' ? ELEMENT_INT32
@@ -63,14 +64,14 @@ static bool view_of_block(struct shape shape, char letter, const void *memory, s
     if (memory == NULL || shape.type != type || shape.columns < 1 || shape.columns > INT32_MAX ||
         shape.rows < 1 || shape.ld < shape.rows || shape.ld > INT32_MAX)
         return false;
-    struct view whole = {(element *)memory,       shape.ld, shape.columns, shape.ld,
-                         (int)element_size(type), false};
-    *view = view_rows_from(whole, shape.ld - shape.rows);
+    struct matrix whole = {(element *)memory,       shape.ld, shape.columns, shape.ld,
+                           (int)element_size(type), false};
+    *matrix = matrix_rows_from(whole, shape.ld - shape.rows);
     return true;
 }
 
-bool TYPED(step_run)(const struct task *task, const struct kernel_blocks *blocks, struct team *team,
-                     struct outcome *outcome)
+bool TYPED(step_run)(const struct task *task, const struct kernel_blocks *blocks,
+                     struct executor *executor, struct outcome *outcome)
 {
     if (task->call.kernel >= KERNEL_COUNT || task->output_count > CHAIN_OUTPUTS)
         return false;
@@ -80,20 +81,20 @@ bool TYPED(step_run)(const struct task *task, const struct kernel_blocks *blocks
                         .arguments = task->call.arguments,
                         .operand_count = task->operand_count,
                         .output_count = task->output_count - skipped,
-                        .crew = {team, larger(task->call.partitions, 1)},
+                        .parallel = {executor, larger(task->call.partitions, 1)},
                         .outcome = outcome};
     bool fits = (step.flags & ~kernel->flags) == 0 &&
                 count_fits(kernel->operands, step.operand_count) &&
                 count_fits(kernel->outputs, step.output_count) &&
-                view_of_block(task->state, kernel->state[0], blocks->state, &step.state) &&
+                matrix_of_block(task->state, kernel->state[0], blocks->state, &step.state) &&
                 panel_has_headers(step.state);
     for (int i = 0; i < STEP_ARGUMENTS; i++)
         fits &= task->call.arguments[i] >= 0;
     for (uint32_t i = 0; fits && i < step.operand_count; i++)
-        fits = view_of_block(task->operands[i].shape, kernel->operands[i], blocks->operands[i],
-                             &step.operands[i]);
+        fits = matrix_of_block(task->operands[i].shape, kernel->operands[i], blocks->operands[i],
+                               &step.operands[i]);
     for (uint32_t i = 0; fits && i < step.output_count; i++)
-        fits = view_of_block(task->outputs[skipped + i].shape, kernel->outputs[i],
-                             blocks->outputs[skipped + i], &step.outputs[i]);
+        fits = matrix_of_block(task->outputs[skipped + i].shape, kernel->outputs[i],
+                               blocks->outputs[skipped + i], &step.outputs[i]);
     return fits && kernel->run(&step);
 }

@@ -3,22 +3,22 @@
 #pragma once
 
 #include "linalg/kernel_call.h"
-#include "linalg/kernels/crew.h"
+#include "linalg/kernels/parallel.h"
 
 struct step {
     uint32_t flags;
     const int32_t *arguments; /* none is negative */
-    struct view state;        /* has room for headers */
-    struct view operands[STEP_OPERANDS];
-    struct view outputs[CHAIN_OUTPUTS]; /* those that are not the state */
+    struct matrix state;      /* has room for headers */
+    struct matrix operands[STEP_OPERANDS];
+    struct matrix outputs[CHAIN_OUTPUTS]; /* those that are not the state */
     uint32_t operand_count, output_count;
-    struct crew crew;
+    struct parallel parallel;
     struct outcome *outcome; /* zeroed */
 };
 
 /* Returns false if the task does not fit its kernel. */
-bool TYPED(step_run)(const struct task *task, const struct kernel_blocks *blocks, struct team *team,
-                     struct outcome *outcome);
+bool TYPED(step_run)(const struct task *task, const struct kernel_blocks *blocks,
+                     struct executor *executor, struct outcome *outcome);
 
 bool step_load(const struct step *step);
 bool step_load_right_sides(const struct step *step);
@@ -53,7 +53,7 @@ bool step_finish_errors(const struct step *step);
 bool step_finish_product(const struct step *step);
 bool step_max_norm(const struct step *step);
 bool step_gather(const struct step *step);
-bool step_audit(const struct step *step);
+bool step_check_sums(const struct step *step);
 bool step_select(const struct step *step);
 
 /* Whether the call has any of these flags. */
@@ -63,27 +63,27 @@ static inline bool step_has(const struct step *step, unsigned flags)
 }
 
 /* The operand, transposed if the call has this flag. */
-static inline struct view step_operand(const struct step *step, int index, unsigned transposing)
+static inline struct matrix step_operand(const struct step *step, int index, unsigned transposing)
 {
-    struct view operand = step->operands[index];
-    return step_has(step, transposing) ? view_transpose(operand) : operand;
+    struct matrix operand = step->operands[index];
+    return step_has(step, transposing) ? matrix_transpose(operand) : operand;
 }
 
-static inline bool panel_has_headers(struct view block)
+static inline bool panel_has_headers(struct matrix block)
 {
     return (block.ld - block.rows) * block.size >= HEADER_BYTES &&
            block.ld * block.size % _Alignof(struct column_header) == 0;
 }
 
-static inline struct column_header *panel_header(struct view block, int64_t j)
+static inline struct column_header *panel_header(struct matrix block, int64_t j)
 {
-    return (struct column_header *)view_columns(view_headers(block), j, 1).values;
+    return (struct column_header *)matrix_columns(matrix_headers(block), j, 1).values;
 }
 
 /* Of a whole block that has them, or that is one column of indices. */
-static inline int32_t *row_numbers(struct view block)
+static inline int32_t *row_numbers(struct matrix block)
 {
-    return (int32_t *)view_columns(block, block.columns - 1, 1).values;
+    return (int32_t *)matrix_columns(block, block.columns - 1, 1).values;
 }
 
 /* Swaps number i with number pivots[i], for each i below `count`. */
@@ -97,17 +97,17 @@ static inline void swap_row_numbers(int32_t *numbers, const int32_t *pivots, int
 }
 
 /* Zeroes a whole block, with its headers. */
-static inline void panel_clear(struct crew crew, struct view block)
+static inline void panel_clear(struct parallel parallel, struct matrix block)
 {
-    block = view_headers(block);
+    block = matrix_headers(block);
     block.rows = block.ld;
-    crew_clear(crew, block);
+    parallel_clear(parallel, block);
 }
 
 /* Clears the headers of a whole block, and gives its columns the numbers from `first` on. */
-static inline void panel_number_columns(struct view block, int64_t first)
+static inline void panel_number_columns(struct matrix block, int64_t first)
 {
-    view_clear(view_headers(block));
+    matrix_clear(matrix_headers(block));
     for (int64_t j = 0; j < block.columns; j++)
         panel_header(block, j)->column = (int32_t)(first + j);
 }

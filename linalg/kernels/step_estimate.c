@@ -1,6 +1,6 @@
 /* The kernels that learn of Y, and of a result's error, from the solutions of random systems. */
 #include "linalg/kernels/scaling.h"
-#include "linalg/kernels/weigh.h"
+#include "linalg/kernels/sums.h"
 
 static bool fits(const struct step *step, int64_t columns)
 {
@@ -8,15 +8,15 @@ static bool fits(const struct step *step, int64_t columns)
 }
 
 /* If the samples are M times random vectors, this is about the 2-norm of the longest row of C M. */
-static long double longest_row(struct view samples, struct view prescan)
+static long double longest_row(struct matrix samples, struct matrix prescan)
 {
-    if (!isfinite(view_largest(samples)))
+    if (!isfinite(matrix_largest(samples)))
         return INFINITY;
     long double longest = 0;
     for (int64_t i = 0; i < samples.rows; i++) {
         long double squares = 0, factor = *double_at(prescan, i, PRESCAN_COLUMN_FACTORS);
         for (int64_t j = 0; j < samples.columns; j++)
-            squares += (long double)*view_at(samples, i, j) * *view_at(samples, i, j);
+            squares += (long double)*matrix_at(samples, i, j) * *matrix_at(samples, i, j);
         longest = fmaxl(longest, squares * factor * factor);
     }
     return sqrtl(longest / (long double)samples.columns);
@@ -30,24 +30,24 @@ static int exponent_for(long double length)
 
 bool step_finish_estimate(const struct step *step)
 {
-    struct view state = step->state, prescan = step->operands[0];
+    struct matrix state = step->state, prescan = step->operands[0];
     if (!fits(step, SAMPLES))
         return false;
     double *numbers = step->outcome->numbers;
     int64_t first = step_has(step, ESTIMATE_AIMED);
-    unsigned causes = weigh_causes(prescan);
+    unsigned causes = sums_causes(prescan);
     for (int64_t j = 0; j < SAMPLES; j++) {
         const struct column_header *header = panel_header(state, j);
-        struct sums sums = weigh_column(view_columns(state, j, 1), prescan, causes);
+        struct sums sums = sums_of_column(matrix_columns(state, j, 1), prescan, causes);
         double miss = sums_miss(&sums, header->expected);
-        raise_to(&numbers[OUTCOME_RESIDUAL], miss / sums.of[TALLY_NORM]);
+        raise_to(&numbers[OUTCOME_RESIDUAL], miss / sums.of[SUMS_NORM]);
         sums.column = header->column;
         if (j < first)
             sums_note_norms(&sums, numbers);
         else
             sums_note_drift(&sums, miss, 1 / (double)(SAMPLES - first), numbers);
     }
-    long double peak = longest_row(view_columns(state, first, SAMPLES - first), prescan);
+    long double peak = longest_row(matrix_columns(state, first, SAMPLES - first), prescan);
     numbers[OUTCOME_EXPONENT] = exponent_for(peak);
     numbers[OUTCOME_PEAK] = (double)ldexpl(peak, -exponent_for(peak));
     return true;
@@ -56,16 +56,16 @@ bool step_finish_estimate(const struct step *step)
 /* Roundings that are all alike add up where Y has one sign, which the first sample shows. */
 bool step_finish_errors(const struct step *step)
 {
-    struct view state = step->state, prescan = step->operands[0];
+    struct matrix state = step->state, prescan = step->operands[0];
     if (!fits(step, ERROR_SAMPLES))
         return false;
     double *numbers = step->outcome->numbers;
-    int exponent = exponent_for(longest_row(view_columns(state, 0, SAMPLES), prescan));
+    int exponent = exponent_for(longest_row(matrix_columns(state, 0, SAMPLES), prescan));
     numbers[OUTCOME_EXPONENT] = header_exponent(panel_header(state, 0)) + exponent;
     for (int set = 0; set < ERROR_SETS; set++) {
         int64_t first = (int64_t)set * SAMPLES;
-        long double length = longest_row(view_columns(state, first + 1, SAMPLES - 1), prescan);
-        long double sum = longest_row(view_columns(state, first, 1), prescan);
+        long double length = longest_row(matrix_columns(state, first + 1, SAMPLES - 1), prescan);
+        long double sum = longest_row(matrix_columns(state, first, 1), prescan);
         numbers[set < CAUSES ? OUTCOME_PUSH + set : OUTCOME_REFINED_ERROR] =
             likely_sum((double)ldexpl(length, -exponent), (double)ldexpl(sum, -exponent));
     }

@@ -6,15 +6,15 @@
 
 bool step_row_order(const struct step *step)
 {
-    struct view prescan = step->operands[0], numbers = step->operands[1],
-                weights = step->outputs[0];
+    struct matrix prescan = step->operands[0], numbers = step->operands[1],
+                  weights = step->outputs[0];
     int64_t n = step->state.rows;
-    if (step->state.columns != 1 || !prescan_covers(prescan, 0) || !view_has_size(numbers, n, 1) ||
-        !view_has_size(weights, n, PRESCAN_SIZES + 1))
+    if (step->state.columns != 1 || !prescan_covers(prescan, 0) ||
+        !matrix_has_size(numbers, n, 1) || !matrix_has_size(weights, n, PRESCAN_SIZES + 1))
         return false;
     panel_number_columns(step->state, 0);
 
-    view_clear(view_headers(weights));
+    matrix_clear(matrix_headers(weights));
     double highest = 0; /* factor so far, which is that of the smallest row */
     for (int64_t i = 0; i < n; i++) {
         int64_t row = stored_index(row_numbers(numbers)[i], n);
@@ -30,7 +30,7 @@ bool step_row_order(const struct step *step)
 }
 
 struct reordering {
-    struct view target, source;
+    struct matrix target, source;
     const int32_t *origins; /* the row of the source for each row of the target */
 };
 
@@ -38,8 +38,8 @@ static void reorder_lower(void *context, struct range range)
 {
     const struct reordering *reordering = context;
     for (int64_t j = range.first; j < range.first + range.count; j++) {
-        element *column = view_at(reordering->target, 0, j);
-        const element *source = view_at(reordering->source, 0, j);
+        element *column = matrix_at(reordering->target, 0, j);
+        const element *source = matrix_at(reordering->source, 0, j);
         for (int64_t i = 0; i <= j; i++)
             column[i] = i == j;
         for (int64_t i = j + 1; i < reordering->target.rows; i++)
@@ -49,37 +49,37 @@ static void reorder_lower(void *context, struct range range)
 
 bool step_extract_lower(const struct step *step)
 {
-    /* The last leaf's own row numbers are the final ones. */
-    struct view state = step->state, early = step->operands[1];
-    struct view final = step->operands[step->operand_count - 1];
+    /* The last panel's own row numbers are the final ones. */
+    struct matrix state = step->state, early = step->operands[1];
+    struct matrix final = step->operands[step->operand_count - 1];
     int64_t row = step->arguments[0], n = row + state.rows;
     if (state.columns > state.rows ||
-        !view_has_size(step->operands[0], state.rows, state.columns) ||
-        !view_has_size(early, n, 1) || !view_has_size(final, n, 1))
+        !matrix_has_size(step->operands[0], state.rows, state.columns) ||
+        !matrix_has_size(early, n, 1) || !matrix_has_size(final, n, 1))
         return false;
     int32_t *places = memory_allocate(n + state.rows, sizeof *places), *origins = places + n;
     for (int64_t i = 0; i < state.rows; i++)
         places[stored_index(row_numbers(early)[row + i], n)] = (int32_t)i;
     for (int64_t i = 0; i < state.rows; i++)
         origins[i] = places[stored_index(row_numbers(final)[row + i], n)];
-    view_clear(view_headers(state));
-    crew_split_columns(step->crew, state, reorder_lower,
-                       &(struct reordering){state, step->operands[0], origins});
+    matrix_clear(matrix_headers(state));
+    parallel_split_columns(step->parallel, state, reorder_lower,
+                           &(struct reordering){state, step->operands[0], origins});
     free(places);
     return true;
 }
 
 bool step_extract_upper(const struct step *step)
 {
-    struct view state = step->state, prescan = step->operands[1];
+    struct matrix state = step->state, prescan = step->operands[1];
     int64_t row = state.rows - state.columns;
-    if (row < 0 || !view_has_size(step->operands[0], state.rows, state.columns) ||
+    if (row < 0 || !matrix_has_size(step->operands[0], state.rows, state.columns) ||
         !prescan_covers(prescan, state.rows))
         return false;
-    view_clear(view_headers(state));
-    crew_copy(step->crew, state, step->operands[0]);
+    matrix_clear(matrix_headers(state));
+    parallel_copy(step->parallel, state, step->operands[0]);
     for (int64_t j = 0; j < state.columns; j++) {
-        view_clear(view_rows_from(view_columns(state, j, 1), row + j + 1));
+        matrix_clear(matrix_rows_from(matrix_columns(state, j, 1), row + j + 1));
         for (int probe = 0; probe < PROBES; probe++)
             panel_header(state, j)->expected[probe] =
                 *double_at(prescan, row + j, PRESCAN_Z + probe);

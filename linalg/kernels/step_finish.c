@@ -1,8 +1,7 @@
-/* The last step of a result's chain: it weighs each column for the check, and undoes the scaling.
- */
+/* The last step of a result's chain: it sums each column for the check, and undoes the scaling. */
 #include "common/memory.h"
 #include "linalg/kernels/scaling.h"
-#include "linalg/kernels/weigh.h"
+#include "linalg/kernels/sums.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -15,8 +14,8 @@ struct column_findings {
 
 struct finish {
     const struct step *step;
-    struct view state, prescan, weights;
-    struct view tally, image; /* without values if they are not wanted */
+    struct matrix state, prescan, weights;
+    struct matrix partial_sums, transpose; /* without values if they are not wanted */
     int64_t row, column;
     int64_t mirrored_rows; /* those of the state that lie above the diagonal block */
     bool has_diagonal_block;
@@ -25,55 +24,57 @@ struct finish {
     struct column_findings *found; /* for each column of the state */
 };
 
-/* The columns of the mirror image are rows of the state. */
-static void weigh_image(void *context, struct range rows)
+/* The columns of the transpose are rows of the state. */
+static void sum_transpose(void *context, struct range rows)
 {
     const struct finish *finish = context;
-    struct view state = finish->state;
-    struct view tally = view_rows(finish->tally, state.columns + rows.first, rows.count);
-    weigh_rows(view_rows(state, rows.first, rows.count),
-               view_rows(finish->weights, finish->column, state.columns), finish->causes, tally);
+    struct matrix state = finish->state;
+    struct matrix partial_sums =
+        matrix_rows(finish->partial_sums, state.columns + rows.first, rows.count);
+    sums_of_rows(matrix_rows(state, rows.first, rows.count),
+                 matrix_rows(finish->weights, finish->column, state.columns), finish->causes,
+                 partial_sums);
     for (int64_t i = 0; i < rows.count; i++)
-        row_numbers(finish->tally)[state.columns + rows.first + i] =
+        row_numbers(finish->partial_sums)[state.columns + rows.first + i] =
             (int32_t)(finish->row + rows.first + i);
 }
 
-static struct view begin_column(const struct finish *finish, int64_t j)
+static struct matrix begin_column(const struct finish *finish, int64_t j)
 {
-    struct view column = view_columns(finish->state, j, 1);
+    struct matrix column = matrix_columns(finish->state, j, 1);
     struct sums *sums = &finish->found[j].sums;
-    *sums =
-        weigh_column(column, view_rows(finish->weights, finish->row, column.rows), finish->causes);
+    *sums = sums_of_column(column, matrix_rows(finish->weights, finish->row, column.rows),
+                           finish->causes);
     sums->column = panel_header(finish->state, j)->column;
     return column;
 }
 
-static void measure_reach(struct column_findings *found, struct view column, int64_t diagonal)
+static void measure_reach(struct column_findings *found, struct matrix column, int64_t diagonal)
 {
     bool inside = diagonal >= 0 && diagonal < column.rows;
-    found->peak = inside ? weigh_largest(view_rows(column, diagonal, 1)) : 0;
-    found->reach = fmax(weigh_largest(view_rows(column, 0, inside ? diagonal : 0)),
-                        weigh_largest(view_rows_from(column, inside ? diagonal + 1 : 0)));
+    found->peak = inside ? largest_entry(matrix_rows(column, diagonal, 1)) : 0;
+    found->reach = fmax(largest_entry(matrix_rows(column, 0, inside ? diagonal : 0)),
+                        largest_entry(matrix_rows_from(column, inside ? diagonal + 1 : 0)));
 }
 
-/* A^-1 = C Y R. Where only its diagonal is wanted, the audit allows for C in the reach. */
-static void unscale_inverse(const struct finish *finish, struct view column,
+/* A^-1 = C Y R. Where only its diagonal is wanted, KERNEL_CHECK_SUMS allows for C in the reach. */
+static void unscale_inverse(const struct finish *finish, struct matrix column,
                             struct column_findings *found)
 {
-    struct view prescan = finish->prescan;
+    struct matrix prescan = finish->prescan;
     int64_t index = stored_index(found->sums.column, prescan.rows);
     int64_t diagonal = index - finish->row;
     measure_reach(found, column, diagonal);
     found->largest = fmax(found->peak, found->reach);
     if (prescan_scales(prescan)) {
         scaling_undo(prescan, column, finish->row, 0);
-        if (finish->tally.values == NULL)
+        if (finish->partial_sums.values == NULL)
             measure_reach(found, column, diagonal);
-        view_scale(column, *double_at(prescan, index, PRESCAN_ROW_FACTORS));
-        found->largest = weigh_largest(column);
+        matrix_scale(column, *double_at(prescan, index, PRESCAN_ROW_FACTORS));
+        found->largest = largest_entry(column);
     }
     if (diagonal >= 0 && diagonal < column.rows)
-        found->sums.of[TALLY_DIAGONAL] = column.values[diagonal];
+        found->sums.of[SUMS_DIAGONAL] = column.values[diagonal];
 }
 
 static void finish_inverse_columns(void *context, struct range range)
@@ -87,10 +88,10 @@ static void finish_solution_columns(void *context, struct range range)
 {
     const struct finish *finish = context;
     for (int64_t j = range.first; j < range.first + range.count; j++) {
-        struct view column = begin_column(finish, j);
+        struct matrix column = begin_column(finish, j);
         scaling_undo(finish->prescan, column, finish->row,
                      header_exponent(panel_header(finish->state, j)));
-        finish->found[j].largest = weigh_largest(column);
+        finish->found[j].largest = largest_entry(column);
     }
 }
 
@@ -113,9 +114,9 @@ static void report_whole_columns(const struct finish *finish, bool inverse, int 
     for (int64_t j = 0; j < finish->state.columns; j++) {
         const struct sums *sums = &finish->found[j].sums;
         const struct column_header *header = panel_header(finish->state, j);
-        double miss = check_column(finish, j, sums->of[TALLY_NORM]);
+        double miss = check_column(finish, j, sums->of[SUMS_NORM]);
         sums_note_norms(sums, numbers);
-        if (finish->tally.values != NULL || sums->of[TALLY_NORM] == 0)
+        if (finish->partial_sums.values != NULL || sums->of[SUMS_NORM] == 0)
             continue;
         int64_t index = stored_index(header->column, finish->prescan.rows);
         double factor = inverse ? *double_at(finish->prescan, index, PRESCAN_ROW_FACTORS)
@@ -139,60 +140,60 @@ static struct finish begin(const struct step *step)
                            .column = step->arguments[1]};
 }
 
-/* Whether a tile's place and its mirror image, of which there are `images`, fit its flags. */
-static bool begin_tile(struct finish *finish, uint32_t images)
+/* Whether a tile's place and its transpose, of which there are `transposes`, fit its flags. */
+static bool begin_tile(struct finish *finish, uint32_t transposes)
 {
     const struct step *step = finish->step;
-    struct view state = finish->state;
+    struct matrix state = finish->state;
     if (!step_has(step, TILE_SYMMETRIC | TILE_TRANSPOSED))
-        return images == 0;
+        return transposes == 0;
     int64_t end = finish->row + state.rows;
     finish->has_diagonal_block = step_has(step, TILE_SYMMETRIC) && end > finish->column;
     finish->mirrored_rows = state.rows - (finish->has_diagonal_block ? state.columns : 0);
     if (finish->has_diagonal_block &&
         (end != finish->column + state.columns || finish->mirrored_rows < 0))
         return false;
-    if (images == 0)
+    if (transposes == 0)
         return true;
-    finish->image = step->outputs[step->output_count - 1];
-    return view_has_size(finish->image, state.columns, finish->mirrored_rows) &&
-           panel_has_headers(finish->image);
+    finish->transpose = step->outputs[step->output_count - 1];
+    return matrix_has_size(finish->transpose, state.columns, finish->mirrored_rows) &&
+           panel_has_headers(finish->transpose);
 }
 
-/* Whether the prescan, the weights and the tally, which is the first output, fit. If so, it makes
- * ready to weigh. */
-static bool begin_weighing(struct finish *finish)
+/* Whether the prescan, the weights and the partial sums, which are the first output, fit. If so, it
+ * makes ready to sum. */
+static bool begin_sums(struct finish *finish)
 {
     const struct step *step = finish->step;
-    struct view state = finish->state;
-    bool tallied = step->output_count > 0;
-    if (tallied)
-        finish->tally = step->outputs[0];
+    struct matrix state = finish->state;
+    bool summed = step->output_count > 0;
+    if (summed)
+        finish->partial_sums = step->outputs[0];
     if (!prescan_covers(finish->prescan, finish->row + state.rows) ||
         finish->weights.rows < finish->row + state.rows ||
         finish->weights.columns <= PRESCAN_SIZES ||
-        (tallied &&
-         !view_has_size(finish->tally, state.columns + finish->mirrored_rows, TALLY_COLUMNS)))
+        (summed && !matrix_has_size(finish->partial_sums, state.columns + finish->mirrored_rows,
+                                    SUMS_COLUMNS)))
         return false;
-    if (tallied)
-        panel_clear(CREW_ALONE, finish->tally);
-    finish->causes = weigh_causes(finish->prescan);
+    if (summed)
+        panel_clear(SERIAL, finish->partial_sums);
+    finish->causes = sums_causes(finish->prescan);
     finish->found = memory_allocate(state.columns, sizeof *finish->found);
     return true;
 }
 
 /* The same for a state whose columns are the result's from `column` on. It numbers them so. */
-static bool begin_weighing_in_order(struct finish *finish)
+static bool begin_sums_in_order(struct finish *finish)
 {
     if (!prescan_covers(finish->prescan, finish->column + finish->state.columns) ||
-        !begin_weighing(finish))
+        !begin_sums(finish))
         return false;
     for (int64_t j = 0; j < finish->state.columns; j++)
         panel_header(finish->state, j)->column = (int32_t)(finish->column + j);
     return true;
 }
 
-static void end_weighing(struct finish *finish)
+static void end_sums(struct finish *finish)
 {
     double *numbers = finish->step->outcome->numbers;
     for (int64_t j = 0; j < finish->state.columns; j++) {
@@ -200,8 +201,8 @@ static void end_weighing(struct finish *finish)
         raise_to(&numbers[OUTCOME_LARGEST], found->largest);
         raise_to(&numbers[OUTCOME_PEAK], found->peak);
         numbers[OUTCOME_REACH] = hypot(numbers[OUTCOME_REACH], found->reach);
-        if (finish->tally.values != NULL)
-            sums_to_tally(&found->sums, finish->tally, j);
+        if (finish->partial_sums.values != NULL)
+            sums_store(&found->sums, finish->partial_sums, j);
     }
     free(finish->found);
 }
@@ -209,54 +210,55 @@ static void end_weighing(struct finish *finish)
 static void fill_diagonal_block(const struct finish *finish)
 {
     if (finish->has_diagonal_block)
-        view_symmetrize(view_rows_from(finish->state, finish->mirrored_rows));
+        matrix_symmetrize(matrix_rows_from(finish->state, finish->mirrored_rows));
 }
 
-static void emit_image(const struct finish *finish)
+static void emit_transpose(const struct finish *finish)
 {
-    if (finish->image.values == NULL)
+    if (finish->transpose.values == NULL)
         return;
-    panel_number_columns(finish->image, finish->row);
-    crew_copy(finish->step->crew, finish->image,
-              view_transpose(view_rows(finish->state, 0, finish->mirrored_rows)));
+    panel_number_columns(finish->transpose, finish->row);
+    parallel_copy(finish->step->parallel, finish->transpose,
+                  matrix_transpose(matrix_rows(finish->state, 0, finish->mirrored_rows)));
 }
 
 bool step_finish_solution(const struct step *step)
 {
     struct finish finish = begin(step);
-    if (!begin_weighing(&finish))
+    if (!begin_sums(&finish))
         return false;
     int exponent = panel_exponent(step->state);
-    crew_split_columns(step->crew, step->state, finish_solution_columns, &finish);
+    parallel_split_columns(step->parallel, step->state, finish_solution_columns, &finish);
     report_whole_columns(&finish, false, exponent);
-    end_weighing(&finish);
+    end_sums(&finish);
     return true;
 }
 
 bool step_finish_inverse(const struct step *step)
 {
     struct finish finish = begin(step);
-    if (!begin_weighing(&finish))
+    if (!begin_sums(&finish))
         return false;
-    crew_split_columns(step->crew, step->state, finish_inverse_columns, &finish);
+    parallel_split_columns(step->parallel, step->state, finish_inverse_columns, &finish);
     report_whole_columns(&finish, true, 0);
-    end_weighing(&finish);
+    end_sums(&finish);
     return true;
 }
 
 bool step_finish_tile(const struct step *step)
 {
     struct finish finish = begin(step);
-    if (!begin_tile(&finish, step->output_count - 1) || !begin_weighing_in_order(&finish))
+    if (!begin_tile(&finish, step->output_count - 1) || !begin_sums_in_order(&finish))
         return false;
     fill_diagonal_block(&finish);
-    crew_split_columns(step->crew, view_transpose(view_rows(step->state, 0, finish.mirrored_rows)),
-                       weigh_image, &finish);
-    crew_split_columns(step->crew, step->state, finish_inverse_columns, &finish);
-    /* Unscaling rounds an entry and its image differently if one of them underflows on the way. */
+    parallel_split_columns(step->parallel,
+                           matrix_transpose(matrix_rows(step->state, 0, finish.mirrored_rows)),
+                           sum_transpose, &finish);
+    parallel_split_columns(step->parallel, step->state, finish_inverse_columns, &finish);
+    /* Unscaling rounds a(i, j) and a(j, i) differently if one of them underflows on the way. */
     fill_diagonal_block(&finish);
-    emit_image(&finish);
-    end_weighing(&finish);
+    emit_transpose(&finish);
+    end_sums(&finish);
     return true;
 }
 
@@ -264,7 +266,7 @@ bool step_max_norm(const struct step *step)
 {
     for (int64_t j = 0; j < step->state.columns; j++)
         raise_to(&step->outcome->numbers[OUTCOME_LARGEST],
-                 weigh_largest(view_columns(step->state, j, 1)));
+                 largest_entry(matrix_columns(step->state, j, 1)));
     return true;
 }
 
@@ -275,65 +277,67 @@ static void finish_factor_columns(void *context, struct range range)
     bool upper = step_has(finish->step, FACTOR_UPPER);
     bool inverse = step_has(finish->step, FACTOR_INVERTED);
     for (int64_t j = range.first; j < range.first + range.count; j++) {
-        struct view column = begin_column(finish, j);
+        struct matrix column = begin_column(finish, j);
         struct column_findings *found = &finish->found[j];
         double *sums = found->sums.of;
         if (inverse) {
-            sums[TALLY_LENGTH] = sums[TALLY_SUM];
+            sums[SUMS_LENGTH] = sums[SUMS_TOTAL];
             if (upper)
                 scaling_undo(finish->prescan, column, finish->row, 0);
         } else if (upper) {
             int64_t index = finish->column + j;
-            sums[TALLY_LENGTH] += *double_at(finish->prescan, index, PRESCAN_SIZES);
+            sums[SUMS_LENGTH] += *double_at(finish->prescan, index, PRESCAN_SIZES);
             if (prescan_scales(finish->prescan))
-                view_scale(column, 1 / *double_at(finish->prescan, index, PRESCAN_COLUMN_FACTORS));
-            found->peak = fmin(weigh_norms(column, NULL).length, DBL_MAX / 2);
+                matrix_scale(column,
+                             1 / *double_at(finish->prescan, index, PRESCAN_COLUMN_FACTORS));
+            found->peak = fmin(column_norms(column, NULL).length, DBL_MAX / 2);
         }
-        found->largest = weigh_largest(column);
+        found->largest = largest_entry(column);
     }
 }
 
 /* Roundings go by the sizes of the factors' own entries, which fill and growth make unlike A's. So
- * the first factor's tally holds its columns' norms, by which the second's columns are weighed. */
+ * the first factor's partial sums hold its columns' norms, by which the second's columns are
+ * weighted. */
 bool step_finish_factor(const struct step *step)
 {
     struct finish finish = begin(step);
-    struct view state = step->state;
-    if (!begin_weighing_in_order(&finish))
+    struct matrix state = step->state;
+    if (!begin_sums_in_order(&finish))
         return false;
     finish.causes = 1U << CAUSE_ARITHMETIC;
-    crew_split_columns(step->crew, state, finish_factor_columns, &finish);
+    parallel_split_columns(step->parallel, state, finish_factor_columns, &finish);
     for (int64_t j = 0; j < state.columns && step->output_count == 0; j++) {
-        double size = finish.found[j].sums.of[TALLY_LENGTH];
+        double size = finish.found[j].sums.of[SUMS_LENGTH];
         check_column(&finish, j, size);
         if (step_has(step, FACTOR_INVERTED))
             raise_to(&step->outcome->numbers[OUTCOME_NORM],
                      size / fabs(panel_header(state, j)->expected[0]));
     }
-    end_weighing(&finish);
+    end_sums(&finish);
     return true;
 }
 
-static void weigh_product(void *context, struct range range)
+static void probe_product(void *context, struct range range)
 {
     const struct finish *finish = context;
     scaling_probe_columns(finish->prescan, PRESCAN_ROW_FACTORS, finish->row,
-                          view_columns(finish->state, range.first, range.count));
+                          matrix_columns(finish->state, range.first, range.count));
 }
 
 /* Adds u^T C v, where v is the other probe, for a whole block of C at this place. */
-static void report_product(struct finish finish, struct view block, int64_t row, int64_t column)
+static void report_product(struct finish finish, struct matrix block, int64_t row, int64_t column)
 {
     finish.state = block;
     finish.row = row;
-    crew_split_columns(finish.step->crew, block, weigh_product, &finish);
+    parallel_split_columns(finish.step->parallel, block, probe_product, &finish);
     double *numbers = finish.step->outcome->numbers;
     for (int64_t j = 0; j < block.columns; j++) {
         const struct column_header *header = panel_header(block, j);
         double factor = prescan_factor(finish.prescan, PRESCAN_COLUMN_FACTORS, column + j);
         raise_to(&numbers[OUTCOME_LARGEST], header->largest);
         for (int probe = 0; probe < PROBES; probe++)
-            numbers[OUTCOME_WEIGHED + probe] +=
+            numbers[OUTCOME_PROBE_DOT + probe] +=
                 header->expected[probe] * factor *
                 prescan_random(finish.prescan, 1 - probe, column + j);
     }
@@ -346,10 +350,10 @@ bool step_finish_product(const struct step *step)
         return false;
     panel_number_columns(step->state, finish.column);
     fill_diagonal_block(&finish);
-    emit_image(&finish);
+    emit_transpose(&finish);
     if (!step_has(step, TILE_TRANSPOSED))
         report_product(finish, step->state, finish.row, finish.column);
-    if (finish.image.values != NULL)
-        report_product(finish, finish.image, finish.column, finish.row);
+    if (finish.transpose.values != NULL)
+        report_product(finish, finish.transpose, finish.column, finish.row);
     return true;
 }

@@ -9,7 +9,7 @@ enum {
 };
 
 struct term {
-    struct view target, source, prescan, y;
+    struct matrix target, source, prescan, y;
     int64_t column;
     bool magnitudes;
 };
@@ -21,21 +21,20 @@ static void add_rows(void *context, struct range rows)
     for (int64_t i = rows.first; i < rows.first + rows.count; i += TILE_ROWS)
         for (int64_t j = 0; j < term->source.columns; j += TILE_COLUMNS) {
             int64_t height = smaller(TILE_ROWS, rows.first + rows.count - i);
-            struct view tile =
-                VIEW_OF(entries, height, smaller(TILE_COLUMNS, term->source.columns - j), height);
-            view_copy(tile, view_part(term->source, i, j, tile.rows, tile.columns));
+            struct matrix tile =
+                MATRIX_OF(entries, height, smaller(TILE_COLUMNS, term->source.columns - j), height);
+            matrix_copy(tile, matrix_part(term->source, i, j, tile.rows, tile.columns));
             scaling_apply(term->prescan, tile, i, term->column + j);
             for (int64_t k = 0; term->magnitudes && k < tile.rows * tile.columns; k++)
                 entries[k] = element_abs(entries[k]);
-            product_add(CREW_ALONE, view_rows(term->target, i, tile.rows),
-                        term->magnitudes ? 1 : -1, tile,
-                        view_rows(term->y, term->column + j, tile.columns));
+            product_add(SERIAL, matrix_rows(term->target, i, tile.rows), term->magnitudes ? 1 : -1,
+                        tile, matrix_rows(term->y, term->column + j, tile.columns));
         }
 }
 
 static bool add_term(const struct step *step, int64_t columns, bool magnitudes)
 {
-    struct term term = {view_columns(step->state, 0, columns),
+    struct term term = {matrix_columns(step->state, 0, columns),
                         step_operand(step, 0, SOURCE_TRANSPOSED),
                         step->operands[1],
                         step->operands[2],
@@ -47,9 +46,9 @@ static bool add_term(const struct step *step, int64_t columns, bool magnitudes)
         return false;
     term.y.columns = columns;
     if (magnitudes && term.column == 0)
-        panel_clear(step->crew, step->state);
+        panel_clear(step->parallel, step->state);
     double flops = (double)term.source.columns * (2 * (double)columns + TILE_COLUMNS / 2.0);
-    crew_split(step->crew, n, flops, add_rows, &term);
+    parallel_split(step->parallel, n, flops, add_rows, &term);
     return true;
 }
 
@@ -65,69 +64,69 @@ bool step_magnitude(const struct step *step)
 
 bool step_envelope(const struct step *step)
 {
-    struct view state = step->state, y = step->operands[ENVELOPE_SOLUTION];
+    struct matrix state = step->state, y = step->operands[ENVELOPE_SOLUTION];
     bool fits = state.columns == ENVELOPE_COLUMNS && panel_has_headers(y);
     for (int part = 0; part < ENVELOPE_COLUMNS; part++)
-        fits &= view_has_size(step->operands[part], state.rows, y.columns);
+        fits &= matrix_has_size(step->operands[part], state.rows, y.columns);
     if (!fits)
         return false;
-    panel_clear(CREW_ALONE, state);
+    panel_clear(SERIAL, state);
     int exponent = panel_exponent(y);
     panel_header(state, 0)->exponent = exponent;
     for (int64_t j = 0; j < y.columns; j++) {
         double factor = ldexp(1, smaller(header_exponent(panel_header(y, j)) - exponent, 0));
         for (int part = 0; part < ENVELOPE_COLUMNS; part++)
             for (int64_t i = 0; i < state.rows; i++) {
-                double largest = *view_at(state, i, part);
-                raise_to(&largest, factor * element_abs(*view_at(step->operands[part], i, j)));
-                *view_at(state, i, part) = largest;
+                double largest = *matrix_at(state, i, part);
+                raise_to(&largest, factor * element_abs(*matrix_at(step->operands[part], i, j)));
+                *matrix_at(state, i, part) = largest;
             }
     }
     return true;
 }
 
 /* The magnitudes of R A C differ from those of S on the diagonal, by the shift and what it lost. */
-static void bound_residual(struct view prescan, struct view envelope, int64_t i, double magnitude,
-                           long double absolute, double bounds[ERROR_SETS])
+static void bound_residual(struct matrix prescan, struct matrix envelope, int64_t i,
+                           double magnitude, long double absolute, double bounds[ERROR_SETS])
 {
-    double y = *view_at(envelope, i, ENVELOPE_SOLUTION);
+    double y = *matrix_at(envelope, i, ENVELOPE_SOLUTION);
     double row_factor = *double_at(prescan, i, PRESCAN_ROW_FACTORS);
     double lost = *double_at(prescan, i, PRESCAN_SIZES + CAUSE_FORMING);
     double shift = (double)((long double)fabs(prescan_constant(prescan, CONSTANT_SHIFT)) *
                             row_factor * *double_at(prescan, i, PRESCAN_COLUMN_FACTORS));
     bounds[CAUSE_ARITHMETIC] =
-        3 * (*view_at(envelope, i, ENVELOPE_RESIDUAL) + ROUNDOFF * magnitude);
+        3 * (*matrix_at(envelope, i, ENVELOPE_RESIDUAL) + ROUNDOFF * magnitude);
     bounds[ERROR_SETS - 1] = 3 * ROUNDOFF * magnitude;
     bounds[CAUSE_FORMING] = ROUNDOFF * lost * y;
     bounds[CAUSE_INPUT] =
         prescan_constant(prescan, CONSTANT_RELATIVE_A) * fmax(magnitude + (lost - shift) * y, 0) +
         prescan_constant(prescan, CONSTANT_RELATIVE_B) *
-            *view_at(envelope, i, ENVELOPE_RIGHT_SIDE) +
+            *matrix_at(envelope, i, ENVELOPE_RIGHT_SIDE) +
         (double)(absolute * row_factor);
 }
 
 bool step_perturb(const struct step *step)
 {
-    struct view state = step->state, prescan = step->operands[0], envelope = step->operands[1];
+    struct matrix state = step->state, prescan = step->operands[0], envelope = step->operands[1];
     if (state.columns != ERROR_SAMPLES || !prescan_covers(prescan, state.rows) ||
-        !view_has_size(envelope, state.rows, ENVELOPE_COLUMNS) || !panel_has_headers(envelope))
+        !matrix_has_size(envelope, state.rows, ENVELOPE_COLUMNS) || !panel_has_headers(envelope))
         return false;
     int exponent = header_exponent(panel_header(envelope, 0));
     panel_header(state, 0)->exponent = exponent;
     long double norm = 0; /* of the solution C y */
     for (int64_t i = 0; i < state.rows; i++)
-        norm += (long double)*view_at(envelope, i, ENVELOPE_SOLUTION) *
+        norm += (long double)*matrix_at(envelope, i, ENVELOPE_SOLUTION) *
                 *double_at(prescan, i, PRESCAN_COLUMN_FACTORS);
     long double absolute = norm * prescan_constant(prescan, CONSTANT_ABSOLUTE_A) *
                                fabs(prescan_constant(prescan, CONSTANT_SCALE)) +
                            ldexpl(prescan_constant(prescan, CONSTANT_ABSOLUTE_B), -exponent);
     for (int64_t i = 0; i < state.rows; i++) {
-        double bounds[ERROR_SETS], magnitude = *view_at(state, i, 0);
+        double bounds[ERROR_SETS], magnitude = *matrix_at(state, i, 0);
         bound_residual(prescan, envelope, i, magnitude, absolute, bounds);
         for (int sample = 0; sample < SAMPLES; sample++) {
             double factor = sample == 0 ? 1 : prescan_sample(prescan, SAMPLES + sample, i);
             for (int set = 0; set < ERROR_SETS; set++)
-                *view_at(state, i, set * SAMPLES + sample) = factor * bounds[set];
+                *matrix_at(state, i, set * SAMPLES + sample) = factor * bounds[set];
         }
     }
     return true;

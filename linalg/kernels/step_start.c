@@ -2,14 +2,14 @@
 #include "linalg/kernels/scaling.h"
 
 struct load {
-    struct view target, prescan;
+    struct matrix target, prescan;
     int64_t row, column;
 };
 
 static void scale_columns(void *context, struct range range)
 {
     const struct load *load = context;
-    scaling_apply(load->prescan, view_columns(load->target, range.first, range.count), load->row,
+    scaling_apply(load->prescan, matrix_columns(load->target, range.first, range.count), load->row,
                   load->column + range.first);
 }
 
@@ -17,30 +17,30 @@ static void scale_right_sides(void *context, struct range range)
 {
     const struct load *load = context;
     scaling_apply_to_right_sides(load->prescan,
-                                 view_columns(load->target, range.first, range.count));
+                                 matrix_columns(load->target, range.first, range.count));
 }
 
 /* If S y = b, then z y = u^T b. */
-static void expect_of_right_sides(struct view b, struct view prescan)
+static void expect_of_right_sides(struct matrix b, struct matrix prescan)
 {
     scaling_probe_columns(prescan, PRESCAN_PROBE_FACTORS, 0, b);
 }
 
 bool step_load(const struct step *step)
 {
-    struct view source = step_operand(step, 0, SOURCE_TRANSPOSED), prescan = step->operands[1];
-    struct load load = {view_columns(step->state, 0, source.columns), prescan, step->arguments[0],
+    struct matrix source = step_operand(step, 0, SOURCE_TRANSPOSED), prescan = step->operands[1];
+    struct load load = {matrix_columns(step->state, 0, source.columns), prescan, step->arguments[0],
                         step->arguments[1]};
     bool numbered = step_has(step, LOAD_ROW_NUMBERS);
     int64_t extent = larger(load.row + source.rows, load.column + source.columns);
-    if (!view_has_size(step->state, source.rows, source.columns + numbered) ||
+    if (!matrix_has_size(step->state, source.rows, source.columns + numbered) ||
         !prescan_covers(prescan, 0) ||
         (prescan_scales(prescan) && !prescan_covers(prescan, extent)))
         return false;
     panel_number_columns(step->state, load.column);
-    crew_copy(step->crew, load.target, source);
-    crew_split_columns(step->crew, load.target, scale_columns, &load);
-    view_clear(view_columns(step->state, source.columns, numbered));
+    parallel_copy(step->parallel, load.target, source);
+    parallel_split_columns(step->parallel, load.target, scale_columns, &load);
+    matrix_clear(matrix_columns(step->state, source.columns, numbered));
     for (int32_t i = 0; numbered && i < source.rows; i++)
         row_numbers(step->state)[i] = i;
     return true;
@@ -48,32 +48,32 @@ bool step_load(const struct step *step)
 
 bool step_load_right_sides(const struct step *step)
 {
-    struct view source = step_operand(step, 0, SOURCE_TRANSPOSED);
+    struct matrix source = step_operand(step, 0, SOURCE_TRANSPOSED);
     struct load load = {step->state, .prescan = step->operands[1]};
-    if (!view_has_size(load.target, source.rows, source.columns) ||
+    if (!matrix_has_size(load.target, source.rows, source.columns) ||
         !prescan_covers(load.prescan, source.rows))
         return false;
     panel_number_columns(load.target, step->arguments[1]);
-    crew_copy(step->crew, load.target, source);
-    crew_split_columns(step->crew, load.target, scale_right_sides, &load);
+    parallel_copy(step->parallel, load.target, source);
+    parallel_split_columns(step->parallel, load.target, scale_right_sides, &load);
     expect_of_right_sides(load.target, load.prescan);
     return true;
 }
 
 bool step_identity(const struct step *step)
 {
-    struct view state = step->state, prescan = step->operands[0], lower = step->operands[1];
+    struct matrix state = step->state, prescan = step->operands[0], lower = step->operands[1];
     int64_t row = step->arguments[0];
     bool pivoted = step->operand_count == 2;
     if (row + state.columns > state.rows || !prescan_covers(prescan, 0) ||
         (pivoted && (lower.columns != state.columns || !panel_has_headers(lower))))
         return false;
-    panel_clear(step->crew, state);
+    panel_clear(step->parallel, state);
     for (int64_t j = 0; j < state.columns; j++) {
         int64_t column = pivoted ? stored_index(panel_header(lower, j)->column, prescan.rows)
                                  : step->arguments[1] + j;
         struct column_header *header = panel_header(state, j);
-        *view_at(state, row + j, j) = 1;
+        *matrix_at(state, row + j, j) = 1;
         header->column = (int32_t)column;
         header->exponent = ilogb(prescan_factor(prescan, PRESCAN_ROW_FACTORS, column));
         for (int probe = 0; probe < PROBES; probe++)
@@ -82,14 +82,14 @@ bool step_identity(const struct step *step)
     return true;
 }
 
-static int64_t longest_row(struct view state, struct view prescan)
+static int64_t longest_row(struct matrix state, struct matrix prescan)
 {
     int64_t row = 0;
     double longest = 0;
     for (int64_t i = 0; i < state.rows; i++) {
         double sum = 0;
         for (int64_t j = 0; j < state.columns; j++)
-            sum += element_abs(*view_at(state, i, j));
+            sum += element_abs(*matrix_at(state, i, j));
         if (raise_to(&longest, sum / prescan_factor(prescan, PRESCAN_PROBE_FACTORS, i)))
             row = i;
     }
@@ -99,7 +99,7 @@ static int64_t longest_row(struct view state, struct view prescan)
 /* Where the probes were scaled in place of the rows, dividing by their factors makes up for it. */
 static bool draw_samples(const struct step *step, bool aimed)
 {
-    struct view state = step->state, prescan = step->operands[0];
+    struct matrix state = step->state, prescan = step->operands[0];
     if (!prescan_covers(prescan, state.rows))
         return false;
     bool transposed = step_has(step, SAMPLE_TRANSPOSED);
@@ -107,7 +107,7 @@ static bool draw_samples(const struct step *step, bool aimed)
     panel_number_columns(state, row);
     for (int64_t j = 0; j < state.columns; j++)
         for (int64_t i = 0; i < state.rows; i++)
-            *view_at(state, i, j) =
+            *matrix_at(state, i, j) =
                 (aimed && j == 0 ? i == row : prescan_sample(prescan, (int)j, i)) /
                 (transposed ? 1 : prescan_factor(prescan, PRESCAN_PROBE_FACTORS, i));
     if (step_has(step, SAMPLE_UNSCALED))

@@ -12,22 +12,22 @@ enum {
 
 bool step_copy(const struct step *step)
 {
-    struct view state = step->state, block = step->operands[0];
-    if (!view_has_size(block, state.rows, state.columns) || block.ld != state.ld)
+    struct matrix state = step->state, block = step->operands[0];
+    if (!matrix_has_size(block, state.rows, state.columns) || block.ld != state.ld)
         return false;
-    view_copy(view_headers(state), view_headers(block));
-    crew_copy(step->crew, state, block);
+    matrix_copy(matrix_headers(state), matrix_headers(block));
+    parallel_copy(step->parallel, state, block);
     return true;
 }
 
 bool step_add(const struct step *step)
 {
-    struct view state = step->state, block = step->operands[0];
-    if (!view_has_size(block, state.rows, state.columns))
+    struct matrix state = step->state, block = step->operands[0];
+    if (!matrix_has_size(block, state.rows, state.columns))
         return false;
     for (int64_t j = 0; j < state.columns; j++) {
-        element *sums = view_at(state, 0, j);
-        const element *terms = view_at(block, 0, j);
+        element *sums = matrix_at(state, 0, j);
+        const element *terms = matrix_at(block, 0, j);
 #pragma omp simd
         for (int64_t i = 0; i < state.rows; i++)
             sums[i] += terms[i];
@@ -36,20 +36,21 @@ bool step_add(const struct step *step)
 }
 
 /* Each column of the identity is zero before its one, and stays so. */
-static void eliminate_identity(struct crew crew, struct factor_panel panel, struct view b)
+static void eliminate_identity(struct parallel parallel, struct factor_panel panel, struct matrix b)
 {
-    struct view whole = panel.view;
+    struct matrix whole = panel.matrix;
     int64_t strips = larger(1, b.columns / IDENTITY_STRIP);
     for (int64_t index = 0; index < strips; index++) {
-        struct range strip = crew_range(b.columns, strips, index);
-        panel.view = view_part(whole, strip.first, strip.first, whole.rows - strip.first,
-                               whole.columns - strip.first);
-        triangle_eliminate(crew, panel,
-                           view_part(b, strip.first, strip.first, panel.view.rows, strip.count));
+        struct range strip = parallel_range(b.columns, strips, index);
+        panel.matrix = matrix_part(whole, strip.first, strip.first, whole.rows - strip.first,
+                                   whole.columns - strip.first);
+        triangle_eliminate(
+            parallel, panel,
+            matrix_part(b, strip.first, strip.first, panel.matrix.rows, strip.count));
     }
 }
 
-static int32_t *read_pivots(struct view lower, int64_t rows)
+static int32_t *read_pivots(struct matrix lower, int64_t rows)
 {
     int32_t *pivots = memory_allocate(lower.columns, sizeof *pivots);
     for (int64_t j = 0; j < lower.columns; j++)
@@ -59,13 +60,13 @@ static int32_t *read_pivots(struct view lower, int64_t rows)
 
 bool step_trsm_update(const struct step *step)
 {
-    struct view state = step->state, factor = step->operands[0];
+    struct matrix state = step->state, factor = step->operands[0];
     int64_t row = step->arguments[0], width = factor.columns;
     bool upper = step_has(step, TRSM_UPPER), pivoted = step_has(step, TRSM_PIVOTED);
     bool identity = step_has(step, TRSM_IDENTITY), numbered = step_has(step, TRSM_ROW_NUMBERS);
-    struct view met =
-        upper ? view_rows(state, 0, row + width) : view_rows_from(state, smaller(row, state.rows));
-    struct view b = view_columns(met, 0, state.columns - numbered);
+    struct matrix met = upper ? matrix_rows(state, 0, row + width)
+                              : matrix_rows_from(state, smaller(row, state.rows));
+    struct matrix b = matrix_columns(met, 0, state.columns - numbered);
     if (row + width > state.rows || factor.rows < b.rows || (upper && factor.rows != b.rows) ||
         (pivoted && (upper || !panel_has_headers(factor))) ||
         (identity && (upper || b.columns != width)))
@@ -73,13 +74,13 @@ bool step_trsm_update(const struct step *step)
 
     /* Columns of the identity start in pivot order. */
     int32_t *pivots = pivoted && !identity ? read_pivots(factor, b.rows) : NULL;
-    struct factor_panel panel = {view_rows(factor, 0, b.rows), upper, pivoted, pivots};
+    struct factor_panel panel = {matrix_rows(factor, 0, b.rows), upper, pivoted, pivots};
     if (identity)
-        eliminate_identity(step->crew, panel, b);
+        eliminate_identity(step->parallel, panel, b);
     else if (step_has(step, TRSM_TRANSPOSED))
-        triangle_eliminate_transposed(step->crew, panel, b);
+        triangle_eliminate_transposed(step->parallel, panel, b);
     else
-        triangle_eliminate(step->crew, panel, b);
+        triangle_eliminate(step->parallel, panel, b);
     if (numbered && pivots != NULL)
         swap_row_numbers(row_numbers(state) + row, pivots, width);
     free(pivots);
@@ -90,32 +91,32 @@ bool step_trsm_update(const struct step *step)
 static element begin_term(const struct step *step, unsigned accumulating, unsigned negating)
 {
     if (!step_has(step, accumulating))
-        panel_clear(step->crew, step->state);
+        panel_clear(step->parallel, step->state);
     return step_has(step, negating) ? -1 : 1;
 }
 
 bool step_gemm(const struct step *step)
 {
-    struct view a = step_operand(step, 0, GEMM_TRANSPOSE_A);
-    struct view b = step_operand(step, 1, GEMM_TRANSPOSE_B);
-    if (a.columns != b.rows || !view_has_size(step->state, a.rows, b.columns))
+    struct matrix a = step_operand(step, 0, GEMM_TRANSPOSE_A);
+    struct matrix b = step_operand(step, 1, GEMM_TRANSPOSE_B);
+    if (a.columns != b.rows || !matrix_has_size(step->state, a.rows, b.columns))
         return false;
-    product_add(step->crew, step->state, begin_term(step, GEMM_ACCUMULATE, GEMM_NEGATE), a, b);
+    product_add(step->parallel, step->state, begin_term(step, GEMM_ACCUMULATE, GEMM_NEGATE), a, b);
     return true;
 }
 
 bool step_syrk(const struct step *step)
 {
-    struct view c = step->state, a = step_operand(step, 0, SYRK_TRANSPOSE);
+    struct matrix c = step->state, a = step_operand(step, 0, SYRK_TRANSPOSE);
     int64_t first = step->arguments[0], row = step->arguments[1], end = row + c.columns;
     if (first + c.rows > a.rows || end > c.rows)
         return false;
-    a = view_rows(a, first, c.rows);
-    struct view own = view_rows(a, row, c.columns), b = view_transpose(own);
+    a = matrix_rows(a, first, c.rows);
+    struct matrix own = matrix_rows(a, row, c.columns), b = matrix_transpose(own);
     element sign = begin_term(step, SYRK_ACCUMULATE, SYRK_NEGATE);
-    product_add(step->crew, view_rows(c, 0, row), sign, view_rows(a, 0, row), b);
-    product_add_triangle(step->crew, view_rows(c, row, c.columns), step_has(step, SYRK_UPPER), sign,
-                         own);
-    product_add(step->crew, view_rows_from(c, end), sign, view_rows_from(a, end), b);
+    product_add(step->parallel, matrix_rows(c, 0, row), sign, matrix_rows(a, 0, row), b);
+    product_add_triangle(step->parallel, matrix_rows(c, row, c.columns), step_has(step, SYRK_UPPER),
+                         sign, own);
+    product_add(step->parallel, matrix_rows_from(c, end), sign, matrix_rows_from(a, end), b);
     return true;
 }

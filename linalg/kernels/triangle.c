@@ -43,7 +43,7 @@ VECTORIZED static void substitute(const struct packed_triangle *triangle, elemen
     }
 }
 
-static void solve_block(struct factor_panel triangle, struct view b)
+static void solve_block(struct factor_panel triangle, struct matrix b)
 {
     int64_t n = b.rows;
     struct packed_triangle packed;
@@ -52,19 +52,20 @@ static void solve_block(struct factor_panel triangle, struct view b)
     packed.unit = triangle.unit;
     for (int64_t k = 0; k < n; k++)
         for (int64_t i = k; i < n; i++)
-            packed.entries[i][k] = triangle.upper ? *view_at(triangle.view, n - 1 - i, n - 1 - k)
-                                                  : *view_at(triangle.view, i, k);
+            packed.entries[i][k] = triangle.upper
+                                       ? *matrix_at(triangle.matrix, n - 1 - i, n - 1 - k)
+                                       : *matrix_at(triangle.matrix, i, k);
     _Alignas(64) element rows[BLOCK][STRIP] = {{0}};
     for (int64_t j = 0; j < b.columns; j += STRIP) {
-        struct view strip = view_columns(b, j, smaller(STRIP, b.columns - j));
-        struct view buffer = view_transpose(VIEW_OF(*rows, strip.columns, n, STRIP));
-        view_copy(buffer, strip);
+        struct matrix strip = matrix_columns(b, j, smaller(STRIP, b.columns - j));
+        struct matrix buffer = matrix_transpose(MATRIX_OF(*rows, strip.columns, n, STRIP));
+        matrix_copy(buffer, strip);
         substitute(&packed, rows);
-        view_copy(strip, buffer);
+        matrix_copy(strip, buffer);
     }
 }
 
-static void solve_by_halves(struct factor_panel triangle, struct view b)
+static void solve_by_halves(struct factor_panel triangle, struct matrix b)
 {
     int64_t n = b.rows;
     if (n <= BLOCK) {
@@ -74,47 +75,47 @@ static void solve_by_halves(struct factor_panel triangle, struct view b)
     int64_t half = triangle_half(n, BLOCK);
     struct range halves[] = {{0, half}, {half, n - half}};
     struct range early = halves[triangle.upper], late = halves[!triangle.upper];
-    struct view whole = triangle.view;
-    struct view solved = view_rows(b, early.first, early.count);
-    struct view rest = view_rows(b, late.first, late.count);
+    struct matrix whole = triangle.matrix;
+    struct matrix solved = matrix_rows(b, early.first, early.count);
+    struct matrix rest = matrix_rows(b, late.first, late.count);
 
-    triangle.view = view_part(whole, early.first, early.first, early.count, early.count);
+    triangle.matrix = matrix_part(whole, early.first, early.first, early.count, early.count);
     solve_by_halves(triangle, solved);
-    product_add(CREW_ALONE, rest, -1,
-                view_part(whole, late.first, early.first, late.count, early.count), solved);
-    triangle.view = view_part(whole, late.first, late.first, late.count, late.count);
+    product_add(SERIAL, rest, -1,
+                matrix_part(whole, late.first, early.first, late.count, early.count), solved);
+    triangle.matrix = matrix_part(whole, late.first, late.first, late.count, late.count);
     solve_by_halves(triangle, rest);
 }
 
 /* The rows of `b` that meet the triangle start at `first`. */
 struct solve {
     struct factor_panel triangle;
-    struct view b;
+    struct matrix b;
     int64_t first;
 };
 
 static void solve_columns(void *context, struct range range)
 {
     const struct solve *solve = context;
-    int64_t n = solve->triangle.view.columns, pieces = divide_up(range.count, WIDEST);
+    int64_t n = solve->triangle.matrix.columns, pieces = divide_up(range.count, WIDEST);
     for (int64_t piece = 0; piece < pieces; piece++) {
-        struct range part = crew_range(range.count, pieces, piece);
-        struct view b = view_columns(solve->b, range.first + part.first, part.count);
+        struct range part = parallel_range(range.count, pieces, piece);
+        struct matrix b = matrix_columns(solve->b, range.first + part.first, part.count);
         if (solve->triangle.pivots != NULL)
-            view_swap_rows(b, solve->triangle.pivots, n, false);
-        solve_by_halves(solve->triangle, view_rows(b, solve->first, n));
+            matrix_swap_rows(b, solve->triangle.pivots, n, false);
+        solve_by_halves(solve->triangle, matrix_rows(b, solve->first, n));
     }
 }
 
-static void run_solve(struct crew crew, struct solve solve)
+static void run_solve(struct parallel parallel, struct solve solve)
 {
-    double n = (double)solve.triangle.view.columns;
-    crew_split(crew, solve.b.columns, n * n, solve_columns, &solve);
+    double n = (double)solve.triangle.matrix.columns;
+    parallel_split(parallel, solve.b.columns, n * n, solve_columns, &solve);
 }
 
-void triangle_solve(struct crew crew, struct factor_panel triangle, struct view b)
+void triangle_solve(struct parallel parallel, struct factor_panel triangle, struct matrix b)
 {
-    run_solve(crew, (struct solve){triangle, b, 0});
+    run_solve(parallel, (struct solve){triangle, b, 0});
 }
 
 struct panel_rows {
@@ -123,33 +124,34 @@ struct panel_rows {
 
 static struct panel_rows rows_of(struct factor_panel panel)
 {
-    int64_t width = panel.view.columns, rest = panel.view.rows - width;
+    int64_t width = panel.matrix.columns, rest = panel.matrix.rows - width;
     return panel.upper ? (struct panel_rows){{rest, width}, {0, rest}}
                        : (struct panel_rows){{0, width}, {width, rest}};
 }
 
-static struct view take(struct view view, struct range rows)
+static struct matrix take(struct matrix matrix, struct range rows)
 {
-    return view_rows(view, rows.first, rows.count);
+    return matrix_rows(matrix, rows.first, rows.count);
 }
 
-void triangle_eliminate(struct crew crew, struct factor_panel panel, struct view b)
+void triangle_eliminate(struct parallel parallel, struct factor_panel panel, struct matrix b)
 {
     struct panel_rows rows = rows_of(panel);
-    struct view rectangle = take(panel.view, rows.rectangle);
-    panel.view = take(panel.view, rows.triangle);
-    run_solve(crew, (struct solve){panel, b, rows.triangle.first});
-    product_add(crew, take(b, rows.rectangle), -1, rectangle, take(b, rows.triangle));
+    struct matrix rectangle = take(panel.matrix, rows.rectangle);
+    panel.matrix = take(panel.matrix, rows.triangle);
+    run_solve(parallel, (struct solve){panel, b, rows.triangle.first});
+    product_add(parallel, take(b, rows.rectangle), -1, rectangle, take(b, rows.triangle));
 }
 
-void triangle_eliminate_transposed(struct crew crew, struct factor_panel panel, struct view b)
+void triangle_eliminate_transposed(struct parallel parallel, struct factor_panel panel,
+                                   struct matrix b)
 {
     struct panel_rows rows = rows_of(panel);
-    struct factor_panel triangle = {view_transpose(take(panel.view, rows.triangle)), !panel.upper,
-                                    panel.unit, NULL};
-    product_add(crew, take(b, rows.triangle), -1, view_transpose(take(panel.view, rows.rectangle)),
-                take(b, rows.rectangle));
-    triangle_solve(crew, triangle, take(b, rows.triangle));
+    struct factor_panel triangle = {matrix_transpose(take(panel.matrix, rows.triangle)),
+                                    !panel.upper, panel.unit, NULL};
+    product_add(parallel, take(b, rows.triangle), -1,
+                matrix_transpose(take(panel.matrix, rows.rectangle)), take(b, rows.rectangle));
+    triangle_solve(parallel, triangle, take(b, rows.triangle));
     if (panel.pivots != NULL)
-        view_swap_rows(b, panel.pivots, panel.view.columns, true);
+        matrix_swap_rows(b, panel.pivots, panel.matrix.columns, true);
 }

@@ -139,7 +139,7 @@ static struct tiles permute(struct recursion *recursion, enum side side, struct 
     return result;
 }
 
-static void plan_leaf(struct recursion *recursion, struct tiles m)
+static void invert_tile(struct recursion *recursion, struct tiles m)
 {
     struct builder *builder = recursion->builder;
     int64_t k = m.row, order = builder_width(builder, k);
@@ -182,7 +182,7 @@ static struct decomposition decompose(struct recursion *recursion, struct quarte
 static void get_lu(struct recursion *recursion, struct tiles m)
 {
     if (m.rows == 1) {
-        plan_leaf(recursion, m);
+        invert_tile(recursion, m);
         return;
     }
     struct quarters quarters = split(m);
@@ -199,7 +199,7 @@ static void get_lu(struct recursion *recursion, struct tiles m)
 static struct tiles invert(struct recursion *recursion, struct tiles whole)
 {
     if (whole.rows == 1) {
-        plan_leaf(recursion, whole);
+        invert_tile(recursion, whole);
         return permute(recursion, TIMES_P, factor_product(recursion, whole));
     }
     struct quarters a = split(whole);
@@ -225,7 +225,7 @@ static uint32_t load_tile(struct builder *builder, int64_t i, int64_t j)
     return plan_output_state(builder->plan, 0, NOWHERE);
 }
 
-/* Returns the tile's tally. */
+/* Returns the tile's partial sums. */
 static uint32_t finish_tile(struct builder *builder, uint32_t tile, int64_t i, int64_t j)
 {
     int64_t row = builder_start(builder, i);
@@ -237,7 +237,7 @@ static uint32_t finish_tile(struct builder *builder, uint32_t tile, int64_t i, i
     plan_role(builder->plan, ROLE_INVERSE);
     if (!builder->request->diagonal)
         builder_result(builder, 0, row);
-    return builder_tally(builder, builder_width(builder, j));
+    return builder_partial_sums(builder, builder_width(builder, j));
 }
 
 /* Adds the steps of state += sign (row i of m) v, where v has a block for each row of tiles. */
@@ -287,10 +287,11 @@ static void plan(struct builder *builder)
     struct tiles a = zeros(&recursion, 0, 0, count, count);
     for (int64_t i = 0; i < count * count; i++)
         a.blocks[i] = load_tile(builder, i / count, i % count);
-    struct tiles x = invert(&recursion, a), tallies = zeros(&recursion, 0, 0, count, count);
+    struct tiles x = invert(&recursion, a), partial_sums = zeros(&recursion, 0, 0, count, count);
     for (int64_t i = 0; i < count * count; i++)
-        tallies.blocks[i] = finish_tile(builder, x.blocks[i], i / count, i % count);
-    plan_worst_residual(builder, a, x, builder_audit(builder, tallies.blocks, count * count));
+        partial_sums.blocks[i] = finish_tile(builder, x.blocks[i], i / count, i % count);
+    plan_worst_residual(builder, a, x,
+                        builder_check_sums(builder, partial_sums.blocks, count * count));
 
     for (size_t i = 0; i < recursion.tables.count; i++)
         free(recursion.tables.items[i]);
@@ -311,7 +312,7 @@ static void check(struct trial *trial)
     /* The factor allows for a larger entry in another column. The probes bound the 2-norm of every
      * column, and so still catch a result that was damaged after it left the recursion. */
     double estimate = fmin(fmax(2 * evidence->residual_entry,
-                                evidence->tallied.residual / (2 * sqrt((double)evidence->n))),
+                                evidence->summed.residual / (2 * sqrt((double)evidence->n))),
                            DBL_MAX);
     if (evidence->breakdown != 0) {
         error_format(&verdict->error, STATUS_INACCURATE,
@@ -329,7 +330,7 @@ static void check(struct trial *trial)
                      estimate, PUBLISHED_LIMIT);
     } else {
         verdict->rcond = verdict_rcond(evidence);
-        verdict->residual = evidence->tallied.residual * verdict->rcond;
+        verdict->residual = evidence->summed.residual * verdict->rcond;
         /* Its rcond is that of the matrix as given, which bad scaling alone can make tiny. */
         if (evidence->formed < 1)
             digits_of_solution(evidence, verdict);

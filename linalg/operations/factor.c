@@ -17,7 +17,7 @@ enum output {
 static uint32_t plan_row_order(struct builder *builder, const struct factor_blocks *factors)
 {
     int64_t last = builder->panels - 1;
-    builder_order(builder, 1, 0, builder->panels, URGENCY_NEXT_LEAF);
+    builder_order(builder, 1, 0, builder->panels, URGENCY_LOOKAHEAD);
     plan_chain(builder->plan, last, panel_shape(ELEMENT_FLOAT64, builder->n, 1));
     builder_pass(builder, CALL(KERNEL_ROW_ORDER, 0, 0),
                  OPERANDS(builder->prescan, factors[last].numbers), 16);
@@ -40,14 +40,14 @@ static void finish(struct builder *builder, enum output output, int64_t j, uint3
     builder_result(builder, output, row);
 }
 
-static uint32_t add_up(struct builder *builder, const uint32_t *tallies)
+static uint32_t add_up(struct builder *builder, const uint32_t *partial_sums)
 {
-    builder_gather(builder, tallies, builder->panels);
+    builder_gather(builder, partial_sums, builder->panels);
     return plan_output_state(builder->plan, 0, NOWHERE);
 }
 
 static void plan_plain(struct builder *builder, const struct factor_blocks *factors,
-                       uint32_t permuted_probes, uint32_t *tallies)
+                       uint32_t permuted_probes, uint32_t *partial_sums)
 {
     int64_t panels = builder->panels, last = panels - 1;
     for (int64_t j = 0; j < panels; j++) {
@@ -59,9 +59,9 @@ static void plan_plain(struct builder *builder, const struct factor_blocks *fact
         plan_chain(builder->plan, j, builder_panel(builder, builder->n - start, width));
         builder_pass(builder, CALL(KERNEL_EXTRACT_LOWER, 0, start), operands, 4);
         finish(builder, OUTPUT_LOWER, j, permuted_probes);
-        tallies[j] = builder_tally(builder, width);
+        partial_sums[j] = builder_partial_sums(builder, width);
     }
-    uint32_t t = add_up(builder, tallies);
+    uint32_t t = add_up(builder, partial_sums);
     for (int64_t j = 0; j < panels; j++) {
         builder_order(builder, 2, j, panels + 1, URGENCY_RESULT);
         plan_chain(builder->plan, j, builder->plan->blocks.items[factors[j].upper].shape);
@@ -72,14 +72,14 @@ static void plan_plain(struct builder *builder, const struct factor_blocks *fact
 }
 
 static void plan_inverted(struct builder *builder, const struct factor_blocks *factors,
-                          uint32_t *tallies)
+                          uint32_t *partial_sums)
 {
     for (int64_t j = 0; j < builder->panels; j++) {
         factors_invert_upper(builder, factors, j, builder->panels);
         finish(builder, OUTPUT_UPPER, j, builder->prescan);
-        tallies[j] = builder_tally(builder, builder_width(builder, j));
+        partial_sums[j] = builder_partial_sums(builder, builder_width(builder, j));
     }
-    uint32_t t = add_up(builder, tallies);
+    uint32_t t = add_up(builder, partial_sums);
     for (int64_t j = 0; j < builder->panels; j++) {
         factors_invert_lower(builder, factors, j, builder_start(builder, j), 2);
         builder_order(builder, 2, j, 2 * builder->panels, URGENCY_RESULT);
@@ -92,15 +92,15 @@ static void plan(struct builder *builder)
     struct factor_blocks *factors = factors_plan_lu(
         builder,
         (struct lu_options){.numbered = true, .tolerant = !builder->request->inverse_factors});
-    uint32_t *tallies = memory_allocate(builder->panels, sizeof *tallies);
+    uint32_t *partial_sums = memory_allocate(builder->panels, sizeof *partial_sums);
     uint32_t permuted_probes = plan_row_order(builder, factors);
     if (builder->request->inverse_factors)
-        plan_inverted(builder, factors, tallies);
+        plan_inverted(builder, factors, partial_sums);
     else
-        plan_plain(builder, factors, permuted_probes, tallies);
+        plan_plain(builder, factors, permuted_probes, partial_sums);
     /* Even a determinant needs it, to know its digits. */
     factors_estimate(builder, factors, builder->request->inverse_factors);
-    free(tallies);
+    free(partial_sums);
     free(factors);
 }
 

@@ -1,7 +1,7 @@
-/*     factor(panels) = leaf                                   if there is one panel
+/*     factor(panels) = getrf or potrf                         if there is one panel
  *                    = factor(left); apply(left, right); factor(right)
  *
- * Unrolled, panel j meets the leaves before it in order and then becomes a leaf: one chain. */
+ * Unrolled, panel j meets the panels before it in order and is then factored: one chain. */
 #include "linalg/operations/factors.h"
 
 #include "linalg/operations/ordering.h"
@@ -12,10 +12,10 @@ const struct fallback factors_cholesky_to_lu = {
     METHOD_LU, "the matrix is not positive definite, so it starts again by LU",
     "Cholesky's result failed its check, so it starts again by LU"};
 
-/* Panel j's last steps go first in their stage, so that leaf j is ready before anything waits. */
+/* Panel j's last steps go first in their stage, so that it is factored before anything waits. */
 static void order_panel(struct builder *builder, int64_t j, int64_t k)
 {
-    builder_order(builder, 0, j, k, j <= k + 1 ? URGENCY_NEXT_LEAF : URGENCY_FACTOR);
+    builder_order(builder, 0, j, k, j <= k + 1 ? URGENCY_LOOKAHEAD : URGENCY_FACTOR);
 }
 
 /* `order` is NULL if the columns are taken as given. */
@@ -45,8 +45,8 @@ struct factor_blocks *factors_plan_lu(struct builder *builder, struct lu_options
         for (int64_t k = 0; k < j; k++) {
             order_panel(builder, j, k);
             factors_apply_lower(
-                builder, (struct swept){factors, 0, n, width, TRSM_ROW_NUMBERS, .counted = true},
-                k);
+                builder,
+                (struct rhs_state){factors, 0, n, width, TRSM_ROW_NUMBERS, .counted = true}, k);
         }
         double m = (double)(n - start), b = (double)width, flops = b * b * (m - b / 3);
         uint32_t flags = options.tolerant ? GETRF_TOLERANT : 0;

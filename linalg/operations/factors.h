@@ -7,11 +7,11 @@
 struct factor_blocks {
     uint32_t lower;   /* from the diagonal block down; for LU, with the pivots */
     uint32_t upper;   /* LU: down to the diagonal block */
-    uint32_t numbers; /* with `numbered`: each row's original number after this leaf */
+    uint32_t numbers; /* with `numbered`: each row's original number after this panel */
 };
 
 struct lu_options {
-    bool numbered;      /* each leaf outputs the rows' numbers */
+    bool numbered;      /* each panel outputs the rows' numbers */
     bool tolerant;      /* a zero pivot does not halt the job */
     bool upper_on_disk; /* until it is read */
 };
@@ -23,7 +23,7 @@ struct factor_blocks *factors_plan_cholesky(struct builder *builder);
 extern const struct fallback factors_cholesky_to_lu;
 
 /* The current chain's state, as a sweep sees it. */
-struct swept {
+struct rhs_state {
     const struct factor_blocks *factors;
     int64_t first_row, rows, columns; /* the part of the matrix's rows that it has */
     uint32_t flags;                   /* of KERNEL_TRSM_UPDATE, for every step */
@@ -32,8 +32,8 @@ struct swept {
 };
 
 /* Adds the step that applies the inverse of panel k of L, or of U. For Cholesky, U is L^T. */
-void factors_apply_lower(struct builder *builder, struct swept state, int64_t k);
-void factors_apply_upper(struct builder *builder, struct swept state, int64_t k);
+void factors_apply_lower(struct builder *builder, struct rhs_state state, int64_t k);
+void factors_apply_upper(struct builder *builder, struct rhs_state state, int64_t k);
 
 /* Follows the last of those, and gives the state's rows the order of A's columns. */
 void factors_restore_order(struct builder *builder);
@@ -48,7 +48,7 @@ void factors_invert_upper(struct builder *builder, const struct factor_blocks *f
 
 /* Adds the steps of state = S^-1 state for right-hand panel `index`. If it `travels`, the state is
  * handed from one factor panel's lane to the next. */
-void factors_solve(struct builder *builder, struct swept state, int64_t index, bool travels);
+void factors_solve(struct builder *builder, struct rhs_state state, int64_t index, bool travels);
 
 /* Adds the chains that solve for random columns, and so estimate the sizes of S^-1. If `aimed`,
  * they also find one of its largest columns, and so its 1-norm. */

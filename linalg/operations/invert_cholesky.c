@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* Panel j of W W^T, down to the diagonal, and its mirror image. Returns its tally. */
+/* Panel j of W W^T, down to the diagonal, and its transpose. Returns its partial sums. */
 static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, int64_t j)
 {
     int64_t start = builder_start(builder, j), width = builder_width(builder, j);
@@ -22,24 +22,24 @@ static uint32_t plan_product_panel(struct builder *builder, const uint32_t *w, i
     plan_role(builder->plan, ROLE_SYMMETRIC_INVERSE);
     if (!builder->request->diagonal)
         builder_result(builder, 0, 0);
-    uint32_t tally = builder_tally(builder, start + width);
+    uint32_t partial_sums = builder_partial_sums(builder, start + width);
     if (!builder->request->diagonal)
-        builder_image(builder, start, start);
-    return tally;
+        builder_transpose(builder, start, start);
+    return partial_sums;
 }
 
 static void plan(struct builder *builder)
 {
     struct factor_blocks *factors = factors_plan_cholesky(builder);
     int64_t panels = builder->panels;
-    uint32_t *w = memory_allocate(2 * panels, sizeof *w), *tallies = w + panels;
+    uint32_t *w = memory_allocate(2 * panels, sizeof *w), *partial_sums = w + panels;
     for (int64_t j = 0; j < panels; j++) {
         factors_invert_upper(builder, factors, j, panels);
         w[j] = plan_output_state(builder->plan, BLOCK_REPLICATED, NOWHERE);
     }
     for (int64_t j = 0; j < panels; j++)
-        tallies[j] = plan_product_panel(builder, w, j);
-    builder_audit(builder, tallies, panels);
+        partial_sums[j] = plan_product_panel(builder, w, j);
+    builder_check_sums(builder, partial_sums, panels);
     free(w);
     free(factors);
 }

@@ -22,7 +22,7 @@ static int64_t closing_stages(const struct builder *builder)
 }
 
 /* These two begin a chain whose state is panel j of Y. */
-static void substitute(struct builder *builder, struct swept state, int64_t j)
+static void substitute(struct builder *builder, struct rhs_state state, int64_t j)
 {
     int64_t panels = builder->panels, closing = closing_stages(builder);
     factors_invert_lower(builder, state.factors, j, 0, 1);
@@ -33,7 +33,7 @@ static void substitute(struct builder *builder, struct swept state, int64_t j)
     factors_restore_order(builder);
 }
 
-static void substitute_and_refine(struct refiner *refiner, struct swept state, int64_t j)
+static void substitute_and_refine(struct refiner *refiner, struct rhs_state state, int64_t j)
 {
     struct builder *builder = refiner->builder;
     int64_t start = builder_start(builder, j);
@@ -49,11 +49,12 @@ static void plan(struct builder *builder)
     struct factor_blocks *factors = factors_plan_lu(
         builder, (struct lu_options){.upper_on_disk = builder->params->cluster.workers > 1});
     int64_t panels = builder->panels;
-    uint32_t *tallies = memory_allocate(panels, sizeof *tallies);
+    uint32_t *partial_sums = memory_allocate(panels, sizeof *partial_sums);
     bool diagonal = builder->request->diagonal;
     struct refiner refiner = {builder, .corrections = CORRECTIONS};
     for (int64_t j = 0; j < panels; j++) {
-        struct swept state = {factors, 0, builder->n, builder_width(builder, j), .counted = true};
+        struct rhs_state state = {factors, 0, builder->n, builder_width(builder, j),
+                                  .counted = true};
         if (builder->params->refinement == REFINEMENT_CORRECTED)
             substitute_and_refine(&refiner, state, j);
         else
@@ -61,16 +62,16 @@ static void plan(struct builder *builder)
         builder_pass(builder, CALL(KERNEL_FINISH_INVERSE, 0, 0), OPERANDS(builder->prescan), 2);
         plan_role(builder->plan, ROLE_INVERSE);
         if (diagonal)
-            tallies[j] = builder_tally(builder, state.columns);
+            partial_sums[j] = builder_partial_sums(builder, state.columns);
         else
             builder_result(builder, 0, 0);
     }
     if (diagonal)
-        builder_audit(builder, tallies, panels);
+        builder_check_sums(builder, partial_sums, panels);
     if (builder->params->refinement == REFINEMENT_MEASURED)
         refine_measure_inverse(builder, factors);
     free(refiner.sources);
-    free(tallies);
+    free(partial_sums);
     free(factors);
 }
 

@@ -122,7 +122,7 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
     if (product->turned) {
         builder_pass(builder, CALL(KERNEL_FINISH_PRODUCT, TILE_TRANSPOSED, column, row),
                      OPERANDS(builder->prescan), 5);
-        builder_image(builder, partition_length(tiling.columns, j), row);
+        builder_transpose(builder, partition_length(tiling.columns, j), row);
         return;
     }
     builder_pass(builder,
@@ -130,7 +130,7 @@ static void plan_tile(const struct product *product, int64_t i, int64_t j, uint3
                  OPERANDS(builder->prescan), tiling.symmetric ? 5 : 2);
     builder_result(builder, 0, row);
     if (tiling.symmetric && i < j)
-        builder_image(builder, tiling.rows.size, column);
+        builder_transpose(builder, tiling.rows.size, column);
 }
 
 static void plan(struct builder *builder)
@@ -174,7 +174,7 @@ static void check(struct trial *trial)
     double bound = evidence->found[FOUND_NORM];
     verdict->residual = 0;
     for (int probe = 0; probe < PROBES; probe++) {
-        double miss = fabs(evidence->weighed[probe] - evidence->found[FOUND_WEIGHED + probe]);
+        double miss = fabs(evidence->probe_dots[probe] - evidence->found[FOUND_PROBE_DOT + probe]);
         double error = miss == 0 ? 0 : miss / bound;
         verdict->residual =
             fmax(verdict->residual, isfinite(error) && isfinite(bound) ? error : DBL_MAX);

@@ -71,7 +71,7 @@ static void declare_sources(struct refiner *refiner)
 }
 
 /* The current chain's state is b. Returns y, after its corrections, and bounds its error. */
-static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int64_t index)
+static uint32_t solve_and_bound(struct refiner *refiner, struct rhs_state state, int64_t index)
 {
     struct builder *builder = refiner->builder;
     uint32_t lane = current_lane(builder), b = end_chain(builder);
@@ -105,7 +105,7 @@ static uint32_t solve_and_bound(struct refiner *refiner, struct swept state, int
     return y;
 }
 
-void refine_solve(struct refiner *refiner, struct swept state, int64_t index)
+void refine_solve(struct refiner *refiner, struct rhs_state state, int64_t index)
 {
     struct builder *builder = refiner->builder;
     uint32_t lane = current_lane(builder);
@@ -118,6 +118,6 @@ void refine_measure_inverse(struct builder *builder, const struct factor_blocks 
     plan_chain(builder->plan, 0, builder_panel(builder, builder->n, SAMPLES));
     builder_order(builder, 1, 0, 0, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_SAMPLE, SAMPLE_UNSCALED, 0), OPERANDS(builder->prescan), 8);
-    solve_and_bound(&refiner, (struct swept){factors, 0, builder->n, .columns = SAMPLES}, 0);
+    solve_and_bound(&refiner, (struct rhs_state){factors, 0, builder->n, .columns = SAMPLES}, 0);
     free(refiner.sources);
 }

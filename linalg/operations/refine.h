@@ -17,7 +17,7 @@ struct refiner {
 void refine_request(struct trial *trial, enum refinement wanted, int64_t columns, int64_t width);
 
 /* In the place of factors_solve: it leaves a chain open whose state is the refined solution. */
-void refine_solve(struct refiner *refiner, struct swept state, int64_t index);
+void refine_solve(struct refiner *refiner, struct rhs_state state, int64_t index);
 
 /* Bounds the error of A^-1 by that of its products with random vectors. */
 void refine_measure_inverse(struct builder *builder, const struct factor_blocks *factors);

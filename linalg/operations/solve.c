@@ -23,7 +23,7 @@ static void plan(struct builder *builder)
         int64_t columns = smaller(width, b.columns - j * width);
         builder_order(builder, 1, j, 0, URGENCY_RESULT);
         builder_load_right_sides(builder, travels ? 0 : builder->panels + j, j * width, columns);
-        struct swept state = {factors, 0, b.rows, columns, .counted = true};
+        struct rhs_state state = {factors, 0, b.rows, columns, .counted = true};
         if (params->refinement != REFINEMENT_NONE)
             refine_solve(&refiner, state, j);
         else

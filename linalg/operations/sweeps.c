@@ -6,7 +6,7 @@ static bool is_cholesky(const struct builder *builder)
     return builder->params->method == METHOD_CHOLESKY;
 }
 
-static void apply(struct builder *builder, struct swept state, int64_t k, uint32_t panel,
+static void apply(struct builder *builder, struct rhs_state state, int64_t k, uint32_t panel,
                   uint32_t flags)
 {
     int64_t row = builder_start(builder, k) - state.first_row, width = builder_width(builder, k);
@@ -25,13 +25,13 @@ static void apply(struct builder *builder, struct swept state, int64_t k, uint32
     builder_step(builder, CALL(KERNEL_TRSM_UPDATE, flags, row), OPERANDS(panel), work);
 }
 
-void factors_apply_lower(struct builder *builder, struct swept state, int64_t k)
+void factors_apply_lower(struct builder *builder, struct rhs_state state, int64_t k)
 {
     apply(builder, state, k, state.factors[k].lower,
           state.flags | (is_cholesky(builder) ? 0 : TRSM_PIVOTED));
 }
 
-void factors_apply_upper(struct builder *builder, struct swept state, int64_t k)
+void factors_apply_upper(struct builder *builder, struct rhs_state state, int64_t k)
 {
     if (is_cholesky(builder))
         apply(builder, state, k, state.factors[k].lower, state.flags ^ TRSM_TRANSPOSED);
@@ -48,8 +48,8 @@ void factors_restore_order(struct builder *builder)
 void factors_invert_lower(struct builder *builder, const struct factor_blocks *factors, int64_t j,
                           int64_t first_row, int64_t phase)
 {
-    struct swept state = {factors, first_row, builder->n - first_row, builder_width(builder, j),
-                          .counted = true};
+    struct rhs_state state = {factors, first_row, builder->n - first_row, builder_width(builder, j),
+                              .counted = true};
     plan_chain(builder->plan, j, builder_panel(builder, state.rows, state.columns));
     builder_order(builder, phase, j, j, URGENCY_RESULT);
     builder_pass(builder, CALL(KERNEL_IDENTITY, 0, builder_start(builder, j) - first_row),
@@ -65,12 +65,12 @@ void factors_invert_upper(struct builder *builder, const struct factor_blocks *f
                           int64_t stage)
 {
     int64_t start = builder_start(builder, j), last = builder->panels - 1;
-    struct swept state = {factors,
-                          0,
-                          builder_start(builder, j + 1),
-                          builder_width(builder, j),
-                          .counted = true,
-                          .triangular = true};
+    struct rhs_state state = {factors,
+                              0,
+                              builder_start(builder, j + 1),
+                              builder_width(builder, j),
+                              .counted = true,
+                              .triangular = true};
     plan_chain(builder->plan, j, builder_panel(builder, state.rows, state.columns));
     /* In groups, the last panels go first: each is the last to read its own factor panel. */
     builder_order(builder, 1, last - j, stage + last - j, URGENCY_RESULT);
@@ -83,7 +83,7 @@ void factors_invert_upper(struct builder *builder, const struct factor_blocks *f
 
 /* A walk along the factor panels, which may be of many chains. */
 struct walk {
-    struct swept state;
+    struct rhs_state state;
     int64_t index, stage;
     bool travels;
 };
@@ -112,7 +112,7 @@ static void walk_there_and_back(struct builder *builder, struct walk *walk)
         factors_restore_order(builder);
 }
 
-void factors_solve(struct builder *builder, struct swept state, int64_t index, bool travels)
+void factors_solve(struct builder *builder, struct rhs_state state, int64_t index, bool travels)
 {
     walk_there_and_back(builder, &(struct walk){state, index, 0, travels});
 }

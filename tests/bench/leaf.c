@@ -17,19 +17,19 @@ enum {
 };
 
 struct stopwatch {
-    struct team team;
+    struct executor executor;
     double shared_seconds, shared_span; /* of the calls with several pieces */
     int64_t joins;
 };
 
-static void time_pieces(struct team *team, int64_t count, void (*body)(void *, int64_t),
+static void time_pieces(struct executor *executor, int64_t count, void (*body)(void *, int64_t),
                         void *context)
 {
-    struct stopwatch *watch = (struct stopwatch *)team;
+    struct stopwatch *watch = (struct stopwatch *)executor;
     double busy[MOST_THREADS] = {0}, span = 0;
     for (int64_t piece = 0; piece < count; piece++) {
         int freest = 0;
-        for (int i = 1; i < team->threads; i++)
+        for (int i = 1; i < executor->threads; i++)
             freest = busy[i] < busy[freest] ? i : freest;
         double start = machine_seconds();
         body(context, piece);
@@ -60,11 +60,11 @@ static double *random_block(struct shape shape, uint64_t *seed)
 static void time_step(const char *name, const struct task *task, const struct kernel_blocks *blocks,
                       int threads)
 {
-    struct stopwatch watch = {.team = {time_pieces, threads}};
+    struct stopwatch watch = {.executor = {time_pieces, threads}};
     struct outcome outcome;
     struct error error;
     double start = machine_seconds();
-    if (!kernel_run(task, blocks, &watch.team, &outcome, &error) || outcome.halts)
+    if (!kernel_run(task, blocks, &watch.executor, &outcome, &error) || outcome.halts)
         abort();
     double seconds = machine_seconds() - start, serial = seconds - watch.shared_seconds;
     printf("\"%s\": {\"cost\": %g, \"seconds\": %g, \"serial\": %g, \"span\": %g, \"joins\": %g, "

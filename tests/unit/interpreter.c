@@ -14,7 +14,7 @@ enum {
 };
 
 struct machine {
-    struct team team;
+    struct executor executor;
     struct interpretation *job;
     struct plan plan;
     struct matrix_file sources[PLAN_PRESCAN_FILE + 1], results[JOB_OUTPUTS];
@@ -60,10 +60,10 @@ static void require_all_set(const void *values, struct shape shape)
     }
 }
 
-static void run_pieces(struct team *team, int64_t count, void (*body)(void *context, int64_t piece),
-                       void *context)
+static void run_pieces(struct executor *executor, int64_t count,
+                       void (*body)(void *context, int64_t piece), void *context)
 {
-    bool backwards = ((struct machine *)team)->job->backwards;
+    bool backwards = ((struct machine *)executor)->job->backwards;
     for (int64_t piece = 0; piece < count; piece++)
         body(context, backwards ? count - 1 - piece : piece);
 }
@@ -120,7 +120,7 @@ static void run_chain(struct machine *machine, uint32_t index)
                 i == 0 && task.state_is_output ? blocks.state : allocate(task.outputs[i].shape);
         }
         struct error error;
-        require(kernel_run(&task, &blocks, &machine->team, &machine->outcomes[index], &error));
+        require(kernel_run(&task, &blocks, &machine->executor, &machine->outcomes[index], &error));
         if (!last && machine->job->tamper != NULL)
             machine->job->tamper(&task, blocks.state, machine->job->context);
     }
@@ -187,7 +187,7 @@ int interpreter_start(void **state)
 
 enum status interpreter_run(struct interpretation *job)
 {
-    struct machine machine = {.team = {run_pieces, 1}, .job = job};
+    struct machine machine = {.executor = {run_pieces, 1}, .job = job};
     job->rounds = 0;
     if (!job_check(&job->request, &job->verdict.error) ||
         !planner_choose(&job->request, job->cluster, SEED + job->seed, &job->params,

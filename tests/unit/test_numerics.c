@@ -139,7 +139,7 @@ struct sabotage {
 static void sabotage(const struct task *task, double *values, void *context)
 {
     struct sabotage *plot = context;
-    if (task->state.columns <= TALLY_COLUMNS || plot->countdown-- != 0)
+    if (task->state.columns <= SUMS_COLUMNS || plot->countdown-- != 0)
         return;
     /* The first column's last entry lies in a triangle that some states never use. */
     for (int64_t j = 0; j < 2; j++)

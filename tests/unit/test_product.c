@@ -1,9 +1,9 @@
-/* Products and copies of views. The entries are small integers, so every result is exact. */
+/* Products and copies of matrices. The entries are small integers, so every result is exact. */
 #include "common/memory.h"
 #include "common/random.h"
 #include "linalg/kernels/kernel.h"
 #include "linalg/kernels/product.h"
-#include "linalg/kernels/sliver.h"
+#include "linalg/kernels/small_gemm.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,9 +12,9 @@
 
 #include <cmocka.h>
 
-/* A view, and a twin in which a test works out what it should become, padding included. */
+/* A matrix, and a twin in which a test works out what it should become, padding included. */
 struct sample {
-    struct view view, expected;
+    struct matrix matrix, expected;
     size_t count;
 };
 
@@ -22,36 +22,36 @@ static struct sample draw(uint64_t *seed, int64_t rows, int64_t columns, bool tr
 {
     int64_t ld = (transposed ? columns : rows) + random_below(seed, 9);
     size_t count = ld * (transposed ? rows : columns);
-    struct view view = {
+    struct matrix matrix = {
         memory_allocate(count, sizeof(double)), rows, columns, ld, sizeof(double), transposed};
     for (size_t i = 0; i < count; i++)
-        view.values[i] = (double)random_below(seed, 201) - 100;
-    struct view expected = view;
+        matrix.values[i] = (double)random_below(seed, 201) - 100;
+    struct matrix expected = matrix;
     expected.values =
-        memcpy(memory_allocate(count, sizeof(double)), view.values, count * sizeof(double));
-    return (struct sample){view, expected, count};
+        memcpy(memory_allocate(count, sizeof(double)), matrix.values, count * sizeof(double));
+    return (struct sample){matrix, expected, count};
 }
 
 static void check_and_free(struct sample sample)
 {
     size_t wrong = 0;
     for (size_t i = 0; i < sample.count; i++)
-        wrong += sample.view.values[i] != sample.expected.values[i];
+        wrong += sample.matrix.values[i] != sample.expected.values[i];
     assert_int_equal(wrong, 0);
-    free(sample.view.values);
+    free(sample.matrix.values);
     free(sample.expected.values);
 }
 
-static double dot(struct view a, int64_t i, struct view b, int64_t j)
+static double dot(struct matrix a, int64_t i, struct matrix b, int64_t j)
 {
     double sum = 0;
     for (int64_t k = 0; k < a.columns; k++)
-        sum += *view_at(a, i, k) * *view_at(b, k, j);
+        sum += *matrix_at(a, i, k) * *matrix_at(b, k, j);
     return sum;
 }
 
 /* Each size in turn is drawn past the blocks that it is cut into. */
-static void slivers_make_the_whole_product_and_touch_nothing_else(void **state)
+static void small_calls_make_the_whole_product_and_touch_nothing_else(void **state)
 {
     (void)state;
     uint64_t seed = 1;
@@ -64,8 +64,8 @@ static void slivers_make_the_whole_product_and_touch_nothing_else(void **state)
         struct sample c = draw(&seed, m, n, false);
         for (int64_t j = 0; j < n; j++)
             for (int64_t i = 0; i < m; i++)
-                *view_at(c.expected, i, j) += sign * dot(a.view, i, b.view, j);
-        sliver_multiply(c.view, sign, a.view, b.view);
+                *matrix_at(c.expected, i, j) += sign * dot(a.matrix, i, b.matrix, j);
+        small_gemm(c.matrix, sign, a.matrix, b.matrix);
         check_and_free(a);
         check_and_free(b);
         check_and_free(c);
@@ -82,11 +82,11 @@ static void a_triangle_of_a_product_leaves_the_other_alone(void **state)
         struct sample a = draw(&seed, n, k, round & 2), c = draw(&seed, n, n, false);
         for (int64_t j = 0; j < n; j++)
             for (int64_t i = upper ? 0 : j; i < (upper ? j + 1 : n); i++)
-                *view_at(c.expected, i, j) -= dot(a.view, i, view_transpose(a.view), j);
+                *matrix_at(c.expected, i, j) -= dot(a.matrix, i, matrix_transpose(a.matrix), j);
         if (round & 4)
-            product_add_triangle_by_halves(c.view, upper, -1, a.view, 32 + round);
+            product_add_triangle_by_halves(c.matrix, upper, -1, a.matrix, 32 + round);
         else
-            product_add_triangle(CREW_ALONE, c.view, upper, -1, a.view);
+            product_add_triangle(SERIAL, c.matrix, upper, -1, a.matrix);
         check_and_free(a);
         check_and_free(c);
     }
@@ -101,8 +101,8 @@ static void a_copy_is_exact_in_every_orientation(void **state)
         struct sample source = draw(&seed, m, n, round & 1), target = draw(&seed, m, n, round & 2);
         for (int64_t j = 0; j < n; j++)
             for (int64_t i = 0; i < m; i++)
-                *view_at(target.expected, i, j) = *view_at(source.view, i, j);
-        view_copy(target.view, source.view);
+                *matrix_at(target.expected, i, j) = *matrix_at(source.matrix, i, j);
+        matrix_copy(target.matrix, source.matrix);
         check_and_free(source);
         check_and_free(target);
     }
@@ -114,7 +114,7 @@ int main(void)
     if (!kernel_start(&(double){0}, &error))
         return 1;
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(slivers_make_the_whole_product_and_touch_nothing_else),
+        cmocka_unit_test(small_calls_make_the_whole_product_and_touch_nothing_else),
         cmocka_unit_test(a_triangle_of_a_product_leaves_the_other_alone),
         cmocka_unit_test(a_copy_is_exact_in_every_orientation),
     };

@@ -1,5 +1,5 @@
 /* The sums over a column from which the check and the estimate of the error are made. Weights and
- * tallies are doubles. */
+ * partial sums are doubles. */
 #pragma once
 
 #include "linalg/kernels/step.h"
@@ -9,28 +9,29 @@ struct norms {
 };
 
 /* Of one column's entries times their weights, which may be NULL. No square overflows. */
-struct norms weigh_norms(struct view column, const double *weights);
+struct norms column_norms(struct matrix column, const double *weights);
 
-/* A row of a tally, in the order of enum tally_column. */
+/* A row of partial sums, in the order of enum sums_column. */
 struct sums {
-    double of[TALLY_COLUMN];
+    double of[SUMS_COLUMN];
     int64_t column;
 };
 
 /* Multiplies one column by the first PROBES columns of `weights`, which has its rows. */
-struct sums weigh_by_probes(struct view column, struct view weights);
+struct sums sums_probe_dots(struct matrix column, struct matrix weights);
 
 /* A set of causes, as bits: those for which the weights have sizes other than 0. */
-unsigned weigh_causes(struct view weights);
+unsigned sums_causes(struct matrix weights);
 
-/* The same as weigh_by_probes, with the sums for each of these causes too. */
-struct sums weigh_column(struct view column, struct view weights, unsigned causes);
+/* The same as sums_probe_dots, with the sums for each of these causes too. */
+struct sums sums_of_column(struct matrix column, struct matrix weights, unsigned causes);
 
-/* The same for each row of `block`, into the zeroed rows of a tally. The squares must fit. */
-void weigh_rows(struct view block, struct view weights, unsigned causes, struct view tally);
+/* The same for each row of `block`, into the zeroed rows of partial sums. The squares must fit. */
+void sums_of_rows(struct matrix block, struct matrix weights, unsigned causes,
+                  struct matrix partial_sums);
 
-struct sums sums_from_tally(struct view tally, int64_t row);
-void sums_to_tally(const struct sums *sums, struct view tally, int64_t row);
+struct sums sums_load(struct matrix partial_sums, int64_t row);
+void sums_store(const struct sums *sums, struct matrix partial_sums, int64_t row);
 
 /* How far the sums are from what is expected, by the worse probe. A NaN is infinitely far. */
 double sums_miss(const struct sums *sums, const double expected[PROBES]);
@@ -46,4 +47,4 @@ void sums_note_norms(const struct sums *sums, double *numbers);
 
 /* The largest magnitude, if it is true. An overflow leaves huge entries among its NaNs; NaNs alone
  * are damage, say nothing of the matrix, and give 0. */
-double weigh_largest(struct view column);
+double largest_entry(struct matrix column);

@@ -1,19 +1,20 @@
 /* The check of a result whose columns no one chain holds whole. */
 #include "linalg/kernels/scaling.h"
-#include "linalg/kernels/weigh.h"
+#include "linalg/kernels/sums.h"
 
 bool step_gather(const struct step *step)
 {
-    struct view total = step->state, tally = step->operands[0];
-    if (total.columns != TALLY_COLUMNS || tally.columns != TALLY_COLUMNS)
+    struct matrix total = step->state, partial_sums = step->operands[0];
+    if (total.columns != SUMS_COLUMNS || partial_sums.columns != SUMS_COLUMNS)
         return false;
     if (step_has(step, GATHER_FIRST))
-        panel_clear(CREW_ALONE, total);
-    for (int number = 0; number < TALLY_COLUMN; number++) {
-        bool length = number >= TALLY_LENGTH && number < TALLY_LENGTH + CAUSES;
-        for (int64_t i = 0; i < tally.rows; i++) {
-            int64_t column = stored_index(row_numbers(tally)[i], total.rows);
-            double *sum = double_at(total, column, number), term = *double_at(tally, i, number);
+        panel_clear(SERIAL, total);
+    for (int number = 0; number < SUMS_COLUMN; number++) {
+        bool length = number >= SUMS_LENGTH && number < SUMS_LENGTH + CAUSES;
+        for (int64_t i = 0; i < partial_sums.rows; i++) {
+            int64_t column = stored_index(row_numbers(partial_sums)[i], total.rows);
+            double *sum = double_at(total, column, number),
+                   term = *double_at(partial_sums, i, number);
             *sum = length && term != 0 ? hypot(*sum, term) : *sum + term;
         }
     }
@@ -21,12 +22,12 @@ bool step_gather(const struct step *step)
 }
 
 /* The column in which z y is furthest from u. */
-static int64_t worst_column(struct view total, struct view prescan, int probe)
+static int64_t worst_column(struct matrix total, struct matrix prescan, int probe)
 {
     int64_t worst = 0;
     double error = 0;
     for (int64_t j = 0; j < total.rows; j++)
-        if (raise_to(&error, fabs(*double_at(total, j, TALLY_WEIGHED + probe) -
+        if (raise_to(&error, fabs(*double_at(total, j, SUMS_PROBE_DOT + probe) -
                                   prescan_probe(prescan, probe, j))))
             worst = j;
     return worst;
@@ -34,11 +35,11 @@ static int64_t worst_column(struct view total, struct view prescan, int probe)
 
 /* Y's rows are as long as its columns if it is symmetric. If not, and only the diagonal is wanted,
  * the reach is that of Y alone, and each push meets only its own entry of C. */
-static void audit_column(const struct step *step, int64_t j, double least_size)
+static void check_column_sums(const struct step *step, int64_t j, double least_size)
 {
-    struct view prescan = step->operands[0];
+    struct matrix prescan = step->operands[0];
     double *numbers = step->outcome->numbers;
-    struct sums sums = sums_from_tally(step->state, j);
+    struct sums sums = sums_load(step->state, j);
     sums.column = j;
     double miss = sums_miss(
         &sums, (double[PROBES]){prescan_probe(prescan, 0, j), prescan_probe(prescan, 1, j)});
@@ -47,45 +48,45 @@ static void audit_column(const struct step *step, int64_t j, double least_size)
     sums_note_norms(&sums, numbers);
     sums_note_drift(&sums, miss, 1, numbers);
     double factor = *double_at(prescan, j, PRESCAN_COLUMN_FACTORS);
-    bool symmetric = step_has(step, AUDIT_SYMMETRIC);
+    bool symmetric = step_has(step, CHECK_SYMMETRIC);
     if (symmetric)
-        raise_to(&numbers[OUTCOME_PEAK], factor * sums.of[TALLY_LENGTH] / least_size);
+        raise_to(&numbers[OUTCOME_PEAK], factor * sums.of[SUMS_LENGTH] / least_size);
     for (int cause = 0; cause < CAUSES; cause++)
         raise_to(&numbers[OUTCOME_PUSH + cause], sums_push(&sums, cause, miss) *
                                                      *double_at(prescan, j, PRESCAN_ROW_FACTORS) *
                                                      (symmetric ? 1 : factor));
 }
 
-bool step_audit(const struct step *step)
+bool step_check_sums(const struct step *step)
 {
-    struct view total = step->state, prescan = step->operands[0], result = step->outputs[0];
-    if (total.columns != TALLY_COLUMNS || !prescan_covers(prescan, total.rows) ||
-        (step->output_count > 0 && !view_has_size(result, total.rows, 1)))
+    struct matrix total = step->state, prescan = step->operands[0], result = step->outputs[0];
+    if (total.columns != SUMS_COLUMNS || !prescan_covers(prescan, total.rows) ||
+        (step->output_count > 0 && !matrix_has_size(result, total.rows, 1)))
         return false;
     double least_size = INFINITY;
     for (int64_t j = 0; j < total.rows; j++)
         least_size = fmin(least_size, *double_at(prescan, j, PRESCAN_SIZES));
     for (int64_t j = 0; j < total.rows; j++)
-        audit_column(step, j, least_size);
+        check_column_sums(step, j, least_size);
     if (step->output_count == 0)
         return true;
-    view_clear(view_headers(result));
+    matrix_clear(matrix_headers(result));
     for (int64_t i = 0; i < result.rows; i++)
-        result.values[i] = *double_at(total, i, TALLY_DIAGONAL);
-    step->outcome->numbers[OUTCOME_LARGEST] = weigh_largest(result);
+        result.values[i] = *double_at(total, i, SUMS_DIAGONAL);
+    step->outcome->numbers[OUTCOME_LARGEST] = largest_entry(result);
     return true;
 }
 
 bool step_select(const struct step *step)
 {
-    struct view state = step->state, prescan = step->operands[0], total = step->operands[1];
-    if (state.columns != PROBES || total.columns != TALLY_COLUMNS || !prescan_covers(prescan, 0))
+    struct matrix state = step->state, prescan = step->operands[0], total = step->operands[1];
+    if (state.columns != PROBES || total.columns != SUMS_COLUMNS || !prescan_covers(prescan, 0))
         return false;
-    panel_clear(CREW_ALONE, state);
+    panel_clear(SERIAL, state);
     for (int probe = 0; probe < PROBES; probe++) {
         int64_t row = worst_column(total, prescan, probe) - step->arguments[0];
         if (row >= 0 && row < state.rows)
-            *view_at(state, row, probe) = 1;
+            *matrix_at(state, row, probe) = 1;
     }
     return true;
 }

@@ -5,10 +5,10 @@
  * and in the second-level cache, and that `c` is on its way. This file sees to both. */
 #pragma once
 
-#include "linalg/kernels/view.h"
+#include "linalg/kernels/matrix.h"
 
 /* Whether this CPU and the kernels in use are a pair on which that is known to be faster. */
-bool sliver_pays(void);
+bool small_gemm_pays(void);
 
 /* c += sign a b, where c is not transposed. It is right on any CPU, and takes 4 MiB of stack. */
-void sliver_multiply(struct view c, element sign, struct view a, struct view b);
+void small_gemm(struct matrix c, element sign, struct matrix a, struct matrix b);

@@ -1,4 +1,4 @@
-#include "linalg/kernels/weigh.h"
+#include "linalg/kernels/sums.h"
 
 #include "common/vectorize.h"
 
@@ -7,7 +7,7 @@
 
 _Static_assert(PROBES == 2, "the loops here spell the probes out");
 
-VECTORIZED static struct norms sum_terms(struct view column, const double *weights, double unit)
+VECTORIZED static struct norms sum_terms(struct matrix column, const double *weights, double unit)
 {
     double squares = 0, sum = 0;
     if (weights == NULL) {
@@ -28,7 +28,7 @@ VECTORIZED static struct norms sum_terms(struct view column, const double *weigh
     return (struct norms){sqrt(squares) / unit, sum / unit};
 }
 
-struct norms weigh_norms(struct view column, const double *weights)
+struct norms column_norms(struct matrix column, const double *weights)
 {
     struct norms norms = sum_terms(column, weights, 1);
     if (norms.sum > SQUARABLE)
@@ -36,19 +36,19 @@ struct norms weigh_norms(struct view column, const double *weights)
     return norms.sum > 0 && norms.sum < 1 / SQUARABLE ? sum_terms(column, weights, 0x1p600) : norms;
 }
 
-double weigh_largest(struct view column)
+double largest_entry(struct matrix column)
 {
-    double largest = view_largest(column);
+    double largest = matrix_largest(column);
     if (isfinite(largest))
         return largest;
     for (int64_t j = 0; j < column.columns; j++)
         for (int64_t i = 0; i < column.rows; i++)
-            if (element_abs(*view_at(column, i, j)) > sqrt(ELEMENT_MAX))
+            if (element_abs(*matrix_at(column, i, j)) > sqrt(ELEMENT_MAX))
                 return largest;
     return 0;
 }
 
-VECTORIZED static void multiply_by_probes(struct view column, struct view weights, double *sums)
+VECTORIZED static void multiply_by_probes(struct matrix column, struct matrix weights, double *sums)
 {
     const double *first = double_at(weights, 0, 0), *second = double_at(weights, 0, 1);
     double first_sum = 0, second_sum = 0, norm = 0;
@@ -58,21 +58,21 @@ VECTORIZED static void multiply_by_probes(struct view column, struct view weight
         second_sum += second[i] * column.values[i];
         norm += element_abs(column.values[i]);
     }
-    sums[TALLY_WEIGHED] = first_sum;
-    sums[TALLY_WEIGHED + 1] = second_sum;
-    sums[TALLY_NORM] = norm;
+    sums[SUMS_PROBE_DOT] = first_sum;
+    sums[SUMS_PROBE_DOT + 1] = second_sum;
+    sums[SUMS_NORM] = norm;
 }
 
-struct sums weigh_by_probes(struct view column, struct view weights)
+struct sums sums_probe_dots(struct matrix column, struct matrix weights)
 {
     struct sums sums = {0};
     multiply_by_probes(column, weights, sums.of);
-    if (isnan(sums.of[TALLY_NORM]))
-        sums.of[TALLY_NORM] = weigh_largest(column);
+    if (isnan(sums.of[SUMS_NORM]))
+        sums.of[SUMS_NORM] = largest_entry(column);
     return sums;
 }
 
-unsigned weigh_causes(struct view weights)
+unsigned sums_causes(struct matrix weights)
 {
     unsigned causes = 0;
     for (int cause = 0; cause < CAUSES; cause++)
@@ -81,26 +81,27 @@ unsigned weigh_causes(struct view weights)
     return causes;
 }
 
-struct sums weigh_column(struct view column, struct view weights, unsigned causes)
+struct sums sums_of_column(struct matrix column, struct matrix weights, unsigned causes)
 {
-    struct sums sums = weigh_by_probes(column, weights);
+    struct sums sums = sums_probe_dots(column, weights);
     for (int cause = 0; cause < CAUSES; cause++) {
         if (!(causes >> cause & 1))
             continue;
-        struct norms norms = weigh_norms(column, double_at(weights, 0, PRESCAN_SIZES + cause));
-        sums.of[TALLY_LENGTH + cause] = norms.length;
-        sums.of[TALLY_SUM + cause] = norms.sum;
+        struct norms norms = column_norms(column, double_at(weights, 0, PRESCAN_SIZES + cause));
+        sums.of[SUMS_LENGTH + cause] = norms.length;
+        sums.of[SUMS_TOTAL + cause] = norms.sum;
     }
     return sums;
 }
 
-VECTORIZED static void add_to_rows(struct view block, struct view weights, unsigned causes,
-                                   struct view tally)
+VECTORIZED static void add_to_rows(struct matrix block, struct matrix weights, unsigned causes,
+                                   struct matrix partial_sums)
 {
-    double *first = double_at(tally, 0, TALLY_WEIGHED), *norms = double_at(tally, 0, TALLY_NORM);
-    double *second = double_at(tally, 0, TALLY_WEIGHED + 1);
+    double *first = double_at(partial_sums, 0, SUMS_PROBE_DOT),
+           *norms = double_at(partial_sums, 0, SUMS_NORM);
+    double *second = double_at(partial_sums, 0, SUMS_PROBE_DOT + 1);
     for (int64_t j = 0; j < block.columns; j++) {
-        const element *entries = view_at(block, 0, j);
+        const element *entries = matrix_at(block, 0, j);
         double first_weight = *double_at(weights, j, 0), second_weight = *double_at(weights, j, 1);
 #pragma omp simd
         for (int64_t i = 0; i < block.rows; i++) {
@@ -111,8 +112,8 @@ VECTORIZED static void add_to_rows(struct view block, struct view weights, unsig
         for (int cause = 0; cause < CAUSES; cause++) {
             if (!(causes >> cause & 1))
                 continue;
-            double *squares = double_at(tally, 0, TALLY_LENGTH + cause);
-            double *sums = double_at(tally, 0, TALLY_SUM + cause);
+            double *squares = double_at(partial_sums, 0, SUMS_LENGTH + cause);
+            double *sums = double_at(partial_sums, 0, SUMS_TOTAL + cause);
             double size = *double_at(weights, j, PRESCAN_SIZES + cause);
 #pragma omp simd
             for (int64_t i = 0; i < block.rows; i++) {
@@ -124,51 +125,52 @@ VECTORIZED static void add_to_rows(struct view block, struct view weights, unsig
     }
 }
 
-void weigh_rows(struct view block, struct view weights, unsigned causes, struct view tally)
+void sums_of_rows(struct matrix block, struct matrix weights, unsigned causes,
+                  struct matrix partial_sums)
 {
-    add_to_rows(block, weights, causes, tally);
+    add_to_rows(block, weights, causes, partial_sums);
     /* A NaN fails the check, but is no overflow: the columns tell of that. */
     for (int64_t i = 0; i < block.rows; i++)
-        if (isnan(*double_at(tally, i, TALLY_NORM)))
-            *double_at(tally, i, TALLY_NORM) = 0;
+        if (isnan(*double_at(partial_sums, i, SUMS_NORM)))
+            *double_at(partial_sums, i, SUMS_NORM) = 0;
     for (int cause = 0; cause < CAUSES; cause++) {
-        double *lengths = double_at(tally, 0, TALLY_LENGTH + cause);
+        double *lengths = double_at(partial_sums, 0, SUMS_LENGTH + cause);
         for (int64_t i = 0; i < block.rows && (causes >> cause & 1); i++)
             lengths[i] = sqrt(lengths[i]);
     }
 }
 
-struct sums sums_from_tally(struct view tally, int64_t row)
+struct sums sums_load(struct matrix partial_sums, int64_t row)
 {
-    struct sums sums = {.column = row_numbers(tally)[row]};
-    for (int number = 0; number < TALLY_COLUMN; number++)
-        sums.of[number] = *double_at(tally, row, number);
+    struct sums sums = {.column = row_numbers(partial_sums)[row]};
+    for (int number = 0; number < SUMS_COLUMN; number++)
+        sums.of[number] = *double_at(partial_sums, row, number);
     return sums;
 }
 
-void sums_to_tally(const struct sums *sums, struct view tally, int64_t row)
+void sums_store(const struct sums *sums, struct matrix partial_sums, int64_t row)
 {
-    for (int number = 0; number < TALLY_COLUMN; number++)
-        *double_at(tally, row, number) = sums->of[number];
-    row_numbers(tally)[row] = (int32_t)sums->column;
+    for (int number = 0; number < SUMS_COLUMN; number++)
+        *double_at(partial_sums, row, number) = sums->of[number];
+    row_numbers(partial_sums)[row] = (int32_t)sums->column;
 }
 
 double sums_miss(const struct sums *sums, const double expected[PROBES])
 {
     double miss = 0;
     for (int probe = 0; probe < PROBES; probe++)
-        raise_to(&miss, fabs(sums->of[TALLY_WEIGHED + probe] - expected[probe]));
+        raise_to(&miss, fabs(sums->of[SUMS_PROBE_DOT + probe] - expected[probe]));
     return miss;
 }
 
 /* A miss is about the 2-norm of the residual, but may be less by chance. */
 double sums_push(const struct sums *sums, enum error_cause cause, double miss)
 {
-    double length = sums->of[TALLY_LENGTH + cause];
+    double length = sums->of[SUMS_LENGTH + cause];
     if (cause == CAUSE_ARITHMETIC)
         return fmax(miss, ROUNDOFF * length);
     return cause == CAUSE_FORMING ? ROUNDOFF * length / 4
-                                  : likely_sum(length, sums->of[TALLY_SUM + cause]);
+                                  : likely_sum(length, sums->of[SUMS_TOTAL + cause]);
 }
 
 void sums_note_drift(const struct sums *sums, double miss, double share, double *numbers)
@@ -181,7 +183,7 @@ void sums_note_drift(const struct sums *sums, double miss, double share, double 
 
 void sums_note_norms(const struct sums *sums, double *numbers)
 {
-    if (raise_to(&numbers[OUTCOME_NORM], sums->of[TALLY_NORM]))
+    if (raise_to(&numbers[OUTCOME_NORM], sums->of[SUMS_NORM]))
         numbers[OUTCOME_NORM_COLUMN] = (double)sums->column + 1;
-    raise_to(&numbers[OUTCOME_FORMED], ROUNDOFF * sums->of[TALLY_SUM + CAUSE_FORMING]);
+    raise_to(&numbers[OUTCOME_FORMED], ROUNDOFF * sums->of[SUMS_TOTAL + CAUSE_FORMING]);
 }

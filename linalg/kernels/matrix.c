@@ -1,4 +1,4 @@
-#include "linalg/kernels/view.h"
+#include "linalg/kernels/matrix.h"
 
 #include "common/vectorize.h"
 
@@ -33,7 +33,7 @@ static inline void transpose_quads(element *to, int64_t to_ld, const element *fr
 }
 
 /* Both sizes are multiples of a cache line. */
-VECTORIZED static void transpose_band(struct view target, struct view source)
+VECTORIZED static void transpose_band(struct matrix target, struct matrix source)
 {
     for (int64_t j = 0; j < target.columns; j += CACHE_LINE)
         for (int64_t i = 0; i < target.rows; i += 4) {
@@ -47,43 +47,43 @@ VECTORIZED static void transpose_band(struct view target, struct view source)
         }
 }
 
-static void copy_entries(struct view target, struct view source)
+static void copy_entries(struct matrix target, struct matrix source)
 {
     for (int64_t j = 0; j < target.columns; j++)
         for (int64_t i = 0; i < target.rows; i++)
-            *view_at(target, i, j) = *view_at(source, i, j);
+            *matrix_at(target, i, j) = *matrix_at(source, i, j);
 }
 
-static void copy_transposing(struct view target, struct view source)
+static void copy_transposing(struct matrix target, struct matrix source)
 {
     int64_t m = target.rows / CACHE_LINE * CACHE_LINE, n = target.columns / CACHE_LINE * CACHE_LINE;
     for (int64_t band = 0; band < m; band += BAND)
-        transpose_band(view_part(target, band, 0, smaller(BAND, m - band), n),
-                       view_rows_from(source, band));
-    copy_entries(view_rows_from(target, m), view_rows_from(source, m));
-    copy_entries(view_part(target, 0, n, m, target.columns - n),
-                 view_part(source, 0, n, m, target.columns - n));
+        transpose_band(matrix_part(target, band, 0, smaller(BAND, m - band), n),
+                       matrix_rows_from(source, band));
+    copy_entries(matrix_rows_from(target, m), matrix_rows_from(source, m));
+    copy_entries(matrix_part(target, 0, n, m, target.columns - n),
+                 matrix_part(source, 0, n, m, target.columns - n));
 }
 
-void view_copy(struct view target, struct view source)
+void matrix_copy(struct matrix target, struct matrix source)
 {
     if (target.transposed) {
-        target = view_transpose(target);
-        source = view_transpose(source);
+        target = matrix_transpose(target);
+        source = matrix_transpose(source);
     }
     if (source.transposed) {
         copy_transposing(target, source);
         return;
     }
     for (int64_t j = 0; j < target.columns; j++)
-        memcpy(view_columns(target, j, 1).values, view_columns(source, j, 1).values,
+        memcpy(matrix_columns(target, j, 1).values, matrix_columns(source, j, 1).values,
                target.rows * target.size);
 }
 
-void view_clear(struct view view)
+void matrix_clear(struct matrix matrix)
 {
-    for (int64_t j = 0; j < view.columns; j++)
-        memset(view_columns(view, j, 1).values, 0, view.rows * view.size);
+    for (int64_t j = 0; j < matrix.columns; j++)
+        memset(matrix_columns(matrix, j, 1).values, 0, matrix.rows * matrix.size);
 }
 
 VECTORIZED static void scale_column(element *column, int64_t count, element factor)
@@ -93,29 +93,29 @@ VECTORIZED static void scale_column(element *column, int64_t count, element fact
         column[i] *= factor;
 }
 
-void view_scale(struct view view, element factor)
+void matrix_scale(struct matrix matrix, element factor)
 {
-    for (int64_t j = 0; j < view.columns; j++)
-        scale_column(view_at(view, 0, j), view.rows, factor);
+    for (int64_t j = 0; j < matrix.columns; j++)
+        scale_column(matrix_at(matrix, 0, j), matrix.rows, factor);
 }
 
-void view_symmetrize(struct view square)
+void matrix_symmetrize(struct matrix square)
 {
     if (square.rows < 2)
         return;
     int64_t half = square.rows / 2, rest = square.rows - half;
-    view_symmetrize(view_part(square, 0, 0, half, half));
-    view_copy(view_part(square, half, 0, rest, half),
-              view_transpose(view_part(square, 0, half, half, rest)));
-    view_symmetrize(view_part(square, half, half, rest, rest));
+    matrix_symmetrize(matrix_part(square, 0, 0, half, half));
+    matrix_copy(matrix_part(square, half, 0, rest, half),
+                matrix_transpose(matrix_part(square, 0, half, half, rest)));
+    matrix_symmetrize(matrix_part(square, half, half, rest, rest));
 }
 
-void view_swap_rows(struct view view, const int32_t *pivots, int64_t count, bool undo)
+void matrix_swap_rows(struct matrix matrix, const int32_t *pivots, int64_t count, bool undo)
 {
     int64_t start = undo ? count - 1 : 0, step = undo ? -1 : 1;
-    for (int64_t j = 0; j < view.columns; j++) {
-        element *column = view_at(view, 0, j);
-        const element *next = view_at(view, 0, smaller(j + 1, view.columns - 1));
+    for (int64_t j = 0; j < matrix.columns; j++) {
+        element *column = matrix_at(matrix, 0, j);
+        const element *next = matrix_at(matrix, 0, smaller(j + 1, matrix.columns - 1));
         for (int64_t done = 0, i = start; done < count; done++, i += step) {
             __builtin_prefetch(next + pivots[i], 1, 2);
             element entry = column[i];
@@ -138,11 +138,11 @@ VECTORIZED static element_bits largest_bits(const element *values, int64_t count
     return largest;
 }
 
-double view_largest(struct view view)
+double matrix_largest(struct matrix matrix)
 {
     element_bits bits = 0;
-    for (int64_t j = 0; j < view.columns; j++)
-        bits = largest_bits(view_at(view, 0, j), view.rows, bits);
+    for (int64_t j = 0; j < matrix.columns; j++)
+        bits = largest_bits(matrix_at(matrix, 0, j), matrix.rows, bits);
     element largest = 0;
     memcpy(&largest, &bits, sizeof largest);
     return isnan(largest) ? INFINITY : largest;
