@@ -1,6 +1,6 @@
 #include "formats/cell_value.h"
 
-#include "formats/look.h"
+#include "formats/metadata.h"
 #include "formats/number_text.h"
 
 #include <ctype.h>
@@ -76,7 +76,7 @@ static bool copy_exponent(struct spelling *spelling, struct cell_value *value)
     *spelling->plain++ = 'e';
     bool sign = copy_sign(spelling);
     int digits = copy_digits(spelling);
-    value->integer = value->doubtful = false;
+    value->integer = value->ambiguous = false;
     return letter ? digits > 0 : marked && sign && digits == 3;
 }
 
@@ -99,7 +99,7 @@ static bool spell_number(struct cell cell, char decimal_mark, struct cell_value 
         if (value->mark == ',' && fraction == 0)
             return false;
     }
-    value->doubtful = decimal_mark == 0 && may_lead_groups && fraction == 3;
+    value->ambiguous = decimal_mark == 0 && may_lead_groups && fraction == 3;
     if (whole + fraction == 0 ||
         (spelling.next < spelling.end && !copy_exponent(&spelling, value)) ||
         spelling.next < spelling.end)
@@ -159,7 +159,7 @@ static enum cell_kind kind_of_other(struct cell cell)
     bool number = trim(cell, "０|１|２|３|４|５|６|７|８|９|．|－|½|¼|¾|").length == 0 ||
                   spell_number(core, '.', &value) || spell_number(core, ',', &value) ||
                   (isdigit(*core.text & 0xff) && matches(core, MALFORMED));
-    return number ? CELL_ADORNED : CELL_TEXT;
+    return number ? CELL_DECORATED : CELL_TEXT;
 }
 
 struct cell_value cell_value_of(struct cell cell, char decimal_mark)

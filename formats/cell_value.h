@@ -9,7 +9,7 @@ enum cell_kind {
     CELL_TEXT,
     CELL_PLACEHOLDER, /* like NA, - or ... */
     CELL_NOT_FINITE,  /* NaN, Inf, a spreadsheet's error, or a number too large for a double */
-    CELL_ADORNED,     /* like 5%, $5, (1.5) or 1/2 */
+    CELL_DECORATED,   /* like 5%, $5, (1.5) or 1/2 */
     CELL_MISMARKED,   /* a number, but only with another decimal mark */
     CELL_NUMBER
 };
@@ -17,10 +17,10 @@ enum cell_kind {
 struct cell_value {
     enum cell_kind kind;
     double number;
-    char mark;     /* the decimal mark that it has or implies; or 0 */
-    bool doubtful; /* like 1,234: the mark may as well separate thousands */
-    bool grouped;  /* like 1,234.5 */
-    bool integer;  /* written with neither decimals nor exponent */
+    char mark;      /* the decimal mark that it has or implies; or 0 */
+    bool ambiguous; /* like 1,234: the mark may as well separate thousands */
+    bool grouped;   /* like 1,234.5 */
+    bool integer;   /* written with neither decimals nor exponent */
 };
 
 /* Thousands may be separated by the other mark, by spaces or by apostrophes. If `decimal_mark` is

@@ -62,7 +62,7 @@ bool reading_store(const struct reading *reading, int64_t first, const void *val
 /* A writer sends `file` to `descriptor` from start to end. */
 struct writing {
     const struct matrix_file *file;
-    const json_t *look;
+    const json_t *metadata;
     struct format_choice choice;
     bool float32, integers;
     int threads, descriptor;

@@ -27,9 +27,9 @@ struct input_options {
 struct matrix_input {
     struct matrix_file file; /* its descriptor is owned */
     bool single_precision;   /* the entries were stored as float32 or narrower */
-    /* How the file looked, apart from its numbers: labels, separator, being a vector. Owned, never
+    /* What the file holds apart from its numbers: labels, separator, being a vector. Owned, never
      * NULL, and opaque outside formats/. It travels with a job as JSON text. */
-    json_t *look;
+    json_t *metadata;
     struct rounding rounding;
     struct watch *watch; /* on a file that is used where it lies; else NULL */
 };
@@ -46,13 +46,13 @@ void matrix_input_close(struct matrix_input *input);
 bool matrix_input_unchanged(const struct matrix_input *input, const char *path, bool thorough,
                             struct error *error);
 
-/* The looks of a job's results, as a new JSON array: labels the right way round, A's separator,
+/* The metadata of a job's results, as a new JSON array: labels the right way round, A's separator,
  * vectors as vectors, p as integers. Fails if the labels of a shared dimension differ. `second` is
  * NULL if there is no B. */
-json_t *formats_result_looks(const struct job_request *request, const json_t *first,
-                             const json_t *second, struct error *error);
+json_t *formats_result_metadata(const struct job_request *request, const json_t *first,
+                                const json_t *second, struct error *error);
 
-/* Says on stderr which of B's labels formats_result_looks has not compared or not kept. */
+/* Says on stderr which of B's labels formats_result_metadata has not compared or not kept. */
 void formats_note_labels(const struct job_request *request, const json_t *first,
                          const json_t *second);
 
@@ -71,9 +71,9 @@ struct matrix_output;
 bool matrix_output_check(const char *path, const struct output_options *options,
                          struct error *error);
 
-/* Prepares a nameless file beside `path`. `look` is borrowed until the output is closed. */
+/* Prepares a nameless file beside `path`. `metadata` is borrowed until the output is closed. */
 struct matrix_output *matrix_output_open(const char *path, const struct output_options *options,
-                                         struct matrix_layout layout, const json_t *look,
+                                         struct matrix_layout layout, const json_t *metadata,
                                          struct error *error);
 
 /* Where the entries go, in any order and from any process. Those never written are zero. */
@@ -90,7 +90,7 @@ bool matrix_output_clear(struct matrix_output *output, struct error *error);
 bool matrix_output_finish(struct matrix_output *output, struct error *error);
 
 /* What is left to publish (see publish.h); NULL for a stream. */
-struct draft *matrix_output_draft(struct matrix_output *output);
+struct temp_output *matrix_output_temp(struct matrix_output *output);
 
 void matrix_output_close(struct matrix_output *output);
 

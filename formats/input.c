@@ -1,7 +1,7 @@
 #include "common/text.h"
 #include "formats/entries.h"
 #include "formats/format.h"
-#include "formats/look.h"
+#include "formats/metadata.h"
 #include "formats/temporary.h"
 #include "formats/watch.h"
 #include "linalg/job.h"
@@ -152,9 +152,9 @@ static bool open_source(struct reading *reading, const char *path, struct error 
 /* A spreadsheet's totals are seldom meant as part of the matrix, but they may be. */
 static void note_totals(const struct matrix_input *input, const char *key, const char *line)
 {
-    struct axis axis = look_axis(input->look, key);
+    struct axis axis = metadata_axis(input->metadata, key);
     struct matrix_layout layout = input->file.layout;
-    int64_t count = strcmp(key, LOOK_ROWS) == 0 ? layout.rows : layout.columns;
+    int64_t count = strcmp(key, METADATA_ROWS) == 0 ? layout.rows : layout.columns;
     const char *label = label_skip(axis.labels, (count - 1) * axis.levels);
     if (count > 1 && (strncasecmp(label, "total", strlen("total")) == 0 ||
                       strncasecmp(label, "sum\n", strlen("sum\n")) == 0))
@@ -205,7 +205,7 @@ bool matrix_input_open_into(struct matrix_input *input, const char *path,
                             const struct input_options *options, const struct matrix_file *spool,
                             struct error *error)
 {
-    *input = (struct matrix_input){.file.descriptor = -1, .look = json_object()};
+    *input = (struct matrix_input){.file.descriptor = -1, .metadata = json_object()};
     struct reading reading = {
         .source.descriptor = -1, .options = options, .spool = spool, .input = input};
     bool read =
@@ -222,8 +222,8 @@ bool matrix_input_open_into(struct matrix_input *input, const char *path,
     }
     free(reading.description);
     if (read) {
-        note_totals(input, LOOK_ROWS, "row");
-        note_totals(input, LOOK_COLUMNS, "column");
+        note_totals(input, METADATA_ROWS, "row");
+        note_totals(input, METADATA_COLUMNS, "column");
         return true;
     }
     matrix_input_close(input);
@@ -238,9 +238,9 @@ bool matrix_input_open(struct matrix_input *input, const char *path,
 
 void matrix_input_close(struct matrix_input *input)
 {
-    if (input->look != NULL && input->file.descriptor >= 0)
+    if (input->metadata != NULL && input->file.descriptor >= 0)
         close(input->file.descriptor);
-    json_decref(input->look);
+    json_decref(input->metadata);
     watch_end(input->watch);
     *input = (struct matrix_input){.file.descriptor = -1};
 }

@@ -1,7 +1,7 @@
 #include "formats/market.h"
 
 #include "formats/encoder.h"
-#include "formats/look.h"
+#include "formats/metadata.h"
 #include "formats/number_text.h"
 
 #include <inttypes.h>

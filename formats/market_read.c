@@ -1,8 +1,8 @@
 /* Entries go to a column-major spool full of zeros. Of a symmetric matrix only the lower triangle
  * does; it is mirrored at the end, tile by tile. */
 #include "formats/entries.h"
-#include "formats/look.h"
 #include "formats/market.h"
+#include "formats/metadata.h"
 #include "formats/pipeline.h"
 #include "formats/rounding.h"
 

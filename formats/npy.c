@@ -1,6 +1,6 @@
 /* NumPy's .npy: a signature, a version, the header's length, a Python dict, the entries. */
 #include "formats/binary.h"
-#include "formats/look.h"
+#include "formats/metadata.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -172,7 +172,7 @@ bool npy_read(struct reading *reading, struct error *error)
         return error_set(error, STATUS_BAD_INPUT,
                          "the array has %d dimensions; save a matrix or a vector",
                          header.dimensions);
-    look_set_flag(reading->input->look, LOOK_VECTOR, header.dimensions == 1);
+    metadata_set_flag(reading->input->metadata, METADATA_VECTOR, header.dimensions == 1);
     struct matrix_layout layout = {header.shape[0], header.shape[1],
                                    !header.fortran_order && header.dimensions == 2,
                                    ELEMENT_FLOAT64};
@@ -182,8 +182,8 @@ bool npy_read(struct reading *reading, struct error *error)
 void npy_header(const struct writing *writing, char header[NPY_HEADER_BYTES])
 {
     struct matrix_layout layout = writing->file->layout;
-    bool vector =
-        look_flag(writing->look, LOOK_VECTOR) && smaller(layout.rows, layout.columns) == 1;
+    bool vector = metadata_flag(writing->metadata, METADATA_VECTOR) &&
+                  smaller(layout.rows, layout.columns) == 1;
     char *shape = vector ? memory_format("%" PRId64 ",", layout.rows * layout.columns)
                          : memory_format("%" PRId64 ", %" PRId64, layout.rows, layout.columns);
     int length =

@@ -1,6 +1,6 @@
 #include "formats/octave.h"
 
-#include "formats/look.h"
+#include "formats/metadata.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

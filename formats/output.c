@@ -1,9 +1,9 @@
-/* An output is a draft that takes its target's place, or a stream (stdout, a pipe, a device), which
- * is written to and never replaced. Entries that are already in the output's format go straight
- * into the draft; all others wait in a spool. */
+/* An output is a temporary file that takes its target's place, or a stream (stdout, a pipe, a
+ * device), which is written to and never replaced. Entries that are already in the output's format
+ * go straight into the temporary file; all others wait in a spool. */
 #include "common/file.h"
 #include "formats/format.h"
-#include "formats/look.h"
+#include "formats/metadata.h"
 #include "formats/temporary.h"
 #include "formats/write_back.h"
 
@@ -17,7 +17,7 @@
 struct matrix_output {
     char *path;
     bool stream, no_sync;
-    struct draft draft;
+    struct temp_output temp;
     struct write_back *write_back;
     int spool;
     struct matrix_file file;
@@ -83,10 +83,10 @@ static bool locate(struct matrix_output *output, bool in_new_directory, struct e
         return (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) != O_RDONLY ||
                error_set(error, STATUS_FAILED, "it is closed");
     if (in_new_directory)
-        return draft_locate_in_new_directory(&output->draft, path, error);
+        return temp_output_locate_in_new_directory(&output->temp, path, error);
     if (exists ? S_ISDIR(status.st_mode) : *path == '\0' || path[strlen(path) - 1] == '/')
         return error_set(error, STATUS_BAD_INPUT, "it is a directory; name a file");
-    if (output->stream ? access(path, W_OK) == 0 : draft_locate(&output->draft, path, error))
+    if (output->stream ? access(path, W_OK) == 0 : temp_output_locate(&output->temp, path, error))
         return true;
     return error_set(error, STATUS_BAD_INPUT, "%s; choose another output",
                      output->stream ? strerror(errno) : error->message);
@@ -97,20 +97,20 @@ static struct matrix_output *start(const char *path, const struct output_options
 {
     struct matrix_output *output = memory_allocate(1, sizeof *output);
     output->path = memory_copy_text(path);
-    output->draft.descriptor = output->spool = -1;
+    output->temp.descriptor = output->spool = -1;
     if (!locate(output, options->in_new_directory, error) ||
         !choose_format(output, options->format, error) || !check_type(output, options, error) ||
-        (!output->stream && !draft_create(&output->draft, error))) {
+        (!output->stream && !temp_output_create(&output->temp, error))) {
         failed(output, error);
         matrix_output_close(output);
         return NULL;
     }
     output->no_sync = options->no_sync;
-    output->draft.durable = !output->stream && !options->no_sync;
+    output->temp.durable = !output->stream && !options->no_sync;
     output->writing.file = &output->file;
     output->writing.float32 = options->float32 || output->writing.choice.format->float32;
     output->writing.threads = options->threads;
-    output->file.descriptor = output->draft.descriptor;
+    output->file.descriptor = output->temp.descriptor;
     output->file.offset =
         output->writing.choice.format->family == FAMILY_NPY ? NPY_HEADER_BYTES : 0;
     return output;
@@ -118,8 +118,8 @@ static struct matrix_output *start(const char *path, const struct output_options
 
 static void start_write_back(struct matrix_output *output)
 {
-    if (output->draft.durable)
-        output->write_back = write_back_start(output->draft.descriptor);
+    if (output->temp.durable)
+        output->write_back = write_back_start(output->temp.descriptor);
 }
 
 static void stop_write_back(struct matrix_output *output)
@@ -128,7 +128,7 @@ static void stop_write_back(struct matrix_output *output)
     output->write_back = NULL;
 }
 
-/* Whether the draft can hold native doubles in the given order as they are. */
+/* Whether the temporary output can hold native doubles in the given order as they are. */
 static bool takes_entries_directly(const struct matrix_output *output, bool row_major)
 {
     const struct writing *writing = &output->writing;
@@ -158,7 +158,7 @@ static bool make_room(struct matrix_output *output, const char *spool_directory,
             return false;
         file->offset = 0;
         file->descriptor = output->spool =
-            temporary_spool(output->stream ? spool_directory : output->draft.directory, error);
+            temporary_spool(output->stream ? spool_directory : output->temp.directory, error);
     }
     return file->descriptor >= 0 &&
            temporary_reserve(file->descriptor, file->offset + entries * (int64_t)sizeof(double),
@@ -175,16 +175,16 @@ bool matrix_output_check(const char *path, const struct output_options *options,
 }
 
 struct matrix_output *matrix_output_open(const char *path, const struct output_options *options,
-                                         struct matrix_layout layout, const json_t *look,
+                                         struct matrix_layout layout, const json_t *metadata,
                                          struct error *error)
 {
     struct matrix_output *output = start(path, options, error);
     if (output == NULL)
         return NULL;
     output->file.layout = layout;
-    output->writing.look = look;
-    output->writing.integers =
-        look_flag(look, LOOK_INTEGERS) && output->writing.choice.format->family != FAMILY_RAW;
+    output->writing.metadata = metadata;
+    output->writing.integers = metadata_flag(metadata, METADATA_INTEGERS) &&
+                               output->writing.choice.format->family != FAMILY_RAW;
     output->writing.float32 = output->writing.float32 && !output->writing.integers;
     if (make_room(output, options->spool_directory, error)) {
         start_write_back(output);
@@ -218,9 +218,9 @@ static bool write_to(struct matrix_output *output, int descriptor, struct error 
     return writers[output->writing.choice.format->family](&output->writing, error);
 }
 
-static bool complete_draft(struct matrix_output *output, struct error *error)
+static bool complete_temp_output(struct matrix_output *output, struct error *error)
 {
-    int descriptor = output->draft.descriptor;
+    int descriptor = output->temp.descriptor;
     if (output->file.descriptor == descriptor) {
         char header[NPY_HEADER_BYTES];
         npy_header(&output->writing, header);
@@ -254,20 +254,21 @@ static bool write_stream(struct matrix_output *output, struct error *error)
 
 bool matrix_output_finish(struct matrix_output *output, struct error *error)
 {
-    bool written = output->stream ? write_stream(output, error) : complete_draft(output, error);
+    bool written =
+        output->stream ? write_stream(output, error) : complete_temp_output(output, error);
     stop_write_back(output);
-    if (!written || (!output->stream && !draft_finish(&output->draft, error)))
+    if (!written || (!output->stream && !temp_output_finish(&output->temp, error)))
         return failed(output, error);
     const struct format *format = output->writing.choice.format;
-    if (format->family != FAMILY_TABLE && look_has_labels(output->writing.look))
+    if (format->family != FAMILY_TABLE && metadata_has_labels(output->writing.metadata))
         fprintf(stderr, "note: the %s format drops the labels; csv, tsv and txt keep them\n",
                 format->name);
     return true;
 }
 
-struct draft *matrix_output_draft(struct matrix_output *output)
+struct temp_output *matrix_output_temp(struct matrix_output *output)
 {
-    return output->stream ? NULL : &output->draft;
+    return output->stream ? NULL : &output->temp;
 }
 
 void matrix_output_close(struct matrix_output *output)
@@ -277,7 +278,7 @@ void matrix_output_close(struct matrix_output *output)
     stop_write_back(output);
     if (output->spool >= 0)
         close(output->spool);
-    draft_close(&output->draft);
+    temp_output_close(&output->temp);
     free(output->path);
     free(output);
 }
@@ -296,9 +297,9 @@ struct matrix_output *formats_convert(const char *from, const struct input_optio
     bool done = matrix_input_open_into(&input, from, reading, spool, error);
     if (done) {
         output->file = input.file;
-        if (file_is_same(input.file.descriptor, output->draft.descriptor))
-            output->file.descriptor = output->draft.descriptor;
-        output->writing.look = input.look;
+        if (file_is_same(input.file.descriptor, output->temp.descriptor))
+            output->file.descriptor = output->temp.descriptor;
+        output->writing.metadata = input.metadata;
         done = matrix_output_finish(output, error);
         done = matrix_input_unchanged(&input, from, true, error) && done;
         matrix_input_close(&input);

@@ -1,6 +1,6 @@
-/* Each draft is first staged: it gets a hidden name and is flushed. One file then takes its place
- * by one rename, and so does a new directory. Several files cannot replace others in one step, so
- * the old ones are all set aside first: old and new never stand together. */
+/* Each temporary output is first staged: it gets a hidden name and is flushed. One file then takes
+ * its place by one rename, and so does a new directory. Several files cannot replace others in one
+ * step, so the old ones are all set aside first: old and new never stand together. */
 #include "formats/publish.h"
 
 #include "common/file.h"
@@ -20,7 +20,7 @@
 struct staging {
     const struct publication *publication;
     char *directory; /* which is to become the new one; or NULL */
-    char *staged[PUBLICATION_DRAFT_LIMIT], *aside[PUBLICATION_DRAFT_LIMIT];
+    char *staged[PUBLICATION_FILE_LIMIT], *aside[PUBLICATION_FILE_LIMIT];
 };
 
 static bool system_failure(struct error *error)
@@ -28,36 +28,36 @@ static bool system_failure(struct error *error)
     return error_set(error, STATUS_FAILED, "%s", strerror(errno));
 }
 
-static void inherit_permissions(const struct draft *draft)
+static void inherit_permissions(const struct temp_output *temp)
 {
     struct stat old;
-    if (stat(draft->target, &old) != 0)
+    if (stat(temp->target, &old) != 0)
         return;
-    bool same_group = fchown(draft->descriptor, old.st_uid, old.st_gid) == 0 ||
-                      fchown(draft->descriptor, (uid_t)-1, old.st_gid) == 0;
+    bool same_group = fchown(temp->descriptor, old.st_uid, old.st_gid) == 0 ||
+                      fchown(temp->descriptor, (uid_t)-1, old.st_gid) == 0;
     /* What one group was allowed must not pass to another. */
     mode_t mode = old.st_mode & ACCESSPERMS;
-    fchmod(draft->descriptor, same_group ? mode : (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3);
+    fchmod(temp->descriptor, same_group ? mode : (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3);
 }
 
 /* Any file of its file system will do for a directory that may be written to but not read. */
-static bool flush_directory(const char *path, const struct draft *draft, struct error *error)
+static bool flush_directory(const char *path, const struct temp_output *temp, struct error *error)
 {
-    if (!draft->durable)
+    if (!temp->durable)
         return true;
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0)
-        return syncfs(draft->descriptor) == 0 || system_failure(error);
+        return syncfs(temp->descriptor) == 0 || system_failure(error);
     bool flushed = temporary_flush(directory, error);
     close(directory);
     return flushed;
 }
 
-static bool give_name(const struct draft *draft, const char *name)
+static bool give_name(const struct temp_output *temp, const char *name)
 {
-    if (draft->name != NULL)
-        return rename(draft->name, name) == 0;
-    return linkat(AT_FDCWD, file_path_of(draft->descriptor).text, AT_FDCWD, name,
+    if (temp->name != NULL)
+        return rename(temp->name, name) == 0;
+    return linkat(AT_FDCWD, file_path_of(temp->descriptor).text, AT_FDCWD, name,
                   AT_SYMLINK_FOLLOW) == 0;
 }
 
@@ -67,8 +67,8 @@ static bool stage(const struct staging *staging, struct error *error)
     if (staging->directory != NULL && mkdir(staging->directory, ACCESSPERMS) != 0)
         return system_failure(error);
     for (int i = 0; i < publication->count; i++) {
-        inherit_permissions(publication->drafts[i]);
-        if (!give_name(publication->drafts[i], staging->staged[i]))
+        inherit_permissions(publication->temps[i]);
+        if (!give_name(publication->temps[i], staging->staged[i]))
             return system_failure(error);
     }
     return true;
@@ -79,11 +79,11 @@ static bool flush_staged(const struct staging *staging, struct error *error)
 {
     const struct publication *publication = staging->publication;
     for (int i = 0; i < publication->count; i++)
-        if (publication->drafts[i]->durable &&
-            !temporary_flush(publication->drafts[i]->descriptor, error))
+        if (publication->temps[i]->durable &&
+            !temporary_flush(publication->temps[i]->descriptor, error))
             return false;
     return staging->directory == NULL ||
-           flush_directory(staging->directory, publication->drafts[0], error);
+           flush_directory(staging->directory, publication->temps[0], error);
 }
 
 static bool set_aside(const char *target, const char *aside)
@@ -107,10 +107,10 @@ static bool move_in(const struct staging *staging, struct error *error)
             return system_failure(error);
     }
     for (int i = 0; i < publication->count && publication->count > 1; i++)
-        if (!set_aside(publication->drafts[i]->target, staging->aside[i]))
+        if (!set_aside(publication->temps[i]->target, staging->aside[i]))
             return system_failure(error);
     for (int i = 0; i < publication->count; i++)
-        if (rename(staging->staged[i], publication->drafts[i]->target) != 0)
+        if (rename(staging->staged[i], publication->temps[i]->target) != 0)
             return system_failure(error);
     return true;
 }
@@ -126,12 +126,13 @@ static void move_back(const struct staging *staging)
     const struct publication *publication = staging->publication;
     for (int i = 0; i < publication->count - 1; i++)
         if (access(staging->staged[i], F_OK) != 0)
-            rename(publication->drafts[i]->target, staging->staged[i]);
+            rename(publication->temps[i]->target, staging->staged[i]);
     for (int i = 0; i < publication->count; i++)
-        rename(staging->aside[i], publication->drafts[i]->target);
+        rename(staging->aside[i], publication->temps[i]->target);
 }
 
-/* From any moment, leaves the old files or the new, and nothing else. A janitor may call it. */
+/* From any moment, leaves the old files or the new, and nothing else. A cleanup process may call
+ * it. */
 static void sweep(const void *context)
 {
     const struct staging *staging = context;
@@ -166,29 +167,30 @@ static void say_staged(const struct staging *staging, struct error *error)
                      staging->staged[i]);
 }
 
-static bool copy_to(const struct draft *draft, const char *path)
+static bool copy_to(const struct temp_output *temp, const char *path)
 {
     int copy = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
     if (copy < 0)
         return false;
     off_t offset = 0;
     ssize_t count;
-    while ((count = sendfile(copy, draft->descriptor, &offset, INT_MAX / 2)) > 0)
+    while ((count = sendfile(copy, temp->descriptor, &offset, INT_MAX / 2)) > 0)
         continue;
     bool copied = count == 0 && fsync(copy) == 0;
     close(copy);
     return copied;
 }
 
-/* For drafts whose own directory takes no more names: it is gone, full, or closed to this user. */
+/* For temporary outputs whose own directory takes no more names: it is gone, full, or closed to
+ * this user. */
 static void keep_copies(const struct publication *publication, struct error *error)
 {
     char *cache = paths_default(PATH_SCRATCH_DIRECTORY), *directory = temporary_name(cache, NULL);
-    char *paths[PUBLICATION_DRAFT_LIMIT];
+    char *paths[PUBLICATION_FILE_LIMIT];
     bool kept = paths_make_directory(directory, &(struct error){0});
     for (int i = 0; i < publication->count; i++) {
-        paths[i] = memory_format("%s/%s", directory, basename(publication->drafts[i]->target));
-        kept = kept && copy_to(publication->drafts[i], paths[i]);
+        paths[i] = memory_format("%s/%s", directory, basename(publication->temps[i]->target));
+        kept = kept && copy_to(publication->temps[i], paths[i]);
     }
     if (kept && publication->count == 1)
         say_kept(paths[0], error);
@@ -210,12 +212,12 @@ static struct staging choose_names(const struct publication *publication)
 {
     struct staging staging = {.publication = publication};
     if (publication->new_directory != NULL)
-        staging.directory = temporary_name(publication->drafts[0]->directory, NULL);
+        staging.directory = temporary_name(publication->temps[0]->directory, NULL);
     for (int i = 0; i < publication->count; i++) {
-        const struct draft *draft = publication->drafts[i];
+        const struct temp_output *temp = publication->temps[i];
         staging.staged[i] = staging.directory != NULL
-                                ? memory_format("%s/%s", staging.directory, basename(draft->target))
-                                : temporary_name(draft->directory, draft->target);
+                                ? memory_format("%s/%s", staging.directory, basename(temp->target))
+                                : temporary_name(temp->directory, temp->target);
         staging.aside[i] = memory_format("%s.old", staging.staged[i]);
     }
     return staging;
@@ -244,11 +246,11 @@ bool publication_name(const struct publication *publication, struct error *error
         return true;
     struct staging staging = choose_names(publication);
     /* Where no process can be started, the risk of a kill is better than losing the result. */
-    struct janitor janitor = {0};
-    if (publication->count > 1 || publication->drafts[0]->durable)
-        janitor_start(&janitor, sweep, &staging);
+    struct cleanup_process cleanup = {0};
+    if (publication->count > 1 || publication->temps[0]->durable)
+        cleanup_process_start(&cleanup, sweep, &staging);
     bool named = carry_out(&staging, error);
-    janitor_dismiss(&janitor);
+    cleanup_process_cancel(&cleanup);
     for (int i = 0; i < publication->count; i++) {
         free(staging.staged[i]);
         free(staging.aside[i]);
@@ -259,13 +261,13 @@ bool publication_name(const struct publication *publication, struct error *error
 
 bool publication_flush(const struct publication *publication, struct error *error)
 {
-    struct draft *const *drafts = publication->drafts;
+    struct temp_output *const *temps = publication->temps;
     if (publication->new_directory != NULL &&
-        !flush_directory(publication->new_directory, drafts[0], error))
+        !flush_directory(publication->new_directory, temps[0], error))
         return false;
     for (int i = 0; i < publication->count; i++)
-        if ((i == 0 || strcmp(drafts[i]->directory, drafts[i - 1]->directory) != 0) &&
-            !flush_directory(drafts[i]->directory, drafts[i], error))
+        if ((i == 0 || strcmp(temps[i]->directory, temps[i - 1]->directory) != 0) &&
+            !flush_directory(temps[i]->directory, temps[i], error))
             return false;
     return true;
 }

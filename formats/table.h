@@ -4,7 +4,7 @@
 
 #include "formats/cell_value.h"
 #include "formats/format.h"
-#include "formats/look.h"
+#include "formats/metadata.h"
 
 /* A row is `margin` empty cells, `labels` labels, `columns` numbers and perhaps a cell of text.
  * Lines count from the file's first. Above `body_line`, those not named are passed over. */
@@ -16,7 +16,7 @@ struct dialect {
     bool short_header; /* as R writes it, with no cells above the labels */
     bool missing_zero;
     int headers;
-    int64_t header_lines[LOOK_LEVEL_LIMIT];
+    int64_t header_lines[METADATA_LEVEL_LIMIT];
     int64_t names_line; /* pandas' row of names for the labels' levels; or 0 */
     int64_t body_line;
     int64_t model_line; /* the row that set the width */
@@ -49,7 +49,7 @@ void table_labels_take(struct record *record, int64_t count, struct bytes *encod
 
 bool table_labels_check_size(const struct bytes *encoded, struct error *error);
 
-/* Puts the columns' labels in `look`, and the names of the rows' levels in `row_names`. `rows` are
- * the header rows and then the row of names, past the margin. */
-bool table_labels_of_header(const struct dialect *dialect, struct record *rows, json_t *look,
+/* Puts the columns' labels in `metadata`, and the names of the rows' levels in `row_names`. `rows`
+ * are the header rows and then the row of names, past the margin. */
+bool table_labels_of_header(const struct dialect *dialect, struct record *rows, json_t *metadata,
                             struct bytes *row_names, struct error *error);

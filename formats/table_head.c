@@ -63,7 +63,7 @@ static double score_separator(const struct table_head *head, char separator, cha
             enum cell_kind kind = cell_value_in(cell, separator, decimal_mark).kind;
             /* Between blanks, the likes of 5% and : are as often part of a label. */
             bool label = kind == CELL_TEXT || kind == CELL_MISMARKED ||
-                         (separator == SEPARATOR_BLANKS && kind == CELL_ADORNED);
+                         (separator == SEPARATOR_BLANKS && kind == CELL_DECORATED);
             run_before = label ? run : run_before;
             run = label ? 0 : run + (kind != CELL_EMPTY);
         }
@@ -118,7 +118,7 @@ static bool check_one_column(struct table_head *head, char mark, struct error *e
             struct cell_value part = cell_value_in(cell, record.separator, 0);
             padded |= cells > 0 && cell.text[0] == '0' && isdigit(cell.text[1] & 0xff);
             broken |= part.kind != CELL_NUMBER;
-            fixed |= cells == 0 && part.doubtful && cell.text[cell.length - 1] == '0';
+            fixed |= cells == 0 && part.ambiguous && cell.text[cell.length - 1] == '0';
             bare |= cells == 0 && part.integer;
         }
         broken |= rows++ > 0 && cells != width;
@@ -150,8 +150,8 @@ bool table_head_read(struct table_head *head, struct reading *reading, struct er
         return error_set(error, STATUS_BAD_INPUT,
                          "it has NUL bytes, so it is not a table in UTF-8 or the like; for raw "
                          "binary, give --input-format raw and --shape RxC");
-    look_set_flag(reading->input->look, LOOK_BYTE_ORDER_MARK,
-                  byte_order_mark_length(head->text.items));
+    metadata_set_flag(reading->input->metadata, METADATA_BYTE_ORDER_MARK,
+                      byte_order_mark_length(head->text.items));
     separator = options->delimiter != 0 ? options->delimiter : separator;
     head->start.separator = separator;
     if (separator == 0) {

@@ -18,11 +18,11 @@ void table_labels_take(struct record *record, int64_t count, struct bytes *encod
 
 bool table_labels_check_size(const struct bytes *encoded, struct error *error)
 {
-    return encoded->count <= LOOK_AXIS_BYTE_LIMIT ||
+    return encoded->count <= METADATA_AXIS_BYTE_LIMIT ||
            error_set(error, STATUS_BAD_INPUT,
                      "the labels are past the limit of %d MiB for rows or for columns; shorten "
                      "them or leave them out",
-                     LOOK_AXIS_BYTE_LIMIT >> 20);
+                     METADATA_AXIS_BYTE_LIMIT >> 20);
 }
 
 /* The row that names the levels of the row labels, or -1. The corner of a single header row does.
@@ -37,7 +37,7 @@ static int row_of_names(const struct dialect *dialect, const struct record *rows
     return dialect->labels > 1 && record_cell(rows[last], 1).length > 0 ? last : -1;
 }
 
-bool table_labels_of_header(const struct dialect *dialect, struct record *rows, json_t *look,
+bool table_labels_of_header(const struct dialect *dialect, struct record *rows, json_t *metadata,
                             struct bytes *row_names, struct error *error)
 {
     int names_row = row_of_names(dialect, rows), headers = dialect->headers;
@@ -45,8 +45,8 @@ bool table_labels_of_header(const struct dialect *dialect, struct record *rows, 
         struct record record = rows[names_row];
         table_labels_take(&record, dialect->labels, row_names);
     }
-    look_set_flag(look, LOOK_SHORT_HEADER, dialect->short_header);
-    look_set_flag(look, LOOK_QUOTED, dialect->short_header && *rows[0].next == '"');
+    metadata_set_flag(metadata, METADATA_SHORT_HEADER, dialect->short_header);
+    metadata_set_flag(metadata, METADATA_QUOTED, dialect->short_header && *rows[0].next == '"');
     int64_t corner = dialect->short_header ? 0 : dialect->labels;
     bool levels_are_named = corner > 0 && names_row != headers - 1;
     struct bytes names = {0}, labels = {0};
@@ -61,7 +61,8 @@ bool table_labels_of_header(const struct dialect *dialect, struct record *rows, 
         fits = table_labels_check_size(&labels, error);
     }
     if (fits)
-        look_set_axis(look, LOOK_COLUMNS, (struct axis){headers, names.items, labels.items});
+        metadata_set_axis(metadata, METADATA_COLUMNS,
+                          (struct axis){headers, names.items, labels.items});
     free(names.items);
     free(labels.items);
     return fits;

@@ -104,11 +104,11 @@ static bool check_decimal_mark(const struct table *table, struct error *error)
                          "line %" PRId64 ": '%s' may have a decimal mark or a separator of "
                          "thousands; name the decimal mark with --decimal point or --decimal comma",
                          mark->line, mark->example.text);
-    json_t *look = table->reading->input->look;
+    json_t *metadata = table->reading->input->metadata;
     bool may_be_decimals = dialect->separator == ',' && dialect->columns == 2 && mark->line == 0 &&
                            table->reading->options->delimiter == 0 && dialect->decimal_mark == 0 &&
-                           !look_has_labels(look);
-    look_set_flag(look, LOOK_MAY_BE_DECIMALS, may_be_decimals);
+                           !metadata_has_labels(metadata);
+    metadata_set_flag(metadata, METADATA_MAY_BE_DECIMALS, may_be_decimals);
     return true;
 }
 
@@ -138,7 +138,7 @@ static void describe(const struct table *table, FILE *stream)
             input->file.layout.columns,
             input->file.layout.rows != table->total.rows ? " from a list, row by row" : "");
     print_count(stream, dialect->headers + (dialect->names_line != 0), "header row");
-    print_count(stream, look_axis(input->look, LOOK_ROWS).levels, "label column");
+    print_count(stream, metadata_axis(input->metadata, METADATA_ROWS).levels, "label column");
     if (dialect->text_at_end)
         fputs(dialect->labels == 0 ? " at the right" : ", a last column of text left out", stream);
     if (dialect->margin > 0)
@@ -147,7 +147,7 @@ static void describe(const struct table *table, FILE *stream)
         fprintf(stream, ", separated by %s", dialect->separator == '\t' ? "tabs" : "blanks");
     else if (dialect->labels + dialect->columns > 1)
         fprintf(stream, ", separated by '%c'", dialect->separator);
-    if (look_flag(input->look, LOOK_DECIMAL_COMMA))
+    if (metadata_flag(input->metadata, METADATA_DECIMAL_COMMA))
         fputs(", decimal comma", stream);
     if (table->total.zeros > 0) {
         print_count(stream, table->total.zeros, "missing cell");
@@ -164,7 +164,7 @@ static struct matrix_layout layout_of(const struct table *table)
     int64_t rows = table->total.rows, columns = table->dialect.columns;
     bool list = smaller(rows, columns) == 1 && smaller(options->rows, options->columns) > 1 &&
                 rows * columns == options->rows * options->columns &&
-                !look_has_labels(table->reading->input->look);
+                !metadata_has_labels(table->reading->input->metadata);
     return (struct matrix_layout){list ? options->rows : rows, list ? options->columns : columns,
                                   true, ELEMENT_FLOAT64};
 }
@@ -173,15 +173,15 @@ static bool conclude(struct table *table, struct error *error)
 {
     struct reading *reading = table->reading;
     const struct dialect *dialect = &table->dialect;
-    json_t *look = reading->input->look;
+    json_t *metadata = reading->input->metadata;
     reading->input->rounding =
         precision_rounding(&table->total.precision, reading->options->computed);
-    look_set_axis(look, LOOK_ROWS,
-                  (struct axis){(int)larger(dialect->labels, dialect->text_at_end),
-                                table->row_names.items, table->row_labels.items});
-    look_set_flag(look, LOOK_DECIMAL_COMMA, table->total.marks[MARK_COMMA].line > 0);
-    json_object_set_new(look, LOOK_FORMAT, json_string(reading->format->name));
-    json_object_set_new(look, LOOK_SEPARATOR, json_integer(dialect->separator));
+    metadata_set_axis(metadata, METADATA_ROWS,
+                      (struct axis){(int)larger(dialect->labels, dialect->text_at_end),
+                                    table->row_names.items, table->row_labels.items});
+    metadata_set_flag(metadata, METADATA_DECIMAL_COMMA, table->total.marks[MARK_COMMA].line > 0);
+    json_object_set_new(metadata, METADATA_FORMAT, json_string(reading->format->name));
+    json_object_set_new(metadata, METADATA_SEPARATOR, json_integer(dialect->separator));
     if (!check_decimal_mark(table, error) ||
         !octave_check_shape(&table->octave, layout_of(table), error) ||
         !reading_set_layout(reading, layout_of(table), error))
@@ -203,7 +203,7 @@ static bool read_top(struct table *table, struct table_head *head, struct error 
     for (int64_t line = 1; line <= head->start.lines; line++)
         passed_lines_add(passed, line, "", 0);
     struct records records = head->start, rest = records;
-    struct record record, headers[LOOK_LEVEL_LIMIT + 1];
+    struct record record, headers[METADATA_LEVEL_LIMIT + 1];
     int count = 0, wanted = dialect->headers + (dialect->names_line != 0);
     while (records_next(&records, &record) && record.line < dialect->body_line) {
         /* What follows the header is for the body's reader to judge, but for Markdown's rule. */
@@ -222,8 +222,8 @@ static bool read_top(struct table *table, struct table_head *head, struct error 
         }
         rest = records;
     }
-    if (!table_labels_of_header(dialect, headers, table->reading->input->look, &table->row_names,
-                                error))
+    if (!table_labels_of_header(dialect, headers, table->reading->input->metadata,
+                                &table->row_names, error))
         return false;
     table->total.lines = count > 0 ? rest.lines : record.line - 1;
     source_unread(&table->reading->source, &head->text,

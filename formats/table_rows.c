@@ -79,7 +79,7 @@ static void note_number(struct findings *findings, struct cell cell, struct cell
     struct sighting *sighting = &findings->marks[value.mark == ',' ? MARK_COMMA : MARK_POINT];
     if (sighting->line == 0)
         *sighting = (struct sighting){line, excerpt_of(cell.text, cell.length), false};
-    sighting->certain |= !value.doubtful;
+    sighting->certain |= !value.ambiguous;
 }
 
 static bool read_cell(const struct dialect *dialect, struct record *record, double *number,
@@ -90,7 +90,7 @@ static bool read_cell(const struct dialect *dialect, struct record *record, doub
     if (!record_next_cell(record, &cell))
         return error_set(problem, STATUS_BAD_INPUT,
                          "missing: line %" PRId64 " has %" PRId64
-                         " columns; complete the row, or put '# ' before it if it is a remark",
+                         " columns; complete the row, or put '# ' before it if it is a comment",
                          dialect->model_line, dialect->columns);
     struct cell_value value = cell_value_in(cell, dialect->separator, dialect->decimal_mark);
     bool absent = value.kind == CELL_EMPTY || value.kind == CELL_PLACEHOLDER;
@@ -174,7 +174,7 @@ static void explain_row(const struct dialect *dialect, struct record record, boo
     else if (!first && alone && dialect->labels + dialect->columns > 1 &&
              !strchr("#%", *lead.text) && cell_value_of(lead, 0).kind == CELL_TEXT)
         error_format(problem, STATUS_BAD_INPUT,
-                     "no number: the line has only '%s'; put # before it if it is a remark, or "
+                     "no number: the line has only '%s'; put # before it if it is a comment, or "
                      "else complete the row",
                      excerpt_of(lead.text, lead.length).text);
 }

@@ -22,65 +22,65 @@ struct cell_value sample_value(const struct sample *sample, int row, int64_t col
     return value_of(sample, record_cell(sample->rows[row].record, column));
 }
 
-static void count_cell(const struct sample *sample, struct census *census, struct cell cell)
+static void count_cell(const struct sample *sample, struct cell_stats *stats, struct cell cell)
 {
     struct cell_value value = value_of(sample, cell);
-    census->texts += value.kind == CELL_TEXT;
+    stats->texts += value.kind == CELL_TEXT;
     if (value.kind == CELL_TEXT && isalpha(*cell.text & 0xff))
-        ++*(cell.length == 1 || isdigit(cell.text[cell.length - 1] & 0xff) ? &census->symbols
-            : isupper(*cell.text & 0xff)                                   ? &census->capitalised
-                                                                           : &census->lower_case);
-    census->adorned += value.kind == CELL_ADORNED;
-    census->numbers += value.kind >= CELL_MISMARKED;
-    census->integers += value.kind == CELL_NUMBER && value.integer;
-    census->unusual |= value.grouped || (cell.quoted && value.kind != CELL_TEXT);
-    if (census->cells++ > 0) {
-        census->rises += value.number > census->last_number;
-        census->steps += value.number == census->last_number + 1;
-        census->repeats += cell.length > 0 && same_text(cell, census->last);
-        census->fractions |= value.kind == CELL_NUMBER && !value.integer;
+        ++*(cell.length == 1 || isdigit(cell.text[cell.length - 1] & 0xff) ? &stats->symbols
+            : isupper(*cell.text & 0xff)                                   ? &stats->capitalised
+                                                                           : &stats->lower_case);
+    stats->decorated += value.kind == CELL_DECORATED;
+    stats->numbers += value.kind >= CELL_MISMARKED;
+    stats->integers += value.kind == CELL_NUMBER && value.integer;
+    stats->unusual |= value.grouped || (cell.quoted && value.kind != CELL_TEXT);
+    if (stats->cells++ > 0) {
+        stats->rises += value.number > stats->last_number;
+        stats->steps += value.number == stats->last_number + 1;
+        stats->repeats += cell.length > 0 && same_text(cell, stats->last);
+        stats->fractions |= value.kind == CELL_NUMBER && !value.integer;
     }
-    census->last = cell;
-    census->last_number = value.number;
+    stats->last = cell;
+    stats->last_number = value.number;
     if (value.kind == CELL_EMPTY)
         return;
-    if (census->filled == 0) {
-        census->blanks = census->cells - 1;
-        census->first = value;
+    if (stats->filled == 0) {
+        stats->blanks = stats->cells - 1;
+        stats->first = value;
     }
-    census->filled = census->cells;
-    census->lead = value.kind == CELL_TEXT ? census->cells : census->lead;
-    census->entries = value.kind == CELL_TEXT ? 0 : census->entries + 1;
+    stats->filled = stats->cells;
+    stats->lead = value.kind == CELL_TEXT ? stats->cells : stats->lead;
+    stats->entries = value.kind == CELL_TEXT ? 0 : stats->entries + 1;
 }
 
-static struct census census_of(const struct sample *sample, struct record record, int64_t from,
-                               int64_t end)
+static struct cell_stats cell_stats_of(const struct sample *sample, struct record record,
+                                       int64_t from, int64_t end)
 {
     record_skip_cells(&record, from);
-    struct census census = {.record = record};
-    for (struct cell cell; from + census.cells < end && record_next_cell(&record, &cell);)
-        count_cell(sample, &census, cell);
-    return census;
+    struct cell_stats stats = {.record = record};
+    for (struct cell cell; from + stats.cells < end && record_next_cell(&record, &cell);)
+        count_cell(sample, &stats, cell);
+    return stats;
 }
 
-struct census census_along(const struct sample *sample, int row, int64_t from)
+struct cell_stats cell_stats_along(const struct sample *sample, int row, int64_t from)
 {
-    return census_of(sample, sample->rows[row].record, from, sample->rows[row].filled);
+    return cell_stats_of(sample, sample->rows[row].record, from, sample->rows[row].filled);
 }
 
-struct census census_down(const struct sample *sample, int from, int64_t column)
+struct cell_stats cell_stats_down(const struct sample *sample, int from, int64_t column)
 {
-    struct census census = {0};
+    struct cell_stats stats = {0};
     for (int i = from; i < sample->count; i++)
-        count_cell(sample, &census, record_cell(sample->rows[i].record, column));
-    return census;
+        count_cell(sample, &stats, record_cell(sample->rows[i].record, column));
+    return stats;
 }
 
 /* Whether the rows under a header end in labels or notes, and not in marks for missing numbers.
  * Unless the header's last cell is empty, short words are marks, as are any that end a square. */
 static bool ends_in_words(const struct sample *sample, int64_t width)
 {
-    const struct census *rows = sample->rows;
+    const struct cell_stats *rows = sample->rows;
     int top = sample->count;
     while (top > 0 && rows[top - 1].lead == width && rows[top - 1].filled == width &&
            rows[top - 1].numbers > 0)
@@ -112,8 +112,8 @@ void sample_take(struct sample *sample)
     }
     int64_t margin = INT64_MAX, width = 0;
     bool has_text = false;
-    for (struct census *row = sample->rows; row < sample->rows + sample->count; row++) {
-        *row = census_of(sample, row->record, 0, INT64_MAX);
+    for (struct cell_stats *row = sample->rows; row < sample->rows + sample->count; row++) {
+        *row = cell_stats_of(sample, row->record, 0, INT64_MAX);
         margin = smaller(margin, row->blanks);
         width = row->filled;
         has_text |= row->lead > 0;
@@ -126,10 +126,10 @@ void sample_take(struct sample *sample)
         struct cell last = record_cell(sample->rows[i].record, sample->rows[i].filled - 1);
         sample->quotes_mean_text = !last.quoted && value_of(sample, last).kind == CELL_NUMBER;
     }
-    for (struct census *row = sample->rows; row < sample->rows + sample->count; row++)
+    for (struct cell_stats *row = sample->rows; row < sample->rows + sample->count; row++)
         if (dialect->margin > 0 || dialect->text_at_end || row->unusual)
-            *row = census_of(sample, row->record, dialect->margin,
-                             dialect->text_at_end ? width - 1 : INT64_MAX);
+            *row = cell_stats_of(sample, row->record, dialect->margin,
+                                 dialect->text_at_end ? width - 1 : INT64_MAX);
 }
 
 bool sample_add_comment(struct sample *sample)
@@ -143,7 +143,7 @@ bool sample_add_comment(struct sample *sample)
         return false;
     sample->count = (int)smaller(sample->count + 1, TABLE_HEAD_ROWS);
     memmove(&sample->rows[1], &sample->rows[0], (sample->count - 1) * sizeof *sample->rows);
-    sample->rows[0] = census_of(sample, above, 0, INT64_MAX);
+    sample->rows[0] = cell_stats_of(sample, above, 0, INT64_MAX);
     return true;
 }
 

@@ -4,14 +4,14 @@
 #include "formats/table.h"
 
 /* What a run of cells consists of, along a row or down a column. */
-struct census {
+struct cell_stats {
     struct record record; /* of a row, after the margin */
     int64_t cells;
     int64_t blanks;  /* empty cells before the first that is not */
     int64_t filled;  /* cells up to the last that is not empty */
     int64_t lead;    /* cells up to the last that is text */
     int64_t entries; /* cells after those that are not empty */
-    int64_t texts, adorned, numbers, integers;
+    int64_t texts, decorated, numbers, integers;
     int64_t symbols, capitalised, lower_case; /* texts like x or V1, like Age, and like age */
     int64_t rises, steps, repeats; /* cells above the one before, by exactly 1, or the same */
     bool fractions;                /* some number after the first cell is not an integer */
@@ -25,7 +25,7 @@ struct sample {
     const struct table_head *head;
     const struct input_options *options;
     struct dialect *dialect;
-    struct census rows[TABLE_HEAD_ROWS]; /* without a last column of text */
+    struct cell_stats rows[TABLE_HEAD_ROWS]; /* without a last column of text */
     int count;
     bool has_comments;
     bool quotes_mean_text; /* as in R's "1",0.5 */
@@ -40,14 +40,14 @@ bool sample_add_comment(struct sample *sample);
 /* A quoted number is text where quotes mean that. */
 struct cell_value sample_value(const struct sample *sample, int row, int64_t column);
 
-struct census census_along(const struct sample *sample, int row, int64_t from);
-struct census census_down(const struct sample *sample, int from, int64_t column);
+struct cell_stats cell_stats_along(const struct sample *sample, int row, int64_t from);
+struct cell_stats cell_stats_down(const struct sample *sample, int from, int64_t column);
 
 /* 0, 1, 2, ... or 1, 2, 3, ... */
-static inline bool census_counts_up(struct census census)
+static inline bool cell_stats_counts_up(struct cell_stats stats)
 {
-    return census.integers == census.cells && census.steps == census.cells - 1 &&
-           (census.first.number == 0 || census.first.number == 1);
+    return stats.integers == stats.cells && stats.steps == stats.cells - 1 &&
+           (stats.first.number == 0 || stats.first.number == 1);
 }
 
 /* Whether the row's cells from `from` on are those of the first column from the row `below` on. */

@@ -27,11 +27,11 @@ static bool mirrors(const struct layout *layout, int row)
 static void find_width(struct layout *layout)
 {
     const struct sample *sample = &layout->sample;
-    const struct census *rows = sample->rows, *model = rows, *end = rows + sample->count;
-    for (const struct census *row = rows; row < end; row++)
+    const struct cell_stats *rows = sample->rows, *model = rows, *end = rows + sample->count;
+    for (const struct cell_stats *row = rows; row < end; row++)
         model = row->entries >= model->entries ? row : model;
     bool zeros = sample->options->missing_zero, named = false;
-    for (const struct census *row = rows; row < end; row++) {
+    for (const struct cell_stats *row = rows; row < end; row++) {
         if (row->cells != model->cells || row->filled < model->filled)
             continue;
         bool header = row->texts == row->filled - row->blanks && row->filled > 1;
@@ -49,8 +49,8 @@ static void find_width(struct layout *layout)
 static int64_t count_text_columns(const struct layout *layout)
 {
     const struct sample *sample = &layout->sample;
-    int64_t votes[LOOK_LEVEL_LIMIT + 1] = {0}, voters = 0, lead = 0;
-    for (const struct census *row = sample->rows; row < sample->rows + sample->count; row++)
+    int64_t votes[METADATA_LEVEL_LIMIT + 1] = {0}, voters = 0, lead = 0;
+    for (const struct cell_stats *row = sample->rows; row < sample->rows + sample->count; row++)
         if ((sample->options->missing_zero ? row->cells >= layout->width
                                            : row->filled == layout->width) &&
             row->lead < smaller(row->filled, COUNT_OF(votes)) && row->blanks == 0 &&
@@ -66,9 +66,9 @@ static int64_t count_text_columns(const struct layout *layout)
 /* The label columns that a header shows, as in ",,a,b" and "region,,a,b". */
 static int64_t corner_width(const struct layout *layout, int index)
 {
-    const struct census *row = &layout->sample.rows[index];
+    const struct cell_stats *row = &layout->sample.rows[index];
     int64_t width = 1;
-    while (width < smaller(row->filled, LOOK_LEVEL_LIMIT + 1) &&
+    while (width < smaller(row->filled, METADATA_LEVEL_LIMIT + 1) &&
            sample_value(&layout->sample, index, width).kind == CELL_EMPTY)
         width++;
     return row->blanks > 0 || (width > 1 && row->first.kind == CELL_TEXT) ? width
@@ -85,16 +85,16 @@ static void widen_labels(struct layout *layout, int64_t labels)
 static bool is_corner(const struct layout *layout, int row)
 {
     const struct sample *sample = &layout->sample;
-    struct census across = census_along(sample, row, sample->rows[row].blanks);
-    struct census down = census_down(sample, row + 1, 0);
+    struct cell_stats across = cell_stats_along(sample, row, sample->rows[row].blanks);
+    struct cell_stats down = cell_stats_down(sample, row + 1, 0);
     bool whole = across.integers == across.cells && down.integers == down.cells;
     /* Beside --missing zero it takes more: entries of another kind, or pandas' count from 0. */
     bool codes = whole && !sample->options->missing_zero;
     bool fractions = sample->rows[row + 1].fractions || sample->rows[sample->count - 1].fractions;
-    return across.texts + across.adorned + down.adorned > 0 ||
+    return across.texts + across.decorated + down.decorated > 0 ||
            (*sample->rows[row].record.next == '"' && sample->quotes_mean_text) ||
-           (whole && across.first.number == 0 && census_counts_up(across)) ||
-           (whole && down.cells > 1 && down.first.number == 0 && census_counts_up(down)) ||
+           (whole && across.first.number == 0 && cell_stats_counts_up(across)) ||
+           (whole && down.cells > 1 && down.first.number == 0 && cell_stats_counts_up(down)) ||
            (codes && (across.rises == across.cells - 1 || down.rises == down.cells - 1)) ||
            (across.repeats == 0 && ((whole && fractions) || mirrors(layout, row)) &&
             (codes || !sample_is_symmetric(sample, row)));
@@ -103,22 +103,22 @@ static bool is_corner(const struct layout *layout, int row)
 static bool is_header(const struct layout *layout, int index)
 {
     const struct sample *sample = &layout->sample;
-    const struct census *row = &sample->rows[index];
+    const struct cell_stats *row = &sample->rows[index];
     bool first = index == layout->top;
     if (index + 1 == sample->count || row->filled > layout->width || row->cells < layout->width ||
         (index == layout->top + 1 && row->blanks == 0 &&
          sample_mirrors(sample, layout->top, 1, index)))
         return false;
-    struct census census = census_along(sample, index, layout->labels);
+    struct cell_stats stats = cell_stats_along(sample, index, layout->labels);
     /* A single word under a header may be a bad entry; in quotes, it is meant as text. */
-    if (census.numbers == 0 && census.texts > 0)
+    if (stats.numbers == 0 && stats.texts > 0)
         return first || row->blanks > 0 || layout->width - layout->labels > 1 ||
                (sample->quotes_mean_text && row->record.end[-1] == '"');
-    if (census.cells == 0 || sample->options->label_columns == 0)
+    if (stats.cells == 0 || sample->options->label_columns == 0)
         return false;
     if (row->blanks == 0)
         return first && layout->labels <= 1 && row->first.kind == CELL_TEXT &&
-               census.numbers + census.adorned > 0 && mirrors(layout, index);
+               stats.numbers + stats.decorated > 0 && mirrors(layout, index);
     if (layout->labels == 0)
         return first && is_corner(layout, index);
     return first || (row->blanks >= layout->labels && !row->fractions);
@@ -127,7 +127,7 @@ static bool is_header(const struct layout *layout, int index)
 /* Under several header rows, pandas gives the names of the row labels a row of their own. */
 static bool is_names_row(const struct layout *layout, int index)
 {
-    const struct census *row = &layout->sample.rows[index];
+    const struct cell_stats *row = &layout->sample.rows[index];
     return index >= layout->top + 2 && index + 1 < layout->sample.count && row->lead > 0 &&
            row->lead == row->filled && row->filled < layout->width && row->cells >= layout->width &&
            row->filled <=
@@ -140,11 +140,11 @@ static void detect_headers(struct layout *layout)
     for (; is_header(layout, layout->body); layout->body++)
         widen_labels(layout, corner_width(layout, layout->top));
     /* A level of numbers that has a name looks like a labelled row, until the row of names. */
-    if (census_along(sample, layout->top, 1).repeats == 0 ||
+    if (cell_stats_along(sample, layout->top, 1).repeats == 0 ||
         (sample->options->missing_zero && layout->labels > 0 && layout->body == layout->top))
         return;
-    for (int i = layout->body;
-         i < smaller(sample->count, layout->top + LOOK_LEVEL_LIMIT) && !sample->rows[i].fractions;
+    for (int i = layout->body; i < smaller(sample->count, layout->top + METADATA_LEVEL_LIMIT) &&
+                               !sample->rows[i].fractions;
          i++)
         if (is_names_row(layout, i)) {
             layout->body = i;
@@ -157,7 +157,7 @@ static void detect_headers(struct layout *layout)
  * a square are a title all the same. An indented line is aligned with its columns. */
 static bool is_prose(const struct layout *layout, int index)
 {
-    const struct census *row = &layout->sample.rows[index];
+    const struct cell_stats *row = &layout->sample.rows[index];
     const char *text = row->record.next;
     bool square = layout->sample.count - index - 1 == layout->width;
     bool words = row->capitalised + row->lower_case == row->filled &&
@@ -170,21 +170,22 @@ static bool is_prose(const struct layout *layout, int index)
 static bool take_short_header(struct layout *layout, int index)
 {
     const struct sample *sample = &layout->sample;
-    const struct census *row = &sample->rows[index];
+    const struct cell_stats *row = &sample->rows[index];
     int64_t lacking = layout->width - row->filled, stated = sample->options->header_rows;
     if (lacking != larger(1, layout->labels) || row->filled == 0 || index + 1 == sample->count ||
         (stated >= 0 && stated != 1) || sample->options->label_columns == 0 ||
         (sample->options->missing_zero && row->cells >= layout->width))
         return false;
-    struct census across = census_along(sample, index, 0), down = census_down(sample, index + 1, 0);
-    bool prose = is_prose(layout, index), counted = row->filled > 1 && census_counts_up(down);
+    struct cell_stats across = cell_stats_along(sample, index, 0),
+                      down = cell_stats_down(sample, index + 1, 0);
+    bool prose = is_prose(layout, index), counted = row->filled > 1 && cell_stats_counts_up(down);
     bool shown = (across.repeats == 0 && sample_mirrors(sample, index, 0, index + 1)) ||
                  (stated == 1 && (layout->labels > 0 || across.texts == 0 || counted ||
                                   row[1].fractions || (!prose && down.integers == down.cells)));
     bool names = across.numbers == 0
-                     ? across.texts + across.adorned > 0
+                     ? across.texts + across.decorated > 0
                      : across.integers == across.cells && across.rises == across.cells - 1;
-    bool labelled = layout->labels > 0 || down.adorned == down.cells || (counted && !prose);
+    bool labelled = layout->labels > 0 || down.decorated == down.cells || (counted && !prose);
     if (!shown && !(names && labelled)) {
         /* Above a long count it may be either, so it is left among the rows, which refuses it. */
         bool tie = names && counted && down.cells > layout->width;
@@ -200,14 +201,14 @@ static bool take_short_header(struct layout *layout, int index)
 /* Whether lines are passed over between this row and the next, but not before the third. */
 static bool is_set_off(const struct sample *sample, int index)
 {
-    const struct census *row = &sample->rows[index];
+    const struct cell_stats *row = &sample->rows[index];
     return index + 2 < sample->count && row[1].record.line > row->record.line + 1 &&
            row[2].record.line == row[1].record.line + 1;
 }
 
 static bool is_title(const struct layout *layout, int index)
 {
-    const struct census *row = &layout->sample.rows[index];
+    const struct cell_stats *row = &layout->sample.rows[index];
     bool merged_header =
         row->blanks > 0 && row->cells >= layout->width && row->filled > row->blanks + 1;
     /* Above a narrow table a title is as wide as a row, and only a gap and a header show it. */
@@ -222,7 +223,7 @@ static bool may_be_row(const struct layout *layout, int index)
 {
     const struct sample *sample = &layout->sample;
     const struct input_options *options = sample->options;
-    const struct census *row = &sample->rows[index];
+    const struct cell_stats *row = &sample->rows[index];
     bool zeros = options->missing_zero && row->cells >= layout->width;
     if (row->entries > row->lead || (row->lead == layout->labels && (row->entries > 0 || zeros)))
         return true;
@@ -264,14 +265,14 @@ static void find_headers(struct layout *layout)
  * blanks any sentence has cells, so there only the row labels can show a header. */
 static void adopt_comments(struct layout *layout)
 {
-    const struct census *first = &layout->sample.rows[0];
+    const struct cell_stats *first = &layout->sample.rows[0];
     const struct dialect *dialect = layout->sample.dialect;
     if (first->entries == 0 || first->blanks > 0 || dialect->margin > 0)
         return;
     for (struct layout trial = *layout; sample_add_comment(&trial.sample); *layout = trial) {
-        const struct census *row = &trial.sample.rows[0];
-        struct census census = census_along(&trial.sample, 0, 1);
-        bool words = census.texts == census.cells;
+        const struct cell_stats *row = &trial.sample.rows[0];
+        struct cell_stats stats = cell_stats_along(&trial.sample, 0, 1);
+        bool words = stats.texts == stats.cells;
         char after_mark = row->record.next[1];
         if (row->filled < 2 || row->filled != row[1].filled ||
             !(mirrors(&trial, 0)
@@ -327,8 +328,8 @@ static bool check_labels(const struct layout *layout, struct error *error)
     bool shown =
         dialect->short_header || (dialect->headers > 0 && corner_width(layout, layout->top) > 0);
     for (int64_t j = shown; j < layout->labels && layout->sample.options->label_columns < 0; j++) {
-        struct census census = census_down(&layout->sample, layout->body, j);
-        if (census.numbers > census.integers || (dialect->headers == 0 && census.numbers > 0))
+        struct cell_stats stats = cell_stats_down(&layout->sample, layout->body, j);
+        if (stats.numbers > stats.integers || (dialect->headers == 0 && stats.numbers > 0))
             return error_set(error, STATUS_BAD_INPUT,
                              "column %" PRId64 " holds numbers, yet seems to be among the labels; "
                              "say how many columns are labels with --label-columns N",
@@ -363,12 +364,12 @@ bool table_sniff(struct dialect *dialect, const struct table_head *head,
     if (!find_layout(&layout, error) ||
         (layout.sample.has_comments && !find_layout(&layout, error)))
         return false;
-    if (larger(dialect->labels, dialect->headers) > LOOK_LEVEL_LIMIT ||
+    if (larger(dialect->labels, dialect->headers) > METADATA_LEVEL_LIMIT ||
         dialect->columns > COLUMN_LIMIT)
         return error_set(error, STATUS_BAD_INPUT,
                          "the table is past the limits of %d levels of labels and %d columns; "
                          "check that its cells are plain numbers, or save it as .npy",
-                         LOOK_LEVEL_LIMIT, COLUMN_LIMIT);
+                         METADATA_LEVEL_LIMIT, COLUMN_LIMIT);
     for (int i = 0; i < dialect->headers; i++)
         dialect->header_lines[i] = layout.sample.rows[layout.top + i].record.line;
     dialect->body_line = layout.sample.rows[layout.body].record.line;

@@ -1,7 +1,7 @@
 /* Tables are laid out as pandas lays them out, or as R's write.table does if the input was. */
 #include "formats/cell_value.h"
 #include "formats/encoder.h"
-#include "formats/look.h"
+#include "formats/metadata.h"
 #include "formats/number_text.h"
 
 #include <stdlib.h>
@@ -25,7 +25,7 @@ static bool has_number_before_a_space(const struct bytes *label)
 {
     for (const char *word = label->items, *end; (end = strchr(word, ' ')) != NULL; word = end + 1) {
         enum cell_kind kind = cell_value_of((struct cell){word, end - word, false}, 0).kind;
-        if (kind != CELL_TEXT && kind != CELL_ADORNED && kind != CELL_EMPTY)
+        if (kind != CELL_TEXT && kind != CELL_DECORATED && kind != CELL_EMPTY)
             return true;
     }
     return false;
@@ -37,7 +37,7 @@ static bool needs_quotes(const struct style *style, const struct bytes *label)
         return style->separator == SEPARATOR_BLANKS;
     struct cell_value value = cell_value_of((struct cell){label->items, label->count, false}, 0);
     /* Any usual separator counts, since a spreadsheet may split at another one than ours. */
-    return (value.kind != CELL_TEXT && value.kind != CELL_ADORNED &&
+    return (value.kind != CELL_TEXT && value.kind != CELL_DECORATED &&
             !(value.integer && style->bare_integers)) ||
            strcspn(label->items, ",;|\t\"\r\n") < label->count || style->quote_all ||
            has_number_before_a_space(label) || strchr(label->items, style->separator) ||
@@ -131,7 +131,7 @@ static void put_entries(const struct encoder *encoder, int64_t first, int64_t co
 static bool keeps_separator(const struct writing *writing, char separator)
 {
     const struct format *format = writing->choice.format;
-    const char *origin = json_string_value(json_object_get(writing->look, LOOK_FORMAT));
+    const char *origin = json_string_value(json_object_get(writing->metadata, METADATA_FORMAT));
     return origin != NULL && separator != 0 &&
            (strcmp(origin, format->name) == 0 || format->separator == SEPARATOR_BLANKS ||
             (format->separator == ',' && !is_blank(separator)));
@@ -139,19 +139,20 @@ static bool keeps_separator(const struct writing *writing, char separator)
 
 static struct style choose_style(const struct writing *writing)
 {
-    char separator = (char)json_integer_value(json_object_get(writing->look, LOOK_SEPARATOR));
+    char separator =
+        (char)json_integer_value(json_object_get(writing->metadata, METADATA_SEPARATOR));
     struct style style = {.separator = writing->choice.format->separator,
-                          .rows = look_axis(writing->look, LOOK_ROWS),
-                          .columns = look_axis(writing->look, LOOK_COLUMNS)};
+                          .rows = metadata_axis(writing->metadata, METADATA_ROWS),
+                          .columns = metadata_axis(writing->metadata, METADATA_COLUMNS)};
     if (keeps_separator(writing, separator)) {
         /* In a bare column, a decimal comma would be taken for the separator. */
         bool separated = writing->file->layout.columns > 1 ||
                          (style.rows.levels > 0 && separator != SEPARATOR_BLANKS);
         style.separator = separator;
-        style.decimal_comma =
-            look_flag(writing->look, LOOK_DECIMAL_COMMA) && separator != ',' && separated;
+        style.decimal_comma = metadata_flag(writing->metadata, METADATA_DECIMAL_COMMA) &&
+                              separator != ',' && separated;
     }
-    style.short_header = look_flag(writing->look, LOOK_SHORT_HEADER) &&
+    style.short_header = metadata_flag(writing->metadata, METADATA_SHORT_HEADER) &&
                          style.separator == separator && *style.rows.names == '\0' &&
                          style.rows.levels > 0 && style.columns.levels == 1;
     style.bare_integers = style.rows.levels == 1 && style.columns.levels == 1 &&
@@ -174,10 +175,11 @@ bool table_write(const struct writing *writing, struct error *error)
             label_skip(style.bookmarks[i - 1], ROWS_PER_BOOKMARK * style.rows.levels);
     struct bytes header = {0};
     /* Excel needs the mark to read the labels as UTF-8. */
-    if (look_flag(writing->look, LOOK_BYTE_ORDER_MARK) && look_has_labels(writing->look))
+    if (metadata_flag(writing->metadata, METADATA_BYTE_ORDER_MARK) &&
+        metadata_has_labels(writing->metadata))
         bytes_append_text(&header, BYTE_ORDER_MARK);
     /* Bare words above a single column could pass for a title, or for bad entries. */
-    bool quoted = look_flag(writing->look, LOOK_QUOTED) && style.short_header;
+    bool quoted = metadata_flag(writing->metadata, METADATA_QUOTED) && style.short_header;
     style.quote_all =
         quoted || (layout.columns == 1 && (style.rows.levels == 0 || style.columns.levels > 1));
     put_header(&style, layout.columns, &header);

@@ -96,31 +96,31 @@ static char *directory_of(const char *path)
 }
 
 /* Unlike realpath, this follows a link to a file that does not exist yet. */
-static void follow_links(struct draft *draft)
+static void follow_links(struct temp_output *temp)
 {
     char link[PATH_MAX];
     for (int depth = 0; depth < LINK_DEPTH_LIMIT; depth++) {
-        ssize_t length = readlink(draft->target, link, sizeof link - 1);
+        ssize_t length = readlink(temp->target, link, sizeof link - 1);
         if (length < 0)
             return;
         link[length] = '\0';
-        free(draft->target);
-        draft->target = link[0] == '/' ? memory_copy_text(link)
-                                       : memory_format("%s/%s", draft->directory, link);
-        free(draft->directory);
-        draft->directory = directory_of(draft->target);
+        free(temp->target);
+        temp->target =
+            link[0] == '/' ? memory_copy_text(link) : memory_format("%s/%s", temp->directory, link);
+        free(temp->directory);
+        temp->directory = directory_of(temp->target);
     }
 }
 
 /* Why a rename would fail although the file and its directory may be written; or NULL. */
-static const char *rename_obstacle(const struct draft *draft)
+static const char *rename_obstacle(const struct temp_output *temp)
 {
     struct statx directory, file;
-    if (statx(AT_FDCWD, draft->directory, 0, STATX_MODE | STATX_UID, &directory) != 0)
+    if (statx(AT_FDCWD, temp->directory, 0, STATX_MODE | STATX_UID, &directory) != 0)
         return NULL;
     if (directory.stx_attributes & STATX_ATTR_APPEND)
         return "its directory is append-only";
-    if (statx(AT_FDCWD, draft->target, 0, STATX_UID, &file) != 0)
+    if (statx(AT_FDCWD, temp->target, 0, STATX_UID, &file) != 0)
         return NULL;
     if (file.stx_attributes & STATX_ATTR_APPEND)
         return "it is append-only";
@@ -133,44 +133,45 @@ static const char *rename_obstacle(const struct draft *draft)
     return NULL;
 }
 
-bool draft_locate(struct draft *draft, const char *path, struct error *error)
+bool temp_output_locate(struct temp_output *temp, const char *path, struct error *error)
 {
-    *draft = (struct draft){.descriptor = -1,
-                            .target = memory_copy_text(path),
-                            .directory = directory_of(path),
-                            .durable = true};
-    follow_links(draft);
-    if (access(draft->target, W_OK) != 0 && errno != ENOENT)
+    *temp = (struct temp_output){.descriptor = -1,
+                                 .target = memory_copy_text(path),
+                                 .directory = directory_of(path),
+                                 .durable = true};
+    follow_links(temp);
+    if (access(temp->target, W_OK) != 0 && errno != ENOENT)
         return error_set(error, STATUS_BAD_INPUT, "%s", strerror(errno));
-    if (access(draft->directory, W_OK | X_OK) != 0)
-        return error_set(error, STATUS_BAD_INPUT, "directory %s: %s", draft->directory,
+    if (access(temp->directory, W_OK | X_OK) != 0)
+        return error_set(error, STATUS_BAD_INPUT, "directory %s: %s", temp->directory,
                          strerror(errno));
-    const char *wait_reason = rename_obstacle(draft);
+    const char *wait_reason = rename_obstacle(temp);
     return wait_reason == NULL || error_set(error, STATUS_BAD_INPUT, "%s", wait_reason);
 }
 
-bool draft_locate_in_new_directory(struct draft *draft, const char *path, struct error *error)
+bool temp_output_locate_in_new_directory(struct temp_output *temp, const char *path,
+                                         struct error *error)
 {
     char *directory = directory_of(path);
-    bool possible = draft_locate(draft, directory, error);
+    bool possible = temp_output_locate(temp, directory, error);
     free(directory);
-    free(draft->target);
-    draft->target = memory_copy_text(path);
+    free(temp->target);
+    temp->target = memory_copy_text(path);
     return possible;
 }
 
-static bool creation_failed(const struct draft *draft, struct error *error)
+static bool creation_failed(const struct temp_output *temp, struct error *error)
 {
-    return error_set(error, STATUS_BAD_INPUT, "cannot make a file in %s: %s", draft->directory,
+    return error_set(error, STATUS_BAD_INPUT, "cannot make a file in %s: %s", temp->directory,
                      strerror(errno));
 }
 
-bool draft_create(struct draft *draft, struct error *error)
+bool temp_output_create(struct temp_output *temp, struct error *error)
 {
-    draft->descriptor = open(draft->directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
-    if (draft->descriptor < 0 && errno == EOPNOTSUPP)
-        return draft_create_named(draft, error);
-    return draft->descriptor >= 0 || creation_failed(draft, error);
+    temp->descriptor = open(temp->directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    if (temp->descriptor < 0 && errno == EOPNOTSUPP)
+        return temp_output_create_named(temp, error);
+    return temp->descriptor >= 0 || creation_failed(temp, error);
 }
 
 static void remove_name(const void *name)
@@ -178,37 +179,37 @@ static void remove_name(const void *name)
     unlink(name);
 }
 
-bool draft_create_named(struct draft *draft, struct error *error)
+bool temp_output_create_named(struct temp_output *temp, struct error *error)
 {
-    draft->name = temporary_name(draft->directory, NULL);
-    if (!janitor_start(&draft->janitor, remove_name, draft->name))
-        return creation_failed(draft, error);
+    temp->name = temporary_name(temp->directory, NULL);
+    if (!cleanup_process_start(&temp->cleanup, remove_name, temp->name))
+        return creation_failed(temp, error);
     struct stat old;
-    mode_t mode = stat(draft->target, &old) == 0 ? 0600 : 0666;
-    draft->descriptor = open(draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
-    return draft->descriptor >= 0 || creation_failed(draft, error);
+    mode_t mode = stat(temp->target, &old) == 0 ? 0600 : 0666;
+    temp->descriptor = open(temp->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+    return temp->descriptor >= 0 || creation_failed(temp, error);
 }
 
-bool draft_finish(const struct draft *draft, struct error *error)
+bool temp_output_finish(const struct temp_output *temp, struct error *error)
 {
     /* NFS reports a full disk only when the data is flushed, which closing would do anyway. */
-    if (draft->name != NULL)
-        return temporary_flush(draft->descriptor, error);
+    if (temp->name != NULL)
+        return temporary_flush(temp->descriptor, error);
     unsigned wholly =
         SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
-    return !draft->durable || sync_file_range(draft->descriptor, 0, 0, wholly) == 0 ||
+    return !temp->durable || sync_file_range(temp->descriptor, 0, 0, wholly) == 0 ||
            errno == ENOSYS ||
            error_set(error, STATUS_FAILED, "cannot flush it to disk: %s", strerror(errno));
 }
 
-void draft_close(struct draft *draft)
+void temp_output_close(struct temp_output *temp)
 {
-    if (draft->descriptor >= 0)
-        close(draft->descriptor);
-    if (draft->name != NULL)
-        unlink(draft->name);
-    janitor_dismiss(&draft->janitor);
-    free(draft->target);
-    free(draft->directory);
-    free(draft->name);
+    if (temp->descriptor >= 0)
+        close(temp->descriptor);
+    if (temp->name != NULL)
+        unlink(temp->name);
+    cleanup_process_cancel(&temp->cleanup);
+    free(temp->target);
+    free(temp->directory);
+    free(temp->name);
 }

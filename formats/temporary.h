@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "formats/janitor.h"
+#include "formats/cleanup_process.h"
 
 #include <stdint.h>
 
@@ -22,28 +22,30 @@ bool temporary_reserve(int descriptor, int64_t bytes, struct error *error);
 bool temporary_flush(int descriptor, struct error *error);
 
 /* A file that is to become `target` (see publish.h). */
-struct draft {
+struct temp_output {
     int descriptor;
-    char *target, *directory; /* symbolic links are resolved */
-    bool durable;             /* it must outlast a power cut; set by draft_locate */
-    char *name;               /* only where files must have one */
-    struct janitor janitor;   /* removes `name` */
+    char *target, *directory;       /* symbolic links are resolved */
+    bool durable;                   /* it must outlast a power cut; set by temp_output_locate */
+    char *name;                     /* only where files must have one */
+    struct cleanup_process cleanup; /* removes `name` */
 };
 
-/* Finds where `path` leads and checks that a rename can put a file there. Close the draft even if
- * this fails. */
-bool draft_locate(struct draft *draft, const char *path, struct error *error);
+/* Finds where `path` leads and checks that a rename can put a file there. Close the temporary
+ * output even if this fails. */
+bool temp_output_locate(struct temp_output *temp, const char *path, struct error *error);
 
-/* The same for a file in a directory that is yet to be made. The draft lies beside that. */
-bool draft_locate_in_new_directory(struct draft *draft, const char *path, struct error *error);
+/* The same for a file in a directory that is yet to be made. The temporary output lies beside that.
+ */
+bool temp_output_locate_in_new_directory(struct temp_output *temp, const char *path,
+                                         struct error *error);
 
-/* Creates a located draft's file, without a name if the file system can do that. */
-bool draft_create(struct draft *draft, struct error *error);
+/* Creates a located temporary output's file, without a name if the file system can do that. */
+bool temp_output_create(struct temp_output *temp, struct error *error);
 
-/* What draft_create does where files must have names, as on NFS. */
-bool draft_create_named(struct draft *draft, struct error *error);
+/* What temp_output_create does where files must have names, as on NFS. */
+bool temp_output_create_named(struct temp_output *temp, struct error *error);
 
 /* Waits until the contents are written out, which is the long part of a flush. */
-bool draft_finish(const struct draft *draft, struct error *error);
+bool temp_output_finish(const struct temp_output *temp, struct error *error);
 
-void draft_close(struct draft *draft);
+void temp_output_close(struct temp_output *temp);

@@ -70,7 +70,8 @@ static bool submit(struct session *session, const struct options *options, struc
     bool sent = inputs_open(&inputs, options, error) &&
                 would_fit(session, options, &inputs, error) &&
                 inputs_find_symmetry(&inputs, error) &&
-                (options->detach || outputs_open(outputs, &inputs.request, inputs.looks, error)) &&
+                (options->detach ||
+                 outputs_open(outputs, &inputs.request, inputs.result_metadata, error)) &&
                 remote_job_upload(session, options, &inputs, &job, error);
     /* A spool's disk space is free again while the job runs. */
     inputs_close(&inputs);

@@ -283,9 +283,10 @@ static bool check_agreement(const struct options *options, const struct matrix_i
                                       .shift = options->request.shift,
                                       .transpose_a = transposed,
                                       .transpose_b = transposed};
-        json_t *looks = formats_result_looks(&product, a->look, x->look, error);
-        agree = looks != NULL;
-        json_decref(looks);
+        json_t *result_metadata =
+            formats_result_metadata(&product, a->metadata, x->metadata, error);
+        agree = result_metadata != NULL;
+        json_decref(result_metadata);
     }
     return agree;
 }

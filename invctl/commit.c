@@ -26,9 +26,9 @@ bool commit_files(const struct publication *publication, const char *path, bool 
     return true;
 }
 
-bool commit_file(struct draft *draft, const char *path, struct error *error)
+bool commit_file(struct temp_output *temp, const char *path, struct error *error)
 {
-    struct publication publication = {.drafts = {draft}, .count = draft != NULL};
+    struct publication publication = {.temps = {temp}, .count = temp != NULL};
     bool safe;
     return commit_files(&publication, path, &safe, error);
 }

@@ -10,8 +10,8 @@
 bool commit_files(const struct publication *publication, const char *path, bool *safe,
                   struct error *error);
 
-/* The same for one file. `draft` is NULL for a stream, which has been written already. */
-bool commit_file(struct draft *draft, const char *path, struct error *error);
+/* The same for one file. `temp` is NULL for a stream, which has been written already. */
+bool commit_file(struct temp_output *temp, const char *path, struct error *error);
 
 /* For what fails after that. */
 void commit_warn(const char *path, struct error *error);

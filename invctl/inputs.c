@@ -63,11 +63,11 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
     }
     if (!job_check(request, error))
         return false;
-    inputs->looks = formats_result_looks(request, first->look,
-                                         options->operand_count == 2 ? last->look : NULL, error);
-    if (inputs->looks != NULL && options->operand_count == 2)
-        formats_note_labels(request, first->look, last->look);
-    return inputs->looks != NULL;
+    inputs->result_metadata = formats_result_metadata(
+        request, first->metadata, options->operand_count == 2 ? last->metadata : NULL, error);
+    if (inputs->result_metadata != NULL && options->operand_count == 2)
+        formats_note_labels(request, first->metadata, last->metadata);
+    return inputs->result_metadata != NULL;
 }
 
 static bool check_finite(const struct matrix_file *file, struct error *error)
@@ -116,5 +116,5 @@ void inputs_close(struct inputs *inputs)
 {
     for (int i = 0; i < inputs->count; i++)
         matrix_input_close(&inputs->matrices[i]);
-    json_decref(inputs->looks);
+    json_decref(inputs->result_metadata);
 }

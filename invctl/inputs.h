@@ -8,7 +8,7 @@ struct inputs {
     const char *paths[JOB_INPUTS];
     int count; /* of those that are open: job_input_count of the request */
     struct job_request request;
-    json_t *looks; /* of the results */
+    json_t *result_metadata; /* of the results */
 };
 
 /* Finds, without reading anything, the inputs that cannot be opened. */

@@ -193,7 +193,7 @@ static bool dispatch(int argc, char **argv, struct error *error)
 }
 
 /* The next file to be opened would take a closed stream's number, and receive what is printed. Its
- * stand-in is open the wrong way round, so that using it still fails. */
+ * substitute is open the wrong way round, so that using it still fails. */
 static void occupy_closed_streams(void)
 {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-_Static_assert((int)JOB_OUTPUTS <= (int)PUBLICATION_DRAFT_LIMIT, "a job's results appear together");
+_Static_assert((int)JOB_OUTPUTS <= (int)PUBLICATION_FILE_LIMIT, "a job's results appear together");
 
 static struct output_options writing_options(const struct outputs *outputs)
 {
@@ -32,9 +32,9 @@ static bool check_directory(const char *directory, const char *operation, bool *
                          operation, directory);
     if (*exists)
         return true;
-    struct draft probe;
-    bool possible = draft_locate(&probe, directory, error);
-    draft_close(&probe);
+    struct temp_output probe;
+    bool possible = temp_output_locate(&probe, directory, error);
+    temp_output_close(&probe);
     return possible ||
            error_set(error, STATUS_BAD_INPUT, "cannot make %s: %s; choose another output",
                      directory, error->message);
@@ -96,16 +96,16 @@ bool outputs_prepare(struct outputs *outputs, const struct options *options,
     return !options->timeline || prepare_page(outputs, error);
 }
 
-bool outputs_open(struct outputs *outputs, const struct job_request *request, json_t *looks,
-                  struct error *error)
+bool outputs_open(struct outputs *outputs, const struct job_request *request,
+                  json_t *result_metadata, struct error *error)
 {
     struct matrix_layout layouts[JOB_OUTPUTS];
     job_outputs(request, layouts);
-    outputs->looks = json_incref(looks);
+    outputs->result_metadata = json_incref(result_metadata);
     struct output_options how = writing_options(outputs);
     for (int i = 0; i < outputs->count; i++) {
         outputs->matrices[i] = matrix_output_open(outputs->paths[i], &how, layouts[i],
-                                                  json_array_get(looks, i), error);
+                                                  json_array_get(result_metadata, i), error);
         if (!outputs->matrices[i])
             return false;
     }
@@ -149,9 +149,9 @@ static bool commit_results(struct outputs *outputs, struct error *error)
 {
     struct publication publication = {.new_directory = outputs->new_directory};
     for (int i = 0; i < outputs->count; i++) {
-        struct draft *draft = matrix_output_draft(outputs->matrices[i]);
-        if (draft)
-            publication.drafts[publication.count++] = draft;
+        struct temp_output *temp = matrix_output_temp(outputs->matrices[i]);
+        if (temp)
+            publication.temps[publication.count++] = temp;
     }
     return commit_files(&publication, outputs->options->output, &outputs->safe, error);
 }
@@ -192,6 +192,6 @@ void outputs_close(struct outputs *outputs)
         free(outputs->paths[i]);
     }
     free(outputs->new_directory);
-    json_decref(outputs->looks);
+    json_decref(outputs->result_metadata);
     timeline_page_close(outputs->page);
 }

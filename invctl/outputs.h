@@ -12,7 +12,7 @@ struct outputs {
     int count;
     char *paths[JOB_OUTPUTS];
     char *new_directory; /* if `factor` has yet to make it */
-    json_t *looks;
+    json_t *result_metadata;
     struct matrix_output *matrices[JOB_OUTPUTS];
     struct timeline_page *page;
     bool reported; /* the report of --json has gone to stdout */
@@ -23,9 +23,9 @@ struct outputs {
 bool outputs_prepare(struct outputs *outputs, const struct options *options,
                      const struct job_request *request, struct error *error);
 
-/* Makes room for the results, all zero. It keeps a reference to `looks`. */
-bool outputs_open(struct outputs *outputs, const struct job_request *request, json_t *looks,
-                  struct error *error);
+/* Makes room for the results, all zero. It keeps a reference to `result_metadata`. */
+bool outputs_open(struct outputs *outputs, const struct job_request *request,
+                  json_t *result_metadata, struct error *error);
 
 /* Makes the results zero again, in the same files. */
 bool outputs_reopen(struct outputs *outputs, struct error *error);

@@ -39,7 +39,7 @@ static void free_handle(uv_handle_t *handle)
 bool remote_job_upload(struct session *session, const struct options *options,
                        const struct inputs *inputs, struct client_request *job, struct error *error)
 {
-    char *metadata = json_dumps(inputs->looks, JSON_COMPACT);
+    char *metadata = json_dumps(inputs->result_metadata, JSON_COMPACT);
     struct submission submission = upload_submission(&inputs->request, options->name);
     submission.durable = options->detach;
     submission.metadata_size = (int64_t)strlen(metadata);

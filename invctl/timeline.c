@@ -12,7 +12,7 @@
 
 struct timeline_page {
     const char *path;
-    struct draft draft;
+    struct temp_output temp;
 };
 
 struct collector {
@@ -47,9 +47,9 @@ struct timeline_page *timeline_page_open(const char *path, struct error *error)
         return NULL;
     struct timeline_page *page = memory_allocate(1, sizeof *page);
     page->path = path;
-    page->draft.descriptor = -1;
+    page->temp.descriptor = -1;
     if (is_stdout(path) ||
-        (draft_locate(&page->draft, path, error) && draft_create(&page->draft, error)))
+        (temp_output_locate(&page->temp, path, error) && temp_output_create(&page->temp, error)))
         return page;
     cannot_write(path, error);
     timeline_page_close(page);
@@ -82,7 +82,7 @@ static bool on_tasks(void *owner, enum client_frame type, const union client_mes
 static bool write_page(struct timeline_page *page, json_t *overview,
                        const struct timeline_spans *spans, struct error *error)
 {
-    int descriptor = is_stdout(page->path) ? STDOUT_FILENO : page->draft.descriptor;
+    int descriptor = is_stdout(page->path) ? STDOUT_FILENO : page->temp.descriptor;
     FILE *stream = fdopen(dup(descriptor), "w");
     if (stream) {
         timeline_html_write(stream, overview, spans);
@@ -114,12 +114,12 @@ bool timeline_page_draw(struct timeline_page *page, struct session *session, uin
 
 bool timeline_page_publish(struct timeline_page *page, struct error *error)
 {
-    return commit_file(is_stdout(page->path) ? NULL : &page->draft, page->path, error);
+    return commit_file(is_stdout(page->path) ? NULL : &page->temp, page->path, error);
 }
 
 void timeline_page_close(struct timeline_page *page)
 {
     if (page)
-        draft_close(&page->draft);
+        temp_output_close(&page->temp);
     free(page);
 }

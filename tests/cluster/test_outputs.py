@@ -197,13 +197,13 @@ def test_second_round_keeps_the_room_of_the_output(sandbox):
     singular = np.ones((300, 300))
     sandbox.save("a.npy", singular)
 
-    def is_draft(status):
+    def is_temp_output(status):
         return status.st_nlink == 0 and status.st_size >= singular.nbytes
 
     with stopped_at(sandbox, "fork", 0, *RUN, "--json") as client:
         links = Path(f"/proc/{client.pid}/fd").iterdir()
-        [draft] = [link for link in links if is_draft(link.stat())]
-        file = open(draft, "rb")
+        [temp] = [link for link in links if is_temp_output(link.stat())]
+        file = open(temp, "rb")
     with file:
         assert client.wait() == 3 and json.loads(client.stdout)["rounds"] > 1
         assert os.fstat(file.fileno()).st_blocks * 512 >= singular.nbytes
@@ -236,7 +236,7 @@ def test_kill_at_any_step_leaves_all_old_or_all_new(box, name, old, named):
     outcomes, made = [], [call for call, _ in steps(box)]
     for index in range(made.index("fsync" if named else "sync_file_range"), len(made)):
         attempt("any", index, sends=signal.SIGKILL, code=-signal.SIGKILL)
-        wait_until(lambda: not hidden(box), "the janitor")
+        wait_until(lambda: not hidden(box), "the cleanup process")
         outcomes.append(ages(box, files))
     before, first_new = {"old" if old else "none"}, outcomes.index({"new"})
     assert first_new > 0

@@ -17,7 +17,7 @@
 
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
-static pid_t invctl; /* neither its daemons nor its janitors are trapped */
+static pid_t invctl; /* neither its daemons nor its cleanup processes are trapped */
 static char trapped_call[32];
 static int trapped_index, number;
 static atomic_int seen;

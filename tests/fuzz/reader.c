@@ -5,7 +5,7 @@
 #include "formats/cell_value.h"
 #include "formats/entries.h"
 #include "formats/format.h"
-#include "formats/look.h"
+#include "formats/metadata.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -67,23 +67,24 @@ static void require_same_table(const struct matrix_input *first, const struct ma
     free(one);
     free(other);
     for (int i = 0; i < 2; i++) {
-        const char *key = i == 0 ? LOOK_ROWS : LOOK_COLUMNS;
-        require(strcmp(look_axis(first->look, key).labels, look_axis(second->look, key).labels) ==
-                    0,
+        const char *key = i == 0 ? METADATA_ROWS : METADATA_COLUMNS;
+        require(strcmp(metadata_axis(first->metadata, key).labels,
+                       metadata_axis(second->metadata, key).labels) == 0,
                 "reading back, the labels changed", key);
     }
 }
 
 /* Labels with quotes or line breaks, and headers with spaces, can imitate rows that have another
  * separator. */
-static bool is_evident(const json_t *look, char separator)
+static bool is_evident(const json_t *metadata, char separator)
 {
-    bool evident = strchr(look_flag(look, LOOK_DECIMAL_COMMA) ? ",;\t|" : ",;\t| ", separator);
+    bool evident =
+        strchr(metadata_flag(metadata, METADATA_DECIMAL_COMMA) ? ",;\t|" : ",;\t| ", separator);
     for (int i = 0; i < 2; i++) {
-        struct axis axis = look_axis(look, i == 0 ? LOOK_ROWS : LOOK_COLUMNS);
+        struct axis axis = metadata_axis(metadata, i == 0 ? METADATA_ROWS : METADATA_COLUMNS);
         evident = evident && !strpbrk(axis.labels, "\"%") && !strpbrk(axis.names, "\"%");
     }
-    return evident && !strchr(look_axis(look, LOOK_COLUMNS).labels, ' ');
+    return evident && !strchr(metadata_axis(metadata, METADATA_COLUMNS).labels, ' ');
 }
 
 /* A label may spell another format's signature. */
@@ -96,24 +97,24 @@ static bool is_excused(const struct error *error)
 static void write_and_read_back(const struct matrix_input *input)
 {
     struct error error = {0};
-    const char *format = json_string_value(json_object_get(input->look, LOOK_FORMAT));
+    const char *format = json_string_value(json_object_get(input->metadata, METADATA_FORMAT));
     struct writing writing = {.file = &input->file,
-                              .look = input->look,
+                              .metadata = input->metadata,
                               .choice = {format_named(format), false},
                               .descriptor = memfd_create("output", 0)};
     struct input_options options = reader_options(format);
     struct matrix_input again;
     require(table_write(&writing, &error), "writing", error.message);
-    char separator = (char)json_integer_value(json_object_get(input->look, LOOK_SEPARATOR));
-    options.delimiter = is_evident(input->look, separator) ? 0 : separator;
+    char separator = (char)json_integer_value(json_object_get(input->metadata, METADATA_SEPARATOR));
+    options.delimiter = is_evident(input->metadata, separator) ? 0 : separator;
     bool accepted = read_file(writing.descriptor, &options, &again, &error);
     /* A refusal is no fault if the options that it names then settle the layout. */
     if (!accepted &&
         (strstr(error.message, "--delimiter") || strstr(error.message, "--header-rows") ||
          strstr(error.message, "--label-columns"))) {
         options.delimiter = separator;
-        options.header_rows = look_axis(input->look, LOOK_COLUMNS).levels;
-        options.label_columns = look_axis(input->look, LOOK_ROWS).levels;
+        options.header_rows = metadata_axis(input->metadata, METADATA_COLUMNS).levels;
+        options.label_columns = metadata_axis(input->metadata, METADATA_ROWS).levels;
         accepted = read_file(writing.descriptor, &options, &again, &error);
     }
     if (accepted)
@@ -126,11 +127,11 @@ static void write_and_read_back(const struct matrix_input *input)
 
 /* Empty labels mark the corner and the margin, and "1,234" is a number even in quotes, so a table
  * with such labels may need options to be read again. */
-static bool has_misleading_label(const json_t *look, const char *key)
+static bool has_misleading_label(const json_t *metadata, const char *key)
 {
     struct bytes label = {0};
     bool found = false;
-    for (const char *next = look_axis(look, key).labels; *next != '\0' && !found;) {
+    for (const char *next = metadata_axis(metadata, key).labels; *next != '\0' && !found;) {
         next = label_decode(next, &label);
         struct cell_value value = cell_value_of((struct cell){label.items, label.count, true}, 0);
         found = value.kind == CELL_EMPTY ||
@@ -140,11 +141,11 @@ static bool has_misleading_label(const json_t *look, const char *key)
     return found;
 }
 
-static void check_look(const json_t *look)
+static void check_metadata(const json_t *metadata)
 {
-    char *text = json_dumps(look, 0);
+    char *text = json_dumps(metadata, 0);
     json_t *copy = text ? json_loads(text, 0, NULL) : NULL;
-    require(json_equal(look, copy), "the look does not survive JSON", text ? text : "");
+    require(json_equal(metadata, copy), "the metadata does not survive JSON", text ? text : "");
     json_decref(copy);
     free(text);
 }
@@ -175,10 +176,10 @@ void reader_try(const uint8_t *data, size_t size, const struct input_options *op
         check_message(&error);
         return;
     }
-    check_look(input.look);
-    if (json_object_get(input.look, LOOK_SEPARATOR) != NULL &&
-        !has_misleading_label(input.look, LOOK_ROWS) &&
-        !has_misleading_label(input.look, LOOK_COLUMNS))
+    check_metadata(input.metadata);
+    if (json_object_get(input.metadata, METADATA_SEPARATOR) != NULL &&
+        !has_misleading_label(input.metadata, METADATA_ROWS) &&
+        !has_misleading_label(input.metadata, METADATA_COLUMNS))
         write_and_read_back(&input);
     matrix_input_close(&input);
 }

@@ -11,5 +11,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 struct input_options reader_options(const char *format);
 
 /* Reads the bytes as a file, and aborts unless they are refused with one printable line, or give a
- * matrix whose look survives JSON. A table must also be written so that it reads back the same. */
+ * matrix whose metadata survives JSON. A table must also be written so that it reads back the same.
+ */
 void reader_try(const uint8_t *data, size_t size, const struct input_options *options);

@@ -1,6 +1,6 @@
 #include "common/file.h"
 #include "formats/entries.h"
-#include "formats/look.h"
+#include "formats/metadata.h"
 #include "formats/pipeline.h"
 #include "formats/publish.h"
 #include "linalg/job.h"
@@ -64,41 +64,40 @@ static struct matrix_input open_input(void)
     return input;
 }
 
-static json_t *look_of(const char *table)
+static json_t *metadata_of(const char *table)
 {
     close(create_input(table, strlen(table)));
     struct matrix_input input = open_input();
-    char *text = json_dumps(input.look, 0);
-    json_t *look = json_loads(text, 0, NULL);
+    char *text = json_dumps(input.metadata, 0);
+    json_t *metadata = json_loads(text, 0, NULL);
     free(text);
     matrix_input_close(&input);
-    return look;
+    return metadata;
 }
 
-static json_t *result_looks(struct job_request request, const char *a, const char *b,
-                            struct error *error)
+static json_t *result_metadata(struct job_request request, const char *a, const char *b,
+                               struct error *error)
 {
-    json_t *first = look_of(a), *second = b ? look_of(b) : NULL;
-    json_t *looks = formats_result_looks(&request, first, second, error);
+    json_t *first = metadata_of(a), *second = b ? metadata_of(b) : NULL;
+    json_t *result_metadata = formats_result_metadata(&request, first, second, error);
     json_decref(first);
     json_decref(second);
-    return looks;
+    return result_metadata;
 }
 
-static bool publish(struct draft *draft)
+static bool publish(struct temp_output *temp)
 {
-    return publication_name(&(struct publication){.drafts = {draft}, .count = 1},
-                            &(struct error){0});
+    return publication_name(&(struct publication){.temps = {temp}, .count = 1}, &(struct error){0});
 }
 
-static void assert_written(const char *format, struct matrix_layout layout, const json_t *look,
+static void assert_written(const char *format, struct matrix_layout layout, const json_t *metadata,
                            const char *expected)
 {
     struct error error;
     struct output_options options = {.format = format};
-    struct matrix_output *output = matrix_output_open("out", &options, layout, look, &error);
+    struct matrix_output *output = matrix_output_open("out", &options, layout, metadata, &error);
     assert_true(output && matrix_output_finish(output, &error) &&
-                publish(matrix_output_draft(output)));
+                publish(matrix_output_temp(output)));
     matrix_output_close(output);
     char text[256] = "";
     int descriptor = open("out", O_RDONLY);
@@ -112,18 +111,18 @@ static void assert_result(struct job_request request, const char *a, const char 
                           int64_t columns, const char *expected)
 {
     struct error error;
-    json_t *looks = result_looks(request, a, b, &error);
-    assert_int_equal(json_array_size(looks), 1);
+    json_t *result_metadata = result_metadata(request, a, b, &error);
+    assert_int_equal(json_array_size(result_metadata), 1);
     assert_written("csv", (struct matrix_layout){rows, columns, false, ELEMENT_FLOAT64},
-                   json_array_get(looks, 0), expected);
-    json_decref(looks);
+                   json_array_get(result_metadata, 0), expected);
+    json_decref(result_metadata);
 }
 
 static void assert_refused(struct job_request request, const char *a, const char *b,
                            const char *cause)
 {
     struct error error;
-    assert_null(result_looks(request, a, b, &error));
+    assert_null(result_metadata(request, a, b, &error));
     assert_int_equal(error.status, STATUS_BAD_INPUT);
     assert_non_null(strstr(error.message, cause));
 }
@@ -173,12 +172,12 @@ static void the_pivot_order_is_a_vector_of_integers(void **state)
 {
     (void)state;
     struct error error;
-    json_t *looks = result_looks(REQUEST(FACTOR), AB_BY_XY, NULL, &error);
-    assert_false(look_has_labels(json_array_get(looks, 0)));
-    assert_true(look_flag(json_array_get(looks, 2), LOOK_VECTOR));
+    json_t *result_metadata = result_metadata(REQUEST(FACTOR), AB_BY_XY, NULL, &error);
+    assert_false(metadata_has_labels(json_array_get(result_metadata, 0)));
+    assert_true(metadata_flag(json_array_get(result_metadata, 2), METADATA_VECTOR));
     assert_written("csv", (struct matrix_layout){2, 1, false, ELEMENT_FLOAT64},
-                   json_array_get(looks, 2), "0\n0\n");
-    json_decref(looks);
+                   json_array_get(result_metadata, 2), "0\n0\n");
+    json_decref(result_metadata);
 }
 
 static void tables_found_by_fuzzing_are_handled(void **state)
@@ -186,10 +185,10 @@ static void tables_found_by_fuzzing_are_handled(void **state)
     (void)state;
     assert_result(REQUEST(INVERT), "1 2 \n3 4 \n", NULL, 1, 2, "0.0,0.0\n");
     assert_result(REQUEST(INVERT), "a 1 9;b\n1;2\n3;4\n", NULL, 2, 1, "\"a 1 9\";0.0\nb;0.0\n");
-    json_t *look = look_of("\"a\"\n\"b c\"\n5\n");
-    assert_written("csv", (struct matrix_layout){1, 1, false, ELEMENT_FLOAT64}, look,
+    json_t *metadata = metadata_of("\"a\"\n\"b c\"\n5\n");
+    assert_written("csv", (struct matrix_layout){1, 1, false, ELEMENT_FLOAT64}, metadata,
                    "\"a\"\n\"b c\"\n0.0\n");
-    json_decref(look);
+    json_decref(metadata);
     const char *empty_header = "\xc2\xa0\n5\n";
     close(create_input(empty_header, strlen(empty_header)));
     struct input_options options = {.header_rows = 1, .label_columns = -1, .spool_directory = "."};
@@ -231,7 +230,7 @@ static void a_npy_result_is_written_in_place_and_has_no_name_until_published(voi
     assert_int_equal(file->offset, 128);
     assert_true(matrix_output_finish(output, &error));
     assert_int_equal(access("x.npy", F_OK), -1);
-    assert_true(publish(matrix_output_draft(output)));
+    assert_true(publish(matrix_output_temp(output)));
     matrix_output_close(output);
     assert_int_equal(rename("x.npy", "in"), 0);
     struct matrix_input input = open_input();
@@ -240,29 +239,30 @@ static void a_npy_result_is_written_in_place_and_has_no_name_until_published(voi
     matrix_input_close(&input);
 }
 
-static void a_named_draft_is_published_or_removed(void **state)
+static void a_named_temp_output_is_published_or_removed(void **state)
 {
     (void)state;
     for (int published = 0; published <= 1; published++) {
-        struct draft draft;
+        struct temp_output temp;
         struct error error;
-        assert_true(draft_locate(&draft, "out", &error) && draft_create_named(&draft, &error));
+        assert_true(temp_output_locate(&temp, "out", &error) &&
+                    temp_output_create_named(&temp, &error));
         assert_int_equal(count_files(), 1);
-        assert_true(!published || publish(&draft));
-        draft_close(&draft);
+        assert_true(!published || publish(&temp));
+        temp_output_close(&temp);
         assert_int_equal(count_files(), published);
     }
     assert_int_equal(access("out", F_OK), 0);
 }
 
-static void a_named_draft_goes_when_its_process_is_killed(void **state)
+static void a_named_temp_output_goes_when_its_process_is_killed(void **state)
 {
     (void)state;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (fork() == 0) {
-        struct draft draft;
+        struct temp_output temp;
         struct error error;
-        if (draft_locate(&draft, "out", &error) && draft_create_named(&draft, &error))
+        if (temp_output_locate(&temp, "out", &error) && temp_output_create_named(&temp, &error))
             raise(SIGKILL);
         _exit(1);
     }
@@ -311,8 +311,8 @@ int main(void)
         IN_DIRECTORY(tables_found_by_fuzzing_are_handled),
         IN_DIRECTORY(a_native_file_is_used_in_place_past_32_bit_counts),
         IN_DIRECTORY(a_npy_result_is_written_in_place_and_has_no_name_until_published),
-        IN_DIRECTORY(a_named_draft_is_published_or_removed),
-        IN_DIRECTORY(a_named_draft_goes_when_its_process_is_killed),
+        IN_DIRECTORY(a_named_temp_output_is_published_or_removed),
+        IN_DIRECTORY(a_named_temp_output_goes_when_its_process_is_killed),
         cmocka_unit_test(a_pipeline_commits_in_order_and_reports_the_first_failure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

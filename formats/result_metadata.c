@@ -1,6 +1,6 @@
 /* Which labels a result carries. Matrices are never realigned by label: orders that disagree are
  * refused. */
-#include "formats/look.h"
+#include "formats/metadata.h"
 #include "linalg/job.h"
 
 #include <inttypes.h>
@@ -20,18 +20,20 @@ struct difference {
     struct excerpt first, second;
 };
 
-static struct operand operand_of(const json_t *look, bool transpose)
+static struct operand operand_of(const json_t *metadata, bool transpose)
 {
-    struct axis rows = look_axis(look, LOOK_ROWS), columns = look_axis(look, LOOK_COLUMNS);
-    bool vector = look_flag(look, LOOK_VECTOR);
+    struct axis rows = metadata_axis(metadata, METADATA_ROWS),
+                columns = metadata_axis(metadata, METADATA_COLUMNS);
+    bool vector = metadata_flag(metadata, METADATA_VECTOR);
     return transpose ? (struct operand){columns, rows, "column", "row", false, vector}
                      : (struct operand){rows, columns, "row", "column", vector, false};
 }
 
 /* A, turned so that B's rows meet its columns. A solve is a product with the inverse. */
-static struct operand left_operand(const struct job_request *request, const json_t *look)
+static struct operand left_operand(const struct job_request *request, const json_t *metadata)
 {
-    return operand_of(look, request->transpose_a != (job_operation(request)->shared == DIM_A_ROWS));
+    return operand_of(metadata,
+                      request->transpose_a != (job_operation(request)->shared == DIM_A_ROWS));
 }
 
 static struct excerpt describe(const char *labels, int levels)
@@ -154,10 +156,10 @@ static bool same_in_some_order(struct axis first, struct axis second)
 
 /* If rows and columns are the same things in different orders, the entries at (i, i) are not the
  * diagonal that the user means. */
-static bool check_diagonal(const struct job_request *request, const json_t *look,
+static bool check_diagonal(const struct job_request *request, const json_t *metadata,
                            struct error *error)
 {
-    struct operand a = operand_of(look, false);
+    struct operand a = operand_of(metadata, false);
     struct difference difference;
     if ((request->shift == 0 && !request->diagonal) || !differ(a.rows, a.columns, &difference) ||
         !same_in_some_order(a.rows, a.columns))
@@ -197,7 +199,8 @@ static bool check_operands(const struct job_request *request, const json_t *firs
 {
     struct operand a = left_operand(request, first);
     struct operand b = operand_of(second, request->transpose_b);
-    if (look_flag(first, LOOK_DECIMAL_COMMA) && look_flag(second, LOOK_MAY_BE_DECIMALS))
+    if (metadata_flag(first, METADATA_DECIMAL_COMMA) &&
+        metadata_flag(second, METADATA_MAY_BE_DECIMALS))
         return error_set(error, STATUS_BAD_INPUT,
                          "A has decimal commas, so B may be one column of them or two columns of "
                          "integers; for one, give --decimal comma, and for two, use A's separator");
@@ -206,22 +209,23 @@ static bool check_operands(const struct job_request *request, const json_t *firs
            check_one_edge(a.columns, a.rows, a.rows_name, b, error);
 }
 
-static json_t *new_look(const json_t *style, struct axis rows, struct axis columns, bool vector)
+static json_t *new_metadata(const json_t *style, struct axis rows, struct axis columns, bool vector)
 {
-    static const char *const kept[] = {LOOK_FORMAT,          LOOK_SEPARATOR,    LOOK_DECIMAL_COMMA,
-                                       LOOK_BYTE_ORDER_MARK, LOOK_SHORT_HEADER, LOOK_QUOTED};
-    json_t *look = json_object();
+    static const char *const kept[] = {METADATA_FORMAT,        METADATA_SEPARATOR,
+                                       METADATA_DECIMAL_COMMA, METADATA_BYTE_ORDER_MARK,
+                                       METADATA_SHORT_HEADER,  METADATA_QUOTED};
+    json_t *metadata = json_object();
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         if (json_object_get(style, kept[i]) != NULL)
-            json_object_set(look, kept[i], json_object_get(style, kept[i]));
+            json_object_set(metadata, kept[i], json_object_get(style, kept[i]));
     /* A table with one header row has nowhere to name its columns, so one name serves both axes. */
     if (*rows.names == '\0' && rows.levels == columns.levels &&
         strcmp(rows.labels, columns.labels) == 0)
         rows.names = columns.names;
-    look_set_axis(look, LOOK_ROWS, rows);
-    look_set_axis(look, LOOK_COLUMNS, columns);
-    look_set_flag(look, LOOK_VECTOR, vector);
-    return look;
+    metadata_set_axis(metadata, METADATA_ROWS, rows);
+    metadata_set_axis(metadata, METADATA_COLUMNS, columns);
+    metadata_set_flag(metadata, METADATA_VECTOR, vector);
+    return metadata;
 }
 
 /* The rows of a solution or a product. A shift shows that A's rows and columns are the same things,
@@ -269,8 +273,8 @@ static struct axis axis_of(enum dimension dimension, struct operand a, struct op
     }
 }
 
-static json_t *result_look(const struct job_request *request, const struct result_info *result,
-                           const json_t *first, const json_t *second)
+static json_t *result_metadata(const struct job_request *request, const struct result_info *result,
+                               const json_t *first, const json_t *second)
 {
     struct operand a = operand_of(first, request->transpose_a);
     struct operand b = operand_of(second, request->transpose_b);
@@ -284,23 +288,23 @@ static json_t *result_look(const struct job_request *request, const struct resul
         heading = memory_format("%s\n", result->name);
         columns = (struct axis){1, "", heading};
     }
-    json_t *look =
-        new_look(json_object_get(first, LOOK_SEPARATOR) ? first : second, rows, columns, vector);
-    look_set_flag(look, LOOK_INTEGERS, result->integers);
+    json_t *metadata = new_metadata(json_object_get(first, METADATA_SEPARATOR) ? first : second,
+                                    rows, columns, vector);
+    metadata_set_flag(metadata, METADATA_INTEGERS, result->integers);
     free(heading);
-    return look;
+    return metadata;
 }
 
-json_t *formats_result_looks(const struct job_request *request, const json_t *first,
-                             const json_t *second, struct error *error)
+json_t *formats_result_metadata(const struct job_request *request, const json_t *first,
+                                const json_t *second, struct error *error)
 {
     if (request->same_input)
         second = first;
     if (!check_operands(request, first, second, error))
         return NULL;
     const struct result_set *results = job_results(request);
-    json_t *looks = json_array();
+    json_t *all = json_array();
     for (int i = 0; i < results->count; i++)
-        json_array_append_new(looks, result_look(request, &results->items[i], first, second));
-    return looks;
+        json_array_append_new(all, result_metadata(request, &results->items[i], first, second));
+    return all;
 }

@@ -5,15 +5,15 @@
 #include <sys/types.h>
 
 /* Zeroed, there is none. */
-struct janitor {
+struct cleanup_process {
     pid_t process;
     int pipe;
 };
 
 /* `sweep` sees memory as it is now, has no descriptors, and may make only async-signal-safe calls.
  * On failure, errno says why. */
-bool janitor_start(struct janitor *janitor, void (*sweep)(const void *context),
-                   const void *context);
+bool cleanup_process_start(struct cleanup_process *cleanup, void (*sweep)(const void *context),
+                           const void *context);
 
-/* Ends the janitor without its sweep. */
-void janitor_dismiss(struct janitor *janitor);
+/* Ends the cleanup process without its sweep. */
+void cleanup_process_cancel(struct cleanup_process *cleanup);

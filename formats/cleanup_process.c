@@ -1,4 +1,4 @@
-#include "formats/janitor.h"
+#include "formats/cleanup_process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +20,8 @@ static void outlive_parent(int pipe_end)
         continue;
 }
 
-bool janitor_start(struct janitor *janitor, void (*sweep)(const void *context), const void *context)
+bool cleanup_process_start(struct cleanup_process *cleanup, void (*sweep)(const void *context),
+                           const void *context)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -37,16 +38,16 @@ bool janitor_start(struct janitor *janitor, void (*sweep)(const void *context), 
         return false;
     }
     setpgid(process, process);
-    *janitor = (struct janitor){process, ends[1]};
+    *cleanup = (struct cleanup_process){process, ends[1]};
     return true;
 }
 
-void janitor_dismiss(struct janitor *janitor)
+void cleanup_process_cancel(struct cleanup_process *cleanup)
 {
-    if (janitor->process == 0)
+    if (cleanup->process == 0)
         return;
-    kill(janitor->process, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(janitor->process, NULL, 0));
-    close(janitor->pipe);
-    *janitor = (struct janitor){0};
+    kill(cleanup->process, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(cleanup->process, NULL, 0));
+    close(cleanup->pipe);
+    *cleanup = (struct cleanup_process){0};
 }

@@ -1,4 +1,4 @@
-/* The inside of a look (see formats.h). A look that came back from a job may lack anything.
+/* The inside of a matrix's metadata (see formats.h). What came back from a job may lack anything.
  *
  * An axis keeps its labels in one string, which costs little more than their bytes. Each label is
  * ended by a newline, with '%' and all bytes outside printable ASCII written as %XX, so any bytes
@@ -9,23 +9,23 @@
 #include "formats/formats.h"
 
 /* Flags. */
-#define LOOK_VECTOR "vector"
-#define LOOK_INTEGERS "integers"
-#define LOOK_DECIMAL_COMMA "decimal_comma"
-#define LOOK_BYTE_ORDER_MARK "byte_order_mark"
-#define LOOK_SHORT_HEADER "short_header"       /* R's, with no cell above the labels */
-#define LOOK_QUOTED "quoted"                   /* every label */
-#define LOOK_MAY_BE_DECIMALS "may_be_decimals" /* two columns of integers, like 1,5 */
+#define METADATA_VECTOR "vector"
+#define METADATA_INTEGERS "integers"
+#define METADATA_DECIMAL_COMMA "decimal_comma"
+#define METADATA_BYTE_ORDER_MARK "byte_order_mark"
+#define METADATA_SHORT_HEADER "short_header"       /* R's, with no cell above the labels */
+#define METADATA_QUOTED "quoted"                   /* every label */
+#define METADATA_MAY_BE_DECIMALS "may_be_decimals" /* two columns of integers, like 1,5 */
 /* Of a table: the name of its format, and its separator as a number. */
-#define LOOK_FORMAT "format"
-#define LOOK_SEPARATOR "separator"
+#define METADATA_FORMAT "format"
+#define METADATA_SEPARATOR "separator"
 /* Axes. */
-#define LOOK_ROWS "rows"
-#define LOOK_COLUMNS "columns"
+#define METADATA_ROWS "rows"
+#define METADATA_COLUMNS "columns"
 
 enum {
-    LOOK_LEVEL_LIMIT = 32,
-    LOOK_AXIS_BYTE_LIMIT = 8 << 20
+    METADATA_LEVEL_LIMIT = 32,
+    METADATA_AXIS_BYTE_LIMIT = 8 << 20
 };
 
 struct axis {
@@ -33,13 +33,13 @@ struct axis {
     const char *names, *labels; /* encoded; a name for each level, or none at all */
 };
 
-bool look_flag(const json_t *look, const char *flag);
-void look_set_flag(json_t *look, const char *flag, bool value);
+bool metadata_flag(const json_t *metadata, const char *flag);
+void metadata_set_flag(json_t *metadata, const char *flag, bool value);
 
-/* The strings are the look's, and never NULL. */
-struct axis look_axis(const json_t *look, const char *key);
-void look_set_axis(json_t *look, const char *key, struct axis axis);
-bool look_has_labels(const json_t *look);
+/* The strings are the metadata's, and never NULL. */
+struct axis metadata_axis(const json_t *metadata, const char *key);
+void metadata_set_axis(json_t *metadata, const char *key, struct axis axis);
+bool metadata_has_labels(const json_t *metadata);
 
 /* Appends one label. */
 void label_encode(struct bytes *encoded, const char *label, size_t length);

@@ -1,4 +1,4 @@
-#include "formats/look.h"
+#include "formats/metadata.h"
 
 #include "common/text.h"
 
@@ -6,15 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-bool look_flag(const json_t *look, const char *flag)
+bool metadata_flag(const json_t *metadata, const char *flag)
 {
-    return json_is_true(json_object_get(look, flag));
+    return json_is_true(json_object_get(metadata, flag));
 }
 
-void look_set_flag(json_t *look, const char *flag, bool value)
+void metadata_set_flag(json_t *metadata, const char *flag, bool value)
 {
     if (value)
-        json_object_set_new(look, flag, json_true());
+        json_object_set_new(metadata, flag, json_true());
 }
 
 static const char *string_in(const json_t *object, const char *key)
@@ -23,27 +23,28 @@ static const char *string_in(const json_t *object, const char *key)
     return text ? text : "";
 }
 
-struct axis look_axis(const json_t *look, const char *key)
+struct axis metadata_axis(const json_t *metadata, const char *key)
 {
-    const json_t *axis = json_object_get(look, key);
+    const json_t *axis = json_object_get(metadata, key);
     int64_t levels = json_integer_value(json_object_get(axis, "levels"));
-    return (struct axis){(int)larger(0, smaller(levels, LOOK_LEVEL_LIMIT)),
+    return (struct axis){(int)larger(0, smaller(levels, METADATA_LEVEL_LIMIT)),
                          string_in(axis, "names"), string_in(axis, "labels")};
 }
 
-void look_set_axis(json_t *look, const char *key, struct axis axis)
+void metadata_set_axis(json_t *metadata, const char *key, struct axis axis)
 {
     if (axis.levels == 0)
         return;
     bool named = axis.names != NULL && axis.names[strspn(axis.names, "\n")] != '\0';
-    json_object_set_new(look, key,
+    json_object_set_new(metadata, key,
                         json_pack("{s:i, s:s, s:s}", "levels", axis.levels, "names",
                                   named ? axis.names : "", "labels", axis.labels));
 }
 
-bool look_has_labels(const json_t *look)
+bool metadata_has_labels(const json_t *metadata)
 {
-    return look_axis(look, LOOK_ROWS).levels > 0 || look_axis(look, LOOK_COLUMNS).levels > 0;
+    return metadata_axis(metadata, METADATA_ROWS).levels > 0 ||
+           metadata_axis(metadata, METADATA_COLUMNS).levels > 0;
 }
 
 void label_encode(struct bytes *encoded, const char *label, size_t length)
