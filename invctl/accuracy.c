@@ -96,7 +96,7 @@ static void print_determinant(FILE *stream, const json_t *report)
     int digits = (int)fmin(document_number(report, "det_digits"), DBL_DIG);
     double logarithm = document_number(report, "log_abs_det");
     if (document_has(report, "det_sign") && sign == 0) {
-        fputs("; a pivot is zero", stream);
+        fputs("; a pivot is zero, so det = 0 to working precision", stream);
     } else if (digits > 0) {
         int whole = (int)log10(fmax(fabs(logarithm), 1)) + 1;
         int decimals = (int)larger(0, smaller(digits, SHOWN_DIGITS - whole));
@@ -111,9 +111,12 @@ void accuracy_print(FILE *stream, const json_t *report, const struct result_set 
                     const char *matrix)
 {
     print_digits(stream, report, results->product, matrix);
-    fprintf(stream, " (residual %.1e", document_number(report, "residual"));
+    bool checked = document_has(report, "residual");
+    fputs(" (", stream);
+    if (checked)
+        fprintf(stream, "residual %.1e", document_number(report, "residual"));
     if (document_has(report, "rcond"))
-        fprintf(stream, ", rcond %.1e", document_number(report, "rcond"));
+        fprintf(stream, "%srcond %.1e", checked ? ", " : "", document_number(report, "rcond"));
     fputc(')', stream);
     print_determinant(stream, report);
     fputc('\n', stream);

@@ -11,7 +11,7 @@
 static bool check_usage(const struct options *options, struct error *error)
 {
     if (!options->detach)
-        return options->output ||
+        return !options_lack_output(options) ||
                error_set(
                    error, STATUS_BAD_INPUT,
                    "submit needs an output; name it with -o, or fetch it later with --detach");

@@ -18,7 +18,7 @@ bool command_wait(const struct options *options, struct error *error)
                    "'",
                    request.job, request.job);
     bool done = remote_job_follow(session, request, NULL, remote_timeout(options), error);
-    summary_conclude(session_document(session, DOCUMENT_REPORT), options->json, false, done);
+    summary_conclude(options, session_document(session, DOCUMENT_REPORT), false, false, done);
     session_close(session);
     return done;
 }

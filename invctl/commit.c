@@ -7,7 +7,8 @@
 
 void commit_warn(const char *path, struct error *error)
 {
-    error_format(error, error->status, "%s (%s itself is written)", error->message, path);
+    if (path != NULL)
+        error_format(error, error->status, "%s (%s itself is written)", error->message, path);
     text_make_printable(error->message);
     fprintf(stderr, "warning: %s\n", error->message);
 }

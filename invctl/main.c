@@ -93,8 +93,9 @@ static void print_operations(void)
     puts("Operations:");
     for (int i = 0; i < OPERATION_COUNT; i++) {
         const struct operation_info *operation = &operation_table[i];
-        printf("  %-8s %-3s -o %-6s %s\n", operation->name, operands_of(operation),
-               operation->output, operation->help);
+        printf("  %-8s %-3s %2s %-6s %s\n", operation->name, operands_of(operation),
+               operation->output ? "-o" : "", operation->output ? operation->output : "",
+               operation->help);
     }
     puts("");
 }
@@ -141,14 +142,15 @@ static bool take_operands(struct options *options, const struct command *command
     if (command->least_operands == OPERANDS_BY_OPERATION) {
         const struct operation_info *operation = job_operation(&options->request);
         if (options->operand_count != operation->operands)
-            return error_set(error, STATUS_BAD_INPUT, "usage: invctl %s %s %s -o OUTPUT",
-                             command->name, operation->name, operands_of(operation));
+            return error_set(error, STATUS_BAD_INPUT, "usage: invctl %s %s %s%s", command->name,
+                             operation->name, operands_of(operation),
+                             operation->output ? " -o OUTPUT" : "");
     } else if (options->operand_count < command->least_operands ||
                options->operand_count > command->most_operands) {
         return error_set(error, STATUS_BAD_INPUT, "usage: invctl %s %s", command->name,
                          command->usage);
     }
-    if (command->needs_output && !options->output)
+    if (command->needs_output && options_lack_output(options))
         return error_set(error, STATUS_BAD_INPUT, "%s needs an output; name it with -o",
                          command->name);
     return true;
@@ -163,6 +165,8 @@ static bool run_command(const struct command *command, struct options *options,
         if (!take_operation(options, operation, error))
             return false;
         scope |= WITH(job_operation(&options->request)->options);
+    } else {
+        scope |= WITH(OPTION_OUTPUT);
     }
     return options_check_scope(line, scope, command->name, operation, error) &&
            job_check_method(&options->request, error) &&

@@ -40,6 +40,11 @@ bool options_check_scope(const struct command_line *line, uint32_t scope, const 
     return true;
 }
 
+bool options_lack_output(const struct options *options)
+{
+    return !options->output && job_results(&options->request)->count > 0;
+}
+
 int options_threads(const struct options *options)
 {
     return options->threads ? (int)options->threads : machine_cores();

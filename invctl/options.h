@@ -60,7 +60,7 @@ struct options {
     int operand_count;
 
     const char *coordinator, *key_file;
-    const char *output; /* never NULL for a command whose row says `needs_output` */
+    const char *output; /* NULL only without `needs_output`, or if there is nothing to write */
     const char *name, *timeline;
     bool json, force, detach, watch, no_sync;
     double timeout; /* -1 if not given */
@@ -100,6 +100,9 @@ bool options_parse(struct options *options, struct command_line *line, int argc,
  * an operation, WITH its options. */
 bool options_check_scope(const struct command_line *line, uint32_t scope, const char *command,
                          const char *operation, struct error *error);
+
+/* Whether -o is missing, where there would be something to write. */
+bool options_lack_output(const struct options *options);
 
 /* --threads, or else all that this process may use. */
 int options_threads(const struct options *options);

@@ -64,13 +64,14 @@ static bool name_in_directory(struct outputs *outputs, const struct job_request 
 static bool prepare_page(struct outputs *outputs, struct error *error)
 {
     const struct options *options = outputs->options;
-    if (strcmp(options->timeline, options->output) == 0 ||
-        options_same_file(options->timeline, options->output))
+    if (outputs->count > 0 && (strcmp(options->timeline, options->output) == 0 ||
+                               options_same_file(options->timeline, options->output)))
         return error_set(error, STATUS_BAD_INPUT,
                          "--timeline and -o name one file; choose another for the page");
-    if (options->json && strcmp(options->timeline, "-") == 0)
+    if ((options->json || outputs->count == 0) && strcmp(options->timeline, "-") == 0)
         return error_set(error, STATUS_BAD_INPUT,
-                         "--json and '--timeline -' both need stdout; write the page to a file");
+                         "%s and '--timeline -' both need stdout; write the page to a file",
+                         options->json ? "--json" : "the answer");
     return options_protect_inputs(options, options->timeline, error) &&
            (outputs->page = timeline_page_open(options->timeline, error));
 }
@@ -79,14 +80,15 @@ bool outputs_prepare(struct outputs *outputs, const struct options *options,
                      const struct job_request *request, struct error *error)
 {
     *outputs = (struct outputs){.options = options};
-    if (options->json && strcmp(options->output, "-") == 0)
+    int count = job_results(request)->count;
+    if (options->json && count > 0 && strcmp(options->output, "-") == 0)
         return error_set(error, STATUS_BAD_INPUT,
                          "--json and '-o -' both need stdout; write the result to a file");
     if (options->json && (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY)
         return error_set(error, STATUS_FAILED, "cannot write to stdout: it is closed");
-    if (job_results(request)->count == 1)
+    if (count == 1)
         outputs->paths[outputs->count++] = memory_copy_text(options->output);
-    else if (!name_in_directory(outputs, request, error))
+    else if (count > 1 && !name_in_directory(outputs, request, error))
         return false;
     struct output_options how = writing_options(outputs);
     for (int i = 0; i < outputs->count; i++)
@@ -181,8 +183,7 @@ bool outputs_publish(struct outputs *outputs, struct session *session, uint64_t 
 
 void outputs_conclude(const struct outputs *outputs, const json_t *report, bool done)
 {
-    summary_conclude(report, outputs->options->json && !outputs->reported, is_float32(outputs),
-                     done);
+    summary_conclude(outputs->options, report, outputs->reported, is_float32(outputs), done);
 }
 
 void outputs_close(struct outputs *outputs)

@@ -104,13 +104,14 @@ bool remote_job_fetch(struct session *session, struct client_request request,
                       struct outputs *outputs, struct error *error)
 {
     uint64_t job = request.job;
-    interrupt_says("interrupted, but job %" PRIu64 " goes on: get its result with 'invctl fetch "
-                   "%" PRIu64 " -o OUTPUT', or stop it with 'invctl cancel %" PRIu64 "'",
-                   job, job, job);
+    bool files = outputs->count > 0;
+    interrupt_says("interrupted, but job %" PRIu64 " goes on: get its result with 'invctl %s "
+                   "%" PRIu64 "%s', or stop it with 'invctl cancel %" PRIu64 "'",
+                   job, files ? "fetch" : "wait", job, files ? " -o OUTPUT" : "", job);
     bool done = remote_job_follow(session, request, outputs, 0, error);
     const json_t *report = session_document(session, DOCUMENT_REPORT);
     done = done && outputs_publish(outputs, session, job, error);
-    if (done && outputs->safe)
+    if (done && files && outputs->safe)
         follow_confirm(session, request);
     else if (!done && document_has(report, "result") && error->status == STATUS_FAILED &&
              !session_was_refused(session))

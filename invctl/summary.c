@@ -124,11 +124,27 @@ void summary_print(FILE *stream, const json_t *report)
         accuracy_print(stream, report, job_results(&request), first_operand(report, false).text);
 }
 
-void summary_conclude(const json_t *report, bool json, bool float32, bool done)
+static void print_answer(const json_t *report)
+{
+    struct job_request request;
+    if (!read_request(report, &request))
+        return;
+    const char *const *keys = job_results(&request)->keys;
+    for (int i = 0; i < JOB_OUTPUTS && keys[i] != NULL; i++) {
+        printf("%s ", keys[i]);
+        json_dumpf(json_object_get(report, keys[i]), stdout, JSON_ENCODE_ANY);
+        putchar('\n');
+    }
+}
+
+void summary_conclude(const struct options *options, const json_t *report, bool printed,
+                      bool float32, bool done)
 {
     json_t *written = accuracy_as_written(report, float32);
-    if (json && document_job_ended(written))
+    if (options->json && !printed && document_job_ended(written))
         document_print(written);
+    if (done && !options->json)
+        print_answer(written);
     if (done)
         summary_print(stderr, written);
     json_decref(written);

@@ -10,28 +10,29 @@ extern const struct algorithm invert_lu, invert_cholesky, invert_block_recursive
 extern const struct algorithm solve_lu, solve_cholesky, multiply_tiles, factor_lu;
 
 const struct operation_info operation_table[] = {
-    [OPERATION_INVERT] = {"invert", "invert", "inverted", "X", "X is the inverse of A",
-                          .operands = 1, .square = true,
-                          .options = OPTION_METHOD | OPTION_DIAGONAL | OPTION_ILL_CONDITIONED,
-                          .results = {1, .items = {{.rows = DIM_A_COLUMNS, .columns = DIM_A_ROWS}}},
-                          .variant = {1, .items = {{"diagonal", .rows = DIM_DIAGONAL,
-                                                    .columns = DIM_ONE}}},
-                          .algorithms = {[METHOD_LU] = &invert_lu,
-                                         [METHOD_CHOLESKY] = &invert_cholesky,
-                                         [METHOD_BLOCK_RECURSIVE] = &invert_block_recursive}},
+    [OPERATION_INVERT] =
+        {"invert", "invert", "inverted", "X", "X is the inverse of A", .operands = 1,
+         .square = true,
+         .options = OPTION_OUTPUT | OPTION_METHOD | OPTION_DIAGONAL | OPTION_ILL_CONDITIONED,
+         .results = {1, .items = {{.rows = DIM_A_COLUMNS, .columns = DIM_A_ROWS}}},
+         .variant = {1, .items = {{"diagonal", .rows = DIM_DIAGONAL, .columns = DIM_ONE}}},
+         .algorithms = {[METHOD_LU] = &invert_lu,
+                        [METHOD_CHOLESKY] = &invert_cholesky,
+                        [METHOD_BLOCK_RECURSIVE] = &invert_block_recursive}},
 
     [OPERATION_SOLVE] =
         {"solve", "solve", "solved", "X", "A X = B", .operands = 2, .square = true,
          .shared = DIM_A_ROWS,
-         .options = OPTION_METHOD |
+         .options = OPTION_OUTPUT |
+                    OPTION_METHOD |
                     OPTION_TRANSPOSE_A | OPTION_ILL_CONDITIONED | OPTION_B_COLUMNS,
          .results = {1, .items = {{.rows = DIM_A_COLUMNS, .columns = DIM_B_COLUMNS}}},
          .algorithms = {[METHOD_LU] = &solve_lu, [METHOD_CHOLESKY] = &solve_cholesky}},
 
     [OPERATION_MULTIPLY] = {"multiply", "multiply", "multiplied", "C", "C = A B", .operands = 2,
                             .shared = DIM_A_COLUMNS,
-                            .options = OPTION_SPLIT | OPTION_TRANSPOSE_A | OPTION_TRANSPOSE_B |
-                                       OPTION_B_COLUMNS,
+                            .options = OPTION_OUTPUT | OPTION_SPLIT | OPTION_TRANSPOSE_A |
+                                       OPTION_TRANSPOSE_B | OPTION_B_COLUMNS,
                             .results = {1,
                                         .items = {{.rows = DIM_A_ROWS, .columns = DIM_B_COLUMNS}}},
                             .algorithms = {[METHOD_AUTO] = &multiply_tiles}},
@@ -39,7 +40,7 @@ const struct operation_info operation_table[] = {
     [OPERATION_FACTOR] =
         {"factor", "factor", "factored", "DIR", "L.npy, U.npy and p.npy (0-based), with A[p] = L U",
          .operands = 1, .square = true,
-         .options = OPTION_METHOD | OPTION_INVERSE_FACTORS | OPTION_ILL_CONDITIONED,
+         .options = OPTION_OUTPUT | OPTION_METHOD | OPTION_INVERSE_FACTORS | OPTION_ILL_CONDITIONED,
          .results = {3,
                      .items = {{"L", .rows = DIM_PIVOTS, .columns = DIM_PIVOTS},
                                {"U", .rows = DIM_PIVOTS, .columns = DIM_A_COLUMNS},

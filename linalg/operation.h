@@ -39,7 +39,8 @@ enum operation_option {
     OPTION_DIAGONAL = 1 << 4,
     OPTION_INVERSE_FACTORS = 1 << 5,
     OPTION_ILL_CONDITIONED = 1 << 6,
-    OPTION_B_COLUMNS = 1 << 7
+    OPTION_B_COLUMNS = 1 << 7,
+    OPTION_OUTPUT = 1 << 8 /* -o, and the rest that are about result files */
 };
 
 /* Where a dimension's length and labels come from. A and B are as the job uses them. */
@@ -59,16 +60,17 @@ struct result_info {
 };
 
 struct result_set {
-    int count;
+    int count; /* of matrices; 0 if the whole answer is in the report */
     struct result_info items[JOB_OUTPUTS];
-    const char *product; /* if their digits are those to which this reproduces A */
+    const char *product;           /* if their digits are those to which this reproduces A */
+    const char *keys[JOB_OUTPUTS]; /* without matrices: those of the report that are printed */
 };
 
 struct algorithm; /* see linalg/algorithm.h */
 
 struct operation_info {
     const char *name, *verb, *past; /* as typed, and before the name of a matrix */
-    const char *output, *help;      /* for --help: what follows -o, and what that is */
+    const char *output, *help;      /* for --help: what follows -o, if anything, and what that is */
     int operands;
     bool square;           /* A must be */
     enum dimension shared; /* that B's rows meet: A's rows if it solves for B */

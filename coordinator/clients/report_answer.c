@@ -24,7 +24,7 @@ void report_request(json_t *report, const struct job_request *request,
     const struct operation_info *operation = job_operation(request);
     bool chosen = params != NULL;
     struct matrix_layout outputs[JOB_OUTPUTS];
-    job_outputs(request, outputs);
+    bool has_files = job_outputs(request, outputs) > 0;
     put_text(report, "operation", operation->name);
     put_text(report, "method",
              operation->options & OPTION_METHOD
@@ -35,8 +35,8 @@ void report_request(json_t *report, const struct job_request *request,
     put_integer_if(report, "block_size", chosen, chosen ? params->block_size : 0);
     put_integer(report, "rows", request->inputs[0].rows);
     put_integer(report, "columns", request->inputs[0].columns);
-    put_integer(report, "result_rows", outputs[0].rows);
-    put_integer(report, "result_columns", outputs[0].columns);
+    put_integer_if(report, "result_rows", has_files, outputs[0].rows);
+    put_integer_if(report, "result_columns", has_files, outputs[0].columns);
     put_real(report, "scale", request->scale);
     put_real(report, "shift", request->shift);
     put_new(report, "transpose_a", json_boolean(request->transpose_a));

@@ -73,7 +73,8 @@ static json_t *summarize(const struct job_record *record, struct job *job, doubl
     put_text(report, "waiting_for", job != NULL ? driver_observe(job) : NULL);
     put_text(report, "error", record->error.status != STATUS_OK ? record->error.message : NULL);
     put_integer_if(report, "exit_code", job_phase_is_end(record->phase), record->error.status);
-    put_text(report, "result", result_name(record->phase));
+    bool has_files = job_results(&record->submission.request)->count > 0;
+    put_text(report, "result", has_files ? result_name(record->phase) : NULL);
     put_integer(report, "result_bytes", record->result_bytes);
     put_time(report, "submitted_at", record->submitted_at);
     put_real(report, "uploaded", job != NULL ? upload_share(job) : 1);

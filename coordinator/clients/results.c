@@ -106,10 +106,17 @@ static bool refuse_if_deleted(struct client *client)
     const struct job *job = client->job;
     if (job->life.phase != JOB_EXPIRED && job_record_outputs(&job->record) != 0)
         return false;
-    client_refuse(client, STATUS_FAILED,
-                  "the result of job %" PRIu64 " was fetched and has since been deleted; submit "
-                  "the job again",
-                  job->record.id);
+    if (job_results(&job->record.submission.request)->count == 0)
+        client_refuse(client, STATUS_BAD_INPUT,
+                      "job %" PRIu64
+                      " has no result file; get its answer with 'invctl wait %" PRIu64 "'",
+                      job->record.id, job->record.id);
+    else
+        client_refuse(client, STATUS_FAILED,
+                      "the result of job %" PRIu64
+                      " was fetched and has since been deleted; submit "
+                      "the job again",
+                      job->record.id);
     return true;
 }
 

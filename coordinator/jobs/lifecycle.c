@@ -417,11 +417,18 @@ static struct life_action advance_unfinished(struct lifecycle *life)
     return (struct life_action){DO_RETRY, 0};
 }
 
+/* Once the input is gone, no manifest tells of a failure, or of an answer that has no file. */
+static bool record_is_outcome(const struct lifecycle *life)
+{
+    return life->terms.durable &&
+           (life->phase == JOB_FAILED || (life->phase == JOB_EXPIRED && life->terms.outputs == 0));
+}
+
 static struct life_action advance_ended(struct lifecycle *life)
 {
     /* What a user gave up, or holds a copy of, goes without a commit: that may need the room. */
-    bool released =
-        life->phase == JOB_CANCELLED || life->phase == JOB_EXPIRED || life->phase == JOB_FORGOTTEN;
+    bool released = life->phase == JOB_CANCELLED || life->phase == JOB_FORGOTTEN ||
+                    (life->phase == JOB_EXPIRED && !record_is_outcome(life));
     if (life->record != RECORD_COMMITTED && !(life->record == RECORD_REFUSED && released))
         return nothing;
     file_set spent = life->present & ~lifecycle_kept_files(life->phase);
@@ -446,9 +453,7 @@ struct life_action lifecycle_next_action(struct lifecycle *life, double now)
     if (action.kind != DO_NOTHING || life->record != RECORD_CHANGED)
         return action;
     life->record = RECORD_SAVED;
-    /* A failure has no manifest to tell of it once the input is gone. */
-    bool durably = life->terms.durable && life->phase == JOB_FAILED;
-    return (struct life_action){durably ? DO_SAVE_DURABLY : DO_SAVE, 0};
+    return (struct life_action){record_is_outcome(life) ? DO_SAVE_DURABLY : DO_SAVE, 0};
 }
 
 bool lifecycle_wants_room(const struct lifecycle *life, double now)

@@ -123,25 +123,31 @@ static struct phrase name_dependence(const struct evidence *evidence)
     return phrase;
 }
 
+bool verdict_try_another_scaling(struct trial *trial)
+{
+    const struct evidence *evidence = &trial->evidence;
+    int64_t scaling = evidence->params->scaling,
+            next = (int64_t)evidence->found[FOUND_NEXT_SCALING];
+    if (keeps_pivots(trial) && evidence->breakdown != 0)
+        return false;
+    if (next == 0 && evidence->request->allow_ill_conditioned && scaling > SCALING_FIRST &&
+        scaling <= SCALING_BALANCED)
+        next = SCALING_FIRST_AGAIN;
+    if (next == 0)
+        return false;
+    trial->verdict->next.scaling = next;
+    verdict_start_again(trial, "it starts again with another scaling of the matrix");
+    return true;
+}
+
 bool verdict_call_singular(struct trial *trial, bool has_result)
 {
     const struct evidence *evidence = &trial->evidence;
     struct verdict *verdict = trial->verdict;
-    int64_t scaling = evidence->params->scaling,
-            next = (int64_t)evidence->found[FOUND_NEXT_SCALING];
-    bool allowed = evidence->request->allow_ill_conditioned;
     digits_none(verdict);
-    /* No scaling changes the pivots of `factor`. */
-    if (keeps_pivots(trial) && evidence->breakdown != 0)
-        next = 0;
-    else if (next == 0 && allowed && scaling > SCALING_FIRST && scaling <= SCALING_BALANCED)
-        next = SCALING_FIRST_AGAIN;
-    if (next == 0 && allowed && has_result)
+    if (!verdict_try_another_scaling(trial) && evidence->request->allow_ill_conditioned &&
+        has_result)
         return true;
-    if (next != 0) {
-        verdict->next.scaling = next;
-        verdict_start_again(trial, "it starts again with another scaling of the matrix");
-    }
     const char *forming = digits_forming_limit(evidence->request) == LIMIT_SHIFT
                               ? ", and the shift cancelled the other digits"
                               : ", and the other digits underflowed under --scale";

@@ -31,6 +31,9 @@ double verdict_rcond(const struct evidence *evidence);
 /* To working precision, by the verdict's rcond. It changes nothing. */
 bool verdict_is_singular(const struct trial *trial);
 
+/* Returns whether it asked for a round with a scaling that may show more of the matrix. */
+bool verdict_try_another_scaling(struct trial *trial);
+
 /* Returns whether the result is wanted all the same. `has_result` says that there is one. */
 bool verdict_call_singular(struct trial *trial, bool has_result);
 
