@@ -78,7 +78,7 @@ static bool wrong_size(const struct unpacking *unpacking, int64_t found, struct 
 {
     struct matrix_layout layout = unpacking->reading->input->file.layout;
     int64_t needed = unpacking->entries * unpacking->type.size;
-    const char *advice = unpacking->reading->format->family == FAMILY_RAW
+    const char *advice = unpacking->reading->format->bare
                              ? "check --shape, and use the format raw32 for float32"
                          : found < needed ? "get a whole copy of it"
                                           : "save one array to a file";

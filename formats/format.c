@@ -2,28 +2,46 @@
 
 #include <stdlib.h>
 
-static const struct {
-    struct format format;
-    const char *aliases[3];
-} formats[] = {
-    {{"npy", FAMILY_NPY, 0, false}, {NULL}},
-    {{"csv", FAMILY_TABLE, ',', false}, {NULL}},
-    {{"tsv", FAMILY_TABLE, '\t', false}, {"tab"}},
-    {{"txt", FAMILY_TABLE, ' ', false}, {"dat", "text", "prn"}},
-    {{"mtx", FAMILY_MARKET, 0, false}, {"mm"}},
-    {{"raw", FAMILY_RAW, 0, false}, {"bin", "f64"}},
-    {{"raw32", FAMILY_RAW, 0, true}, {"f32"}},
+static const struct format formats[] = {
+    {"npy",
+     {NULL},
+     npy_read,
+     npy_write,
+     npy_recognize,
+     .native = NATIVE_EITHER_WAY,
+     .header_bytes = NPY_HEADER_BYTES,
+     .make_header = npy_header},
+    {"csv", {NULL}, table_read, table_write, .separator = ','},
+    {"tsv", {"tab"}, table_read, table_write, .separator = '\t'},
+    {"txt", {"dat", "text", "prn"}, table_read, table_write, .separator = ' '},
+    {"mtx", {"mm"}, market_read, market_write, .recognize = market_recognize},
+    {"raw", {"bin", "f64"}, raw_read, raw_write, .native = NATIVE_BY_ROWS, .bare = true},
+    {"raw32",
+     {"f32"},
+     raw_read,
+     raw_write,
+     .native = NATIVE_BY_ROWS,
+     .bare = true,
+     .float32 = true},
 };
 
 const struct format *format_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        bool found = strcasecmp(name, formats[i].format.name) == 0;
+        bool found = strcasecmp(name, formats[i].name) == 0;
         for (size_t j = 0; j < COUNT_OF(formats[i].aliases) && formats[i].aliases[j]; j++)
             found = found || strcasecmp(name, formats[i].aliases[j]) == 0;
         if (found)
-            return &formats[i].format;
+            return &formats[i];
     }
+    return NULL;
+}
+
+const struct format *format_recognize(const struct bytes *start)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i].recognize != NULL && formats[i].recognize(start))
+            return &formats[i];
     return NULL;
 }
 

@@ -7,18 +7,28 @@
 struct reading;
 struct writing;
 
-enum format_family {
-    FAMILY_NPY,
-    FAMILY_TABLE,
-    FAMILY_MARKET,
-    FAMILY_RAW
+typedef bool format_reader(struct reading *reading, struct error *error);
+typedef bool format_writer(const struct writing *writing, struct error *error);
+
+/* Which native doubles a file can hold as they are, after its header. */
+enum native_order {
+    NATIVE_NONE, /* it is text */
+    NATIVE_BY_ROWS,
+    NATIVE_EITHER_WAY
 };
 
+/* A row of the table in format.c. */
 struct format {
-    const char *name;
-    enum format_family family;
-    char separator; /* of a table, unless the input had another */
+    const char *name, *aliases[3];
+    format_reader *read;
+    format_writer *write;
+    bool (*recognize)(const struct bytes *start); /* by its signature; NULL if it has none */
+    enum native_order native;
+    int header_bytes;
+    void (*make_header)(const struct writing *writing, char *header); /* if it has such bytes */
+    char separator; /* of a table, unless the input had another; only tables hold labels */
     bool float32;   /* it can hold nothing else */
+    bool bare;      /* it has only entries, and states neither their type nor their shape */
 };
 
 struct format_choice {
@@ -33,6 +43,9 @@ bool format_choose(struct format_choice *choice, const char *name, const char *p
 /* By name or extension, in any case; NULL if there is none. */
 const struct format *format_named(const char *name);
 
+/* The format whose signature a file begins with; or NULL. */
+const struct format *format_recognize(const struct bytes *start);
+
 #define FORMAT_NAMES "npy, csv, tsv, txt, mtx, raw or raw32, each also with .gz"
 #define COMPLEX_REFUSAL "complex matrices are not supported; use the real one [[Re, -Im], [Im, Re]]"
 
@@ -46,7 +59,6 @@ struct reading {
     char *description; /* owned; how a table was read, for the user */
 };
 
-typedef bool format_reader(struct reading *reading, struct error *error);
 format_reader npy_read, raw_read, market_read, table_read;
 
 /* Sets the input's layout, unless it is empty or past the limits. */
@@ -68,15 +80,14 @@ struct writing {
     int threads, descriptor;
 };
 
-typedef bool format_writer(const struct writing *writing, struct error *error);
 format_writer npy_write, raw_write, market_write, table_write;
 
 enum {
-    NPY_HEADER_BYTES = 128
+    NPY_HEADER_BYTES = 128 /* no format has a longer header */
 };
 
 /* The header that npy_write begins with. */
-void npy_header(const struct writing *writing, char header[NPY_HEADER_BYTES]);
+void npy_header(const struct writing *writing, char *header);
 
 /* Whether a file that begins with `start` is in the format. */
 bool npy_recognize(const struct bytes *start);

@@ -9,7 +9,11 @@
 
 #include <jansson.h>
 
+/* Takes a line for the user, without its newline. Where one is NULL, nothing is said. */
+typedef void note_handler(const char *line);
+
 struct input_options {
+    note_handler *note;
     const char *format;                 /* NULL: by the extension */
     int64_t rows, columns;              /* of raw binary or a list of entries; 0 if not given */
     int64_t header_rows, label_columns; /* -1 if not given */
@@ -52,11 +56,12 @@ bool matrix_input_unchanged(const struct matrix_input *input, const char *path, 
 json_t *formats_result_metadata(const struct job_request *request, const json_t *first,
                                 const json_t *second, struct error *error);
 
-/* Says on stderr which of B's labels formats_result_metadata has not compared or not kept. */
+/* Says which of B's labels formats_result_metadata has not compared or not kept. */
 void formats_note_labels(const struct job_request *request, const json_t *first,
-                         const json_t *second);
+                         const json_t *second, note_handler *note);
 
 struct output_options {
+    note_handler *note;
     const char *format;    /* NULL: by the extension */
     bool float32, float64; /* neither, if no type is asked for */
     int threads;
@@ -86,7 +91,7 @@ bool matrix_output_is_float32(const struct matrix_output *output);
 bool matrix_output_clear(struct matrix_output *output, struct error *error);
 
 /* Converts to the output's format: into a file that has no name yet, or onto a stream. A format
- * that drops labels says so on stderr. */
+ * that drops labels says so in a note. */
 bool matrix_output_finish(struct matrix_output *output, struct error *error);
 
 /* What is left to publish (see publish.h); NULL for a stream. */

@@ -1,4 +1,3 @@
-#include "common/text.h"
 #include "formats/entries.h"
 #include "formats/format.h"
 #include "formats/metadata.h"
@@ -9,18 +8,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum {
     RECOGNITION_BYTES = 4096
 };
-
-static format_reader *const readers[] = {[FAMILY_NPY] = npy_read,
-                                         [FAMILY_TABLE] = table_read,
-                                         [FAMILY_MARKET] = market_read,
-                                         [FAMILY_RAW] = raw_read};
 
 #define MAGIC(text) text, sizeof(text) - 1
 
@@ -87,10 +80,9 @@ static bool recognize(struct reading *reading, const struct bytes *start, struct
         if (start->count >= foreign[i].length &&
             memcmp(start->items, foreign[i].magic, foreign[i].length) == 0)
             return error_set(error, STATUS_BAD_INPUT, "this is %s", foreign[i].advice);
-    if (npy_recognize(start))
-        reading->format = format_named("npy");
-    else if (market_recognize(start))
-        reading->format = format_named("mtx");
+    const struct format *signed_as = format_recognize(start);
+    if (signed_as != NULL)
+        reading->format = signed_as;
     else if (reading->format == NULL)
         reading->format = format_named("txt");
     return true;
@@ -129,7 +121,7 @@ static bool open_source(struct reading *reading, const char *path, struct error 
         return false;
     bool shaped = reading->options->rows > 0 && reading->options->format == NULL &&
                   (choice.format == NULL || strcmp(choice.format->name, "txt") == 0);
-    bool raw = shaped || (choice.format != NULL && choice.format->family == FAMILY_RAW);
+    bool raw = shaped || (choice.format != NULL && choice.format->bare);
     if (!source_open(&reading->source, path, error))
         return false;
     reading->input->watch = watch_begin(reading->source.descriptor);
@@ -143,14 +135,15 @@ static bool open_source(struct reading *reading, const char *path, struct error 
     }
     raw = raw && !(done && shaped && looks_like_text(&start));
     reading->format = raw && shaped ? format_named("raw") : choice.format;
-    done = done && ((raw && !npy_recognize(&start)) || recognize(reading, &start, error));
+    done = done && ((raw && !format_recognize(&start)) || recognize(reading, &start, error));
     source_unread(&reading->source, &start, start.count);
     free(start.items);
     return done;
 }
 
 /* A spreadsheet's totals are seldom meant as part of the matrix, but they may be. */
-static void note_totals(const struct matrix_input *input, const char *key, const char *line)
+static void note_totals(const struct matrix_input *input, const char *key, const char *line,
+                        note_handler *note)
 {
     struct axis axis = metadata_axis(input->metadata, key);
     struct matrix_layout layout = input->file.layout;
@@ -158,8 +151,8 @@ static void note_totals(const struct matrix_input *input, const char *key, const
     const char *label = label_skip(axis.labels, (count - 1) * axis.levels);
     if (count > 1 && (strncasecmp(label, "total", strlen("total")) == 0 ||
                       strncasecmp(label, "sum\n", strlen("sum\n")) == 0))
-        fprintf(stderr, "note: the last %s, '%s', is read as part of the matrix\n", line,
-                excerpt_of(label, strcspn(label, "\n")).text);
+        note_format(note, "note: the last %s, '%s', is read as part of the matrix", line,
+                    excerpt_of(label, strcspn(label, "\n")).text);
 }
 
 static bool check_stated_shape(const struct reading *reading, struct error *error)
@@ -208,22 +201,17 @@ bool matrix_input_open_into(struct matrix_input *input, const char *path,
     *input = (struct matrix_input){.file.descriptor = -1, .metadata = json_object()};
     struct reading reading = {
         .source.descriptor = -1, .options = options, .spool = spool, .input = input};
-    bool read =
-        (open_source(&reading, path, error) && readers[reading.format->family](&reading, error) &&
-         check_stated_shape(&reading, error)) ||
-        error_wrap(error, "%s", name_of(path));
+    bool read = (open_source(&reading, path, error) && reading.format->read(&reading, error) &&
+                 check_stated_shape(&reading, error)) ||
+                error_wrap(error, "%s", name_of(path));
     source_close(&reading.source);
     read = conclude_watch(input, path, read, error);
-    if (read && reading.description != NULL) {
-        char *line = memory_format("read %s: %s", name_of(path), reading.description);
-        text_make_printable(line);
-        fprintf(stderr, "%s\n", line);
-        free(line);
-    }
+    if (read && reading.description != NULL)
+        note_format(options->note, "read %s: %s", name_of(path), reading.description);
     free(reading.description);
     if (read) {
-        note_totals(input, METADATA_ROWS, "row");
-        note_totals(input, METADATA_COLUMNS, "column");
+        note_totals(input, METADATA_ROWS, "row", options->note);
+        note_totals(input, METADATA_COLUMNS, "column", options->note);
         return true;
     }
     matrix_input_close(input);

@@ -3,6 +3,7 @@
 #include "common/text.h"
 
 #include <ctype.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -82,6 +83,20 @@ const char *label_skip(const char *encoded, int64_t count)
         encoded += *encoded == '\n';
     }
     return encoded;
+}
+
+void note_format(note_handler *note, const char *format, ...)
+{
+    char *line;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&line, format, arguments) < 0)
+        abort();
+    va_end(arguments);
+    text_make_printable(line);
+    if (note != NULL)
+        note(line);
+    free(line);
 }
 
 struct excerpt excerpt_of(const char *text, size_t length)

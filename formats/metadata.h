@@ -50,6 +50,9 @@ const char *label_decode(const char *encoded, struct bytes *label);
 /* The label that comes `count` after this one. */
 const char *label_skip(const char *encoded, int64_t count);
 
+/* Passes the line to `note`, made safe to show on a terminal. */
+__attribute__((format(printf, 2, 3))) void note_format(note_handler *note, const char *format, ...);
+
 /* Up to a few dozen bytes of a user's text, safe to show on a terminal. */
 struct excerpt {
     char text[72];

@@ -179,7 +179,7 @@ bool npy_read(struct reading *reading, struct error *error)
     return reading_set_layout(reading, layout, error) && binary_read(reading, type, error);
 }
 
-void npy_header(const struct writing *writing, char header[NPY_HEADER_BYTES])
+void npy_header(const struct writing *writing, char *header)
 {
     struct matrix_layout layout = writing->file->layout;
     bool vector = metadata_flag(writing->metadata, METADATA_VECTOR) &&

@@ -9,13 +9,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 struct matrix_output {
     char *path;
+    note_handler *note;
     bool stream, no_sync;
     struct temp_output temp;
     struct write_back *write_back;
@@ -24,11 +24,6 @@ struct matrix_output {
     struct writing writing;
 };
 
-static format_writer *const writers[] = {[FAMILY_NPY] = npy_write,
-                                         [FAMILY_TABLE] = table_write,
-                                         [FAMILY_MARKET] = market_write,
-                                         [FAMILY_RAW] = raw_write};
-
 static bool is_stdout(const char *path)
 {
     return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
@@ -36,7 +31,7 @@ static bool is_stdout(const char *path)
 
 static bool is_text(const struct format *format)
 {
-    return format->family == FAMILY_TABLE || format->family == FAMILY_MARKET;
+    return format->native == NATIVE_NONE;
 }
 
 static bool failed(const struct matrix_output *output, struct error *error)
@@ -105,14 +100,14 @@ static struct matrix_output *start(const char *path, const struct output_options
         matrix_output_close(output);
         return NULL;
     }
+    output->note = options->note;
     output->no_sync = options->no_sync;
     output->temp.durable = !output->stream && !options->no_sync;
     output->writing.file = &output->file;
     output->writing.float32 = options->float32 || output->writing.choice.format->float32;
     output->writing.threads = options->threads;
     output->file.descriptor = output->temp.descriptor;
-    output->file.offset =
-        output->writing.choice.format->family == FAMILY_NPY ? NPY_HEADER_BYTES : 0;
+    output->file.offset = output->writing.choice.format->header_bytes;
     return output;
 }
 
@@ -132,9 +127,9 @@ static void stop_write_back(struct matrix_output *output)
 static bool takes_entries_directly(const struct matrix_output *output, bool row_major)
 {
     const struct writing *writing = &output->writing;
-    enum format_family family = writing->choice.format->family;
+    enum native_order native = writing->choice.format->native;
     return !output->stream && !writing->choice.gzip && !writing->float32 && !writing->integers &&
-           (family == FAMILY_NPY || (family == FAMILY_RAW && row_major));
+           (native == NATIVE_EITHER_WAY || (native == NATIVE_BY_ROWS && row_major));
 }
 
 /* What a dense matrix of full precision takes in the output's format. */
@@ -183,8 +178,8 @@ struct matrix_output *matrix_output_open(const char *path, const struct output_o
         return NULL;
     output->file.layout = layout;
     output->writing.metadata = metadata;
-    output->writing.integers = metadata_flag(metadata, METADATA_INTEGERS) &&
-                               output->writing.choice.format->family != FAMILY_RAW;
+    output->writing.integers =
+        metadata_flag(metadata, METADATA_INTEGERS) && !output->writing.choice.format->bare;
     output->writing.float32 = output->writing.float32 && !output->writing.integers;
     if (make_room(output, options->spool_directory, error)) {
         start_write_back(output);
@@ -215,7 +210,7 @@ bool matrix_output_clear(struct matrix_output *output, struct error *error)
 static bool write_to(struct matrix_output *output, int descriptor, struct error *error)
 {
     output->writing.descriptor = descriptor;
-    return writers[output->writing.choice.format->family](&output->writing, error);
+    return output->writing.choice.format->write(&output->writing, error);
 }
 
 static bool complete_temp_output(struct matrix_output *output, struct error *error)
@@ -223,7 +218,8 @@ static bool complete_temp_output(struct matrix_output *output, struct error *err
     int descriptor = output->temp.descriptor;
     if (output->file.descriptor == descriptor) {
         char header[NPY_HEADER_BYTES];
-        npy_header(&output->writing, header);
+        if (output->file.offset > 0)
+            output->writing.choice.format->make_header(&output->writing, header);
         return file_write_at(descriptor, header, output->file.offset, 0, error);
     }
     return write_to(output, descriptor, error) &&
@@ -260,9 +256,10 @@ bool matrix_output_finish(struct matrix_output *output, struct error *error)
     if (!written || (!output->stream && !temp_output_finish(&output->temp, error)))
         return failed(output, error);
     const struct format *format = output->writing.choice.format;
-    if (format->family != FAMILY_TABLE && metadata_has_labels(output->writing.metadata))
-        fprintf(stderr, "note: the %s format drops the labels; csv, tsv and txt keep them\n",
-                format->name);
+    if (format->separator == 0 && metadata_has_labels(output->writing.metadata))
+        note_format(output->note,
+                    "note: the %s format drops the labels; csv, tsv and txt keep them",
+                    format->name);
     return true;
 }
 

@@ -4,7 +4,6 @@
 #include "linalg/job.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -239,22 +238,22 @@ static struct axis result_rows(const struct job_request *request, struct operand
 }
 
 void formats_note_labels(const struct job_request *request, const json_t *first,
-                         const json_t *second)
+                         const json_t *second, note_handler *note)
 {
     struct operand a = left_operand(request, first);
     struct operand b = operand_of(second, request->transpose_b);
     struct axis shared = a.columns;
     struct difference difference;
     if (differ_in(shared, b.rows, (int)larger(shared.levels, b.rows.levels), &difference))
-        fprintf(stderr,
-                "note: the labels' last level is %snot compared: A has '%s' where B has '%s'\n",
-                shared.levels == b.rows.levels ? "taken for units and " : "", difference.first.text,
-                difference.second.text);
+        note_format(note,
+                    "note: the labels' last level is %snot compared: A has '%s' where B has '%s'",
+                    shared.levels == b.rows.levels ? "taken for units and " : "",
+                    difference.first.text, difference.second.text);
     if (b.rows.levels > 0 && result_rows(request, a, b).levels == 0)
-        fprintf(stderr,
-                "note: B's %s labels are dropped: the result's rows are A's %ss, which have no "
-                "labels\n",
-                b.rows_name, a.rows_name);
+        note_format(note,
+                    "note: B's %s labels are dropped: the result's rows are A's %ss, which have no "
+                    "labels",
+                    b.rows_name, a.rows_name);
 }
 
 static struct axis axis_of(enum dimension dimension, struct operand a, struct operand b)

@@ -66,7 +66,7 @@ bool inputs_open(struct inputs *inputs, const struct options *options, struct er
     inputs->result_metadata = formats_result_metadata(
         request, first->metadata, options->operand_count == 2 ? last->metadata : NULL, error);
     if (inputs->result_metadata != NULL && options->operand_count == 2)
-        formats_note_labels(request, first->metadata, last->metadata);
+        formats_note_labels(request, first->metadata, last->metadata, options_note);
     return inputs->result_metadata != NULL;
 }
 

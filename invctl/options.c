@@ -2,6 +2,7 @@
 
 #include "common/machine.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -50,9 +51,15 @@ int options_threads(const struct options *options)
     return options->threads ? (int)options->threads : machine_cores();
 }
 
+void options_note(const char *line)
+{
+    fprintf(stderr, "%s\n", line);
+}
+
 struct input_options options_for_input(const struct options *options, int index)
 {
     return (struct input_options){
+        .note = options_note,
         .format = options->input_format,
         .rows = options->shapes[index].rows,
         .columns = options->shapes[index].columns,
@@ -71,6 +78,7 @@ struct input_options options_for_input(const struct options *options, int index)
 struct output_options options_for_output(const struct options *options)
 {
     return (struct output_options){
+        .note = options_note,
         .format = options->output_format,
         .float32 = options->dtype == DTYPE_FLOAT32,
         .float64 = options->dtype == DTYPE_FLOAT64,

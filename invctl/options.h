@@ -111,6 +111,9 @@ int options_threads(const struct options *options);
 struct input_options options_for_input(const struct options *options, int index);
 struct output_options options_for_output(const struct options *options);
 
+/* Their notes go to stderr. */
+void options_note(const char *line);
+
 /* The request for inputs of these shapes; `second` is ignored if the operation has no B. */
 struct job_request options_request(const struct options *options, struct matrix_layout first,
                                    struct matrix_layout second);
