@@ -75,8 +75,8 @@ static json_t *metadata_of(const char *table)
     return metadata;
 }
 
-static json_t *result_metadata(struct job_request request, const char *a, const char *b,
-                               struct error *error)
+static json_t *metadata_of_results(struct job_request request, const char *a, const char *b,
+                                   struct error *error)
 {
     json_t *first = metadata_of(a), *second = b ? metadata_of(b) : NULL;
     json_t *result_metadata = formats_result_metadata(&request, first, second, error);
@@ -111,7 +111,7 @@ static void assert_result(struct job_request request, const char *a, const char 
                           int64_t columns, const char *expected)
 {
     struct error error;
-    json_t *result_metadata = result_metadata(request, a, b, &error);
+    json_t *result_metadata = metadata_of_results(request, a, b, &error);
     assert_int_equal(json_array_size(result_metadata), 1);
     assert_written("csv", (struct matrix_layout){rows, columns, false, ELEMENT_FLOAT64},
                    json_array_get(result_metadata, 0), expected);
@@ -122,7 +122,7 @@ static void assert_refused(struct job_request request, const char *a, const char
                            const char *cause)
 {
     struct error error;
-    assert_null(result_metadata(request, a, b, &error));
+    assert_null(metadata_of_results(request, a, b, &error));
     assert_int_equal(error.status, STATUS_BAD_INPUT);
     assert_non_null(strstr(error.message, cause));
 }
@@ -172,7 +172,7 @@ static void the_pivot_order_is_a_vector_of_integers(void **state)
 {
     (void)state;
     struct error error;
-    json_t *result_metadata = result_metadata(REQUEST(FACTOR), AB_BY_XY, NULL, &error);
+    json_t *result_metadata = metadata_of_results(REQUEST(FACTOR), AB_BY_XY, NULL, &error);
     assert_false(metadata_has_labels(json_array_get(result_metadata, 0)));
     assert_true(metadata_flag(json_array_get(result_metadata, 2), METADATA_VECTOR));
     assert_written("csv", (struct matrix_layout){2, 1, false, ELEMENT_FLOAT64},
