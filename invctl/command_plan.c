@@ -154,6 +154,7 @@ static void print_json(const struct job_request *request, const struct study *st
     json_object_set_new(worker, "memory_bytes", json_integer(forecast->worker.peak_memory));
     json_object_set_new(worker, "reserved_bytes", json_integer(forecast->reservation.bytes));
     json_object_set_new(worker, "disk_needed_bytes", json_integer(forecast->disk_needed));
+    json_object_set_new(worker, "least_disk_bytes", json_integer(forecast->least_disk));
     for (int i = 0; i < study->sweep_count; i++)
         json_array_append_new(scaling, times_as_json(&study->sweep[i]));
     json_t *document = json_pack(
@@ -206,7 +207,8 @@ static void print_text(const struct job_request *request, const struct study *st
            text_bytes(forecast->reservation.bytes).text, forecast->reservation.workers,
            forecast->reservation.workers == 1 ? "" : "s");
     if (forecast->disk_needed > 0)
-        printf("which needs %s of disk\n", text_bytes(forecast->disk_needed).text);
+        printf("which needs %s of disk; alone, at least %s\n",
+               text_bytes(forecast->disk_needed).text, text_bytes(forecast->least_disk).text);
     else
         printf("which its memory holds\n");
     printf("Coordinator  ");

@@ -6,7 +6,7 @@
 
 /* Returns whether the submission can be taken now. If not, it is answered, or is to be asked about
  * again in a later pass. */
-static bool admit(struct client *client, const struct submission *submission,
+static bool admit(struct client *client, const struct submission *submission, bool is_check,
                   struct plan_params *params)
 {
     struct job_table *jobs = client->jobs;
@@ -27,9 +27,22 @@ static bool admit(struct client *client, const struct submission *submission,
     if (!(*task)->finished)
         return false;
     error = (*task)->error;
+    /* A check has only hoped for Cholesky. If even that is too much, the figure to give is the one
+     * that serves any matrix. */
+    if (is_check && (*task)->succeeded && (*task)->sizing.params.method == METHOD_CHOLESKY &&
+        submission->request.method == METHOD_AUTO &&
+        !intake_check_workers(jobs, submission, &(*task)->sizing, &error)) {
+        struct job_request general = submission->request;
+        general.symmetric = false;
+        sizing_task_release(*task);
+        *task = sizing_task_start(jobs->services, &general, &jobs->cluster);
+        return false;
+    }
     enum intake_answer answer = (*task)->succeeded
                                     ? intake_check_room(jobs, submission, &(*task)->sizing, &error)
                                     : INTAKE_REFUSED;
+    if (answer == INTAKE_REFUSED && is_check && !(*task)->request.symmetric)
+        error_prefix(&error, "for a general matrix");
     if (answer == INTAKE_REFUSED)
         client_answer(client, &error);
     return answer == INTAKE_TAKEN;
@@ -39,7 +52,7 @@ void request_check(struct client *client)
 {
     struct submission submission = client->message.submission;
     submission.request.symmetric = true;
-    if (admit(client, &submission, &(struct plan_params){0}))
+    if (admit(client, &submission, true, &(struct plan_params){0}))
         client_answer(client, NULL);
 }
 
@@ -63,7 +76,7 @@ static struct job *find_or_add(struct client *client)
     if (known != 0) {
         job = job_table_load(client->jobs, known, &error);
     } else if (submission->token != 0) {
-        if (!admit(client, submission, &params))
+        if (!admit(client, submission, false, &params))
             return NULL;
         const struct sizing_task *task = client->state.sizing;
         job = job_table_add(client->jobs, submission,

@@ -27,58 +27,9 @@ enum {
 /* Starting again sends the input again, and speeds are only guessed. */
 #define RESTART_GAIN 1.5
 
+const char admission_waits_for_room[] = "room on the workers";
+
 static const struct cluster_size boundless = {1, 1, INT64_C(1) << 50};
-
-static int64_t largest_memory(const worker_rooms *workers)
-{
-    int64_t largest = 0;
-    for (size_t i = 0; i < workers->count; i++)
-        largest = larger(largest, workers->items[i].memory);
-    return largest;
-}
-
-/* A worker's part in one job. */
-struct part {
-    struct worker_room room; /* `disk` is its own share */
-    bool used;
-    int64_t bytes;
-};
-
-static int compare_disks(const void *first, const void *second)
-{
-    const struct part *a = first, *b = second;
-    if (a->room.disk_id != b->room.disk_id)
-        return a->room.disk_id < b->room.disk_id ? -1 : 1;
-    return (a->room.memory > b->room.memory) - (a->room.memory < b->room.memory);
-}
-
-/* Workers on one file system each report all of its free bytes. Here they get equal shares. */
-static struct part *list_parts(const worker_rooms *workers)
-{
-    struct part *parts = memory_allocate(workers->count, sizeof *parts);
-    for (size_t i = 0; i < workers->count; i++)
-        parts[i].room = workers->items[i];
-    qsort(parts, workers->count, sizeof *parts, compare_disks);
-    for (size_t first = 0, end = 0; first < workers->count; first = end) {
-        uint64_t id = parts[first].room.disk_id;
-        int64_t free_bytes = INT64_MAX, used = 0;
-        do {
-            free_bytes = smaller(free_bytes, parts[end].room.disk - parts[end].room.disk_used);
-            used += parts[end++].room.disk_used;
-        } while (id != 0 && end < workers->count && parts[end].room.disk_id == id);
-        for (size_t i = first; i < end; i++)
-            parts[i].room.disk = (free_bytes + used) / (int64_t)(end - first);
-    }
-    return parts;
-}
-
-int64_t admission_disk(const struct reservation *reservation, int64_t memory)
-{
-    if (reservation->bytes <= memory)
-        return 0;
-    /* A block leaves memory before another takes its place, and the next task is read ahead. */
-    return reservation->bytes - larger(memory - 2 * reservation->task_bytes, 0);
-}
 
 int64_t admission_stored_bytes(const struct job_request *request, const struct sizing *sizing)
 {
@@ -94,76 +45,11 @@ int64_t admission_stored_bytes(const struct job_request *request, const struct s
     return bytes;
 }
 
-static bool has_room(struct worker_room room, int64_t bytes, int64_t task_bytes)
-{
-    struct reservation all = {.bytes = bytes, .task_bytes = task_bytes};
-    return admission_disk(&all, room.memory) <= room.disk;
-}
-
-/* Lanes go by threads, so a worker with more than its planned share of them holds more. */
-static void share_out(const struct reservation *reservation, struct part *parts, size_t count)
-{
-    double threads = 0;
-    for (size_t i = 0; i < count; i++)
-        threads += parts[i].used ? (double)parts[i].room.threads : 0;
-    for (size_t i = 0; i < count; i++) {
-        double shares = (double)reservation->workers * (double)parts[i].room.threads / threads;
-        double bytes = fmin((double)reservation->bytes * shares, (double)reservation->lone_bytes);
-        parts[i].bytes = parts[i].used ? larger(reservation->bytes, (int64_t)bytes) : 0;
-    }
-}
-
-/* Marks the workers that could hold the job if they were idle, and returns whether there are any.
- */
-static bool place(const struct reservation *reservation, const worker_rooms *workers,
-                  struct part *parts)
-{
-    int64_t useful = footprint_useful_memory(reservation->task_bytes, largest_memory(workers));
-    size_t used = 0;
-    for (size_t i = 0; i < workers->count; i++)
-        used += parts[i].used = parts[i].room.memory >= useful;
-    for (size_t before = 0; used != before && used > 0;) {
-        before = used;
-        share_out(reservation, parts, workers->count);
-        for (size_t i = 0; i < workers->count; i++) {
-            if (parts[i].used &&
-                !has_room(parts[i].room, parts[i].bytes, reservation->task_bytes)) {
-                parts[i].used = false;
-                used--;
-            }
-        }
-    }
-    return used > 0;
-}
-
-static void explain_lack_of_room(const struct reservation *reservation, const worker_rooms *workers,
-                                 const struct part *parts, struct error *error)
-{
-    struct worker_room best = {0};
-    for (size_t i = 0; i < workers->count; i++)
-        if (parts[i].room.memory >= reservation->task_bytes &&
-            parts[i].room.memory + parts[i].room.disk > best.memory + best.disk)
-            best = parts[i].room;
-    int64_t disk = admission_disk(reservation, best.memory);
-    if (disk > best.disk)
-        error_format(
-            error, STATUS_FAILED,
-            "the job needs at least %s of scratch disk each on the workers, beside %s of memory, "
-            "and they have at most %s each; add workers, or give them more of either",
-            text_bytes(disk).text, text_bytes(best.memory).text, text_bytes(best.disk).text);
-    else
-        error_format(
-            error, STATUS_FAILED,
-            "the job needs at least %s of memory and scratch disk each on the workers, and too few "
-            "of the %zu have that; add workers, or give them more of either",
-            text_bytes(reservation->bytes).text, workers->count);
-}
-
 bool admission_refuses(const struct sizing *sizing, const worker_rooms *workers,
                        struct error *error)
 {
     const struct reservation *reservation = &sizing->reservation;
-    int64_t memory = largest_memory(workers);
+    int64_t memory = assignment_largest_memory(workers);
     if (sizing->too_many_steps)
         return !error_set(error, STATUS_FAILED,
                           "with %s of memory on the workers, the job would have too many tasks; "
@@ -174,12 +60,18 @@ bool admission_refuses(const struct sizing *sizing, const worker_rooms *workers,
                           "one task needs %s of memory on the workers, and the largest has %s: "
                           "raise --memory or lower --block-size",
                           text_bytes(reservation->task_bytes).text, text_bytes(memory).text);
-    struct part *parts = list_parts(workers);
-    bool refused = !place(reservation, workers, parts);
-    if (refused)
-        explain_lack_of_room(reservation, workers, parts, error);
-    free(parts);
-    return refused;
+    if (assignment_choose(reservation, workers, NULL) != FIT_NONE)
+        return false;
+    assignment_explain(reservation, workers, error);
+    return true;
+}
+
+bool admission_lacks_only_task_memory(const struct sizing *sizing, const worker_rooms *workers)
+{
+    const struct reservation *reservation = &sizing->reservation;
+    return !sizing->too_many_steps &&
+           reservation->task_bytes > assignment_largest_memory(workers) &&
+           reservation->lone_least_bytes <= assignment_total_room(workers);
 }
 
 static bool is_small(const struct reservation *reservation)
@@ -187,32 +79,11 @@ static bool is_small(const struct reservation *reservation)
     return reservation->bytes <= SMALL_JOB_BYTES / larger(reservation->workers, 1);
 }
 
-static bool fits_beside(const struct reservation *reservation, const worker_rooms *workers,
-                        const reservations *running)
-{
-    struct part *parts = list_parts(workers), *others = list_parts(workers);
-    int64_t task_bytes = reservation->task_bytes, memory = largest_memory(workers);
-    place(reservation, workers, parts);
-    for (size_t j = 0; j < running->count; j++) {
-        int64_t useful = footprint_useful_memory(running->items[j].task_bytes, memory);
-        for (size_t i = 0; i < workers->count; i++)
-            others[i].used = others[i].room.memory >= useful;
-        share_out(&running->items[j], others, workers->count);
-        for (size_t i = 0; i < workers->count; i++)
-            parts[i].bytes = smaller(parts[i].bytes + others[i].bytes, FOOTPRINT_LIMIT);
-        task_bytes = larger(task_bytes, running->items[j].task_bytes);
-    }
-    bool fits = true;
-    for (size_t i = 0; i < workers->count; i++)
-        fits &= !parts[i].used || has_room(parts[i].room, parts[i].bytes, task_bytes);
-    free(parts);
-    free(others);
-    return fits;
-}
-
 const char *admission_wait_reason(const struct sizing *sizing, const worker_rooms *workers,
                                   const reservations *running)
 {
+    if (admission_lacks_only_task_memory(sizing, workers))
+        return "a worker with the memory for its block size";
     if (admission_refuses(sizing, workers, &(struct error){0}))
         return "workers with more memory or disk";
     size_t peers = 0;
@@ -220,19 +91,23 @@ const char *admission_wait_reason(const struct sizing *sizing, const worker_room
         peers += is_small(&running->items[i]) == is_small(&sizing->reservation);
     if (peers >= RUNNING_JOB_LIMIT)
         return "other jobs to end";
-    return fits_beside(&sizing->reservation, workers, running) ? NULL : "room on the workers";
+    return assignment_fits_beside(&sizing->reservation, workers, running)
+               ? NULL
+               : admission_waits_for_room;
 }
 
 struct reservation admission_reserve(const struct plan_params *params, const struct plan *plan)
 {
     struct cluster_size lone = params->cluster;
     lone.workers = 1;
-    int64_t bytes = footprint_measure(plan, params->cluster);
-    return (struct reservation){
-        .workers = params->cluster.workers,
-        .bytes = bytes,
-        .lone_bytes = params->cluster.workers > 1 ? footprint_measure(plan, lone) : bytes,
-        .task_bytes = plan->task_bytes};
+    struct footprint each = footprint_measure(plan, params->cluster);
+    struct footprint all = params->cluster.workers > 1 ? footprint_measure(plan, lone) : each;
+    return (struct reservation){.workers = params->cluster.workers,
+                                .bytes = each.most,
+                                .least_bytes = each.least,
+                                .lone_bytes = all.most,
+                                .lone_least_bytes = all.least,
+                                .task_bytes = plan->task_bytes};
 }
 
 static void measure(const struct job_request *request, bool outline, struct sizing *sizing)
@@ -250,7 +125,7 @@ static bool size_for(const struct job_request *request, const worker_rooms *work
                      struct cluster_size cluster, uint64_t seed, struct sizing *sizing,
                      struct error *error)
 {
-    *sizing = (struct sizing){.largest_memory = largest_memory(workers)};
+    *sizing = (struct sizing){.largest_memory = assignment_largest_memory(workers)};
     if (!planner_choose(request, cluster, seed, &sizing->params, error))
         return false;
     bool outline = planner_step_bound(request, &sizing->params) > MANY_STEPS;
@@ -296,7 +171,7 @@ static struct cluster_size fastest_cluster(const struct job_request *request,
                                            const worker_rooms *workers, int64_t least_memory)
 {
     struct cluster_size best = {0}, cluster;
-    int64_t largest = largest_memory(workers);
+    int64_t largest = assignment_largest_memory(workers);
     double best_speed = -1;
     for (size_t i = 0; i < workers->count; i++) {
         if (workers->items[i].memory < least_memory)
@@ -319,7 +194,7 @@ static struct cluster_size fastest_cluster(const struct job_request *request,
 static bool size_for_speed(const struct job_request *request, const worker_rooms *workers,
                            uint64_t seed, struct sizing *sizing, struct error *error)
 {
-    int64_t largest = largest_memory(workers), useful = 0;
+    int64_t largest = assignment_largest_memory(workers), useful = 0;
     do {
         if (!size_for(request, workers, fastest_cluster(request, workers, useful), seed, sizing,
                       error))
@@ -327,6 +202,31 @@ static bool size_for_speed(const struct job_request *request, const worker_rooms
         useful = footprint_useful_memory(sizing->reservation.task_bytes, largest);
     } while (sizing->params.cluster.memory < useful && useful <= largest);
     return true;
+}
+
+/* Blocks should not be cut for a worker that has no room for its share of them. */
+static void size_for_assigned(const struct job_request *request, const worker_rooms *workers,
+                              uint64_t seed, struct sizing *sizing)
+{
+    bool *used = memory_allocate(workers->count, sizeof *used);
+    enum fit fit = assignment_choose(&sizing->reservation, workers, used);
+    worker_rooms assigned = {0};
+    bool lacks_one = false;
+    for (size_t i = 0; i < workers->count; i++) {
+        if (used[i])
+            *ARRAY_PUSH(&assigned) = workers->items[i];
+        else
+            lacks_one |= workers->items[i].memory >= sizing->params.cluster.memory;
+    }
+    struct sizing fewer;
+    if (fit != FIT_NONE && lacks_one &&
+        size_for_speed(request, &assigned, seed, &fewer, &(struct error){0}) &&
+        assignment_choose(&fewer.reservation, workers, NULL) >= fit) {
+        fewer.largest_memory = sizing->largest_memory;
+        *sizing = fewer;
+    }
+    free(assigned.items);
+    free(used);
 }
 
 bool admission_size(const struct job_request *request, const worker_rooms *workers, uint64_t seed,
@@ -337,6 +237,7 @@ bool admission_size(const struct job_request *request, const worker_rooms *worke
         sizing->too_many_steps = workers->count > 0;
         return sized;
     }
+    size_for_assigned(request, workers, seed, sizing);
     /* Slowly is better than not at all: all the workers together have more room. */
     struct cluster_size all;
     struct sizing slower;
@@ -354,7 +255,8 @@ bool admission_favours_restart(const struct job_request *request, const struct s
                                const worker_rooms *workers, double share_done)
 {
     /* Memory has to double each time, so a job cannot start again and again. */
-    if (sizing->largest_memory == 0 || largest_memory(workers) < 2 * sizing->largest_memory)
+    if (sizing->largest_memory == 0 ||
+        assignment_largest_memory(workers) < 2 * sizing->largest_memory)
         return false;
     double speed = block_speed(request, fastest_cluster(request, workers, 0));
     return (1 - share_done) * speed > RESTART_GAIN * planned_speed(&sizing->params);

@@ -2,6 +2,7 @@
  * thread may call. */
 #pragma once
 
+#include "coordinator/jobs/assignment.h"
 #include "linalg/planner.h"
 
 enum {
@@ -9,25 +10,6 @@ enum {
     /* A job that needs no more of the workers than this has slots apart from larger ones. */
     SMALL_JOB_BYTES = 64 << 20
 };
-
-struct worker_room {
-    int64_t threads, memory;
-    int64_t disk;      /* free at present, and what its blocks take */
-    int64_t disk_used; /* the latter */
-    uint64_t disk_id;  /* workers that share one report the same free bytes; 0 if unknown */
-};
-
-/* The workers that are ready and mean to stay. */
-typedef ARRAY(struct worker_room) worker_rooms;
-
-/* What a running job has for its own, in memory and on disk together. */
-struct reservation {
-    int64_t workers, bytes; /* on each of this many equal workers */
-    int64_t lone_bytes;     /* on one that does it all */
-    int64_t task_bytes;     /* the least memory with which a worker can take part */
-};
-
-typedef ARRAY(struct reservation) reservations;
 
 struct sizing {
     struct plan_params params;
@@ -49,9 +31,6 @@ bool admission_size(const struct job_request *request, const worker_rooms *worke
  * take seconds. */
 struct reservation admission_reserve(const struct plan_params *params, const struct plan *plan);
 
-/* The scratch disk that each planned worker needs beside that memory. */
-int64_t admission_disk(const struct reservation *reservation, int64_t memory);
-
 /* The most that the job has on the coordinator's disk at once, apart from its labels. */
 int64_t admission_stored_bytes(const struct job_request *request, const struct sizing *sizing);
 
@@ -59,6 +38,12 @@ int64_t admission_stored_bytes(const struct job_request *request, const struct s
  * so, `error` gives the numbers. Quick. */
 bool admission_refuses(const struct sizing *sizing, const worker_rooms *workers,
                        struct error *error);
+
+/* Whether they have the room for the job, but none of them has the memory for one task. Quick. */
+bool admission_lacks_only_task_memory(const struct sizing *sizing, const worker_rooms *workers);
+
+/* The wait reason of a job that fits, but not beside the running ones. */
+extern const char admission_waits_for_room[];
 
 /* NULL if the job may start beside the running ones, or else static words that follow "waiting
  * for". There are workers. Quick. */

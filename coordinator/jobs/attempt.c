@@ -165,7 +165,7 @@ static void prepare(struct attempt *attempt)
         background_run(job->services->threads.lengthy, prepare_plan, on_planned, work);
 }
 
-static void offer(struct attempt *attempt)
+static void offer(struct attempt *attempt, struct assignment assignment)
 {
     struct job *job = attempt->job;
     ARRAY(uint32_t) stored = {0};
@@ -182,17 +182,42 @@ static void offer(struct attempt *attempt)
                                .stored = stored.items,
                                .stored_count = stored.count,
                                .expected_workers = job->record.attempt.workers,
-                               .deaths = job->record.attempt.deaths});
+                               .deaths = job->record.attempt.deaths,
+                               .assignment = assignment});
     free(job->accepted.items);
     job->accepted = (chain_commits){0};
     free(stored.items);
 }
 
-void attempt_advance(struct attempt *attempt, bool may_offer)
+/* Tells the scheduler which of the present workers have room, and offers the attempt if it is new.
+ */
+static void assign(struct attempt *attempt, const struct cluster_view *cluster)
+{
+    const worker_rooms *workers = &cluster->rooms;
+    bool *used = memory_allocate(workers->count, sizeof *used);
+    uint32_t *cramped = memory_allocate(workers->count, sizeof *cramped);
+    attempt->fit = assignment_choose(&attempt->job->queue.sizing.reservation, workers, used);
+    attempt->assigned_for = cluster->generation;
+    struct assignment assignment = {cramped, 0, workers->count > 0 && attempt->fit != FIT_AMPLE};
+    for (size_t i = 0; i < workers->count; i++)
+        if (!used[i])
+            cramped[assignment.cramped_count++] = workers->items[i].number;
+    if (attempt->offered)
+        services_tell(attempt->job->services, (struct event){.kind = EVENT_ATTEMPT_ASSIGNED,
+                                                             .attempt = attempt->id,
+                                                             .assignment = assignment});
+    else
+        offer(attempt, assignment);
+    free(cramped);
+    free(used);
+}
+
+void attempt_advance(struct attempt *attempt, const struct cluster_view *cluster, bool may_offer)
 {
     prepare(attempt);
-    if (attempt->planned && !attempt->offered && may_offer && !attempt->job->queue.outgrown)
-        offer(attempt);
+    if (attempt->offered ? attempt->assigned_for != cluster->generation
+                         : attempt->planned && may_offer && !attempt->job->queue.outgrown)
+        assign(attempt, cluster);
     if (attempt->offered && attempt->prescanned && !attempt->prescan_told) {
         attempt->prescan_told = true;
         tell_scheduler(attempt, EVENT_ATTEMPT_PRESCANNED, (struct attempt_offer){0});
@@ -333,6 +358,7 @@ void attempt_act(struct attempt *attempt, const struct action *action,
     } else if (action->kind == ACTION_ATTEMPT_ENDED) {
         check_result(attempt);
     } else if (action->kind == ACTION_ATTEMPT_UNFIT) {
+        job->queue.ran_out = attempt->fit == FIT_TIGHT;
         job_note(job, action->text);
         tell_job(job, LIFE_UNFIT, action->text);
     } else if (action->kind == ACTION_ATTEMPT_FAILED) {

@@ -2,7 +2,7 @@
  * prescanned, run and checked. It never ends itself: it tells the job's life cycle. */
 #pragma once
 
-#include "coordinator/jobs/job.h"
+#include "coordinator/jobs/queue.h"
 
 /* What the coordinator has of a result block of the plan. */
 struct result_slot {
@@ -19,6 +19,9 @@ struct attempt {
     struct plan plan;
     struct result_slot *slots; /* one for each block of the plan */
     bool has_more_input;       /* source blocks that were waiting may go on */
+
+    enum fit fit;
+    uint64_t assigned_for; /* the generation of workers */
 
     struct preparation *preparation; /* under way */
     bool prescan_told, halted;       /* the latter until attempt_retry */
@@ -42,7 +45,7 @@ void attempt_destroy(struct attempt *attempt);
 void attempt_retry(struct attempt *attempt);
 
 /* With `may_offer` false, it is not yet given to the scheduler. */
-void attempt_advance(struct attempt *attempt, bool may_offer);
+void attempt_advance(struct attempt *attempt, const struct cluster_view *cluster, bool may_offer);
 
 /* Updates the job's progress, and returns what the attempt waits for, or NULL. The text lasts until
  * the scheduler's next step. */

@@ -84,12 +84,21 @@ static bool check_file_size(const struct submission *submission, struct error *e
                      text_bytes(largest).text, text_bytes((int64_t)limit.rlim_cur).text);
 }
 
+bool intake_check_workers(const struct job_table *table, const struct submission *submission,
+                          const struct sizing *sizing, struct error *error)
+{
+    /* Without workers, only what no cluster could do is refused. They start in any order, so a job
+     * that nobody is waiting for may also wait for one that can take its block size. */
+    const worker_rooms *workers = &table->cluster.rooms;
+    return workers->count == 0 ||
+           (submission->durable && admission_lacks_only_task_memory(sizing, workers)) ||
+           !admission_refuses(sizing, workers, error);
+}
+
 enum intake_answer intake_check_room(struct job_table *table, const struct submission *submission,
                                      const struct sizing *sizing, struct error *error)
 {
-    /* Without workers, only what no cluster could do is refused. */
-    const worker_rooms *workers = &table->cluster.rooms;
-    if ((workers->count > 0 && admission_refuses(sizing, workers, error)) ||
+    if (!intake_check_workers(table, submission, sizing, error) ||
         !check_file_size(submission, error))
         return INTAKE_REFUSED;
     int64_t promised = 0;

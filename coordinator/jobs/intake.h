@@ -15,6 +15,10 @@ bool intake_check(const struct job_table *table, const struct submission *submis
 /* The most that a job with this plan has on the coordinator's disk at once. */
 int64_t intake_disk_need(const struct submission *submission, const struct sizing *sizing);
 
+/* The part of intake_check_room that is about the workers. */
+bool intake_check_workers(const struct job_table *table, const struct submission *submission,
+                          const struct sizing *sizing, struct error *error);
+
 enum intake_answer {
     INTAKE_TAKEN,
     INTAKE_REFUSED,

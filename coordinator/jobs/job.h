@@ -28,6 +28,8 @@ struct queue_state {
     double sized_at;
     bool unplannable; /* for those workers */
     bool outgrown;    /* its attempt needs more room than it was granted, and waits for that */
+    bool ran_out;     /* of room, in a tight fit */
+    int64_t too_little_room; /* what the workers had in all when it last did */
     const char *wait_reason;
 };
 

@@ -11,6 +11,9 @@
 /* A job that does not fit is sized again this often, as the workers' free disk changes. */
 #define RESIZE_SECONDS 5.0
 
+/* After this long, later jobs pass the oldest one only if they leave it its room. */
+#define PASSING_SECONDS 1.0
+
 static void size(void *context)
 {
     struct sizing_task *task = context;
@@ -58,6 +61,18 @@ void queue_take_sizing(struct job *job, const struct sizing_task *task)
     job->queue.unplannable = !task->succeeded;
 }
 
+/* A job that ran out of room in a tight fit would do so again, until the workers have more. */
+static bool would_run_out(struct queue_state *state, const worker_rooms *workers)
+{
+    if (state->ran_out)
+        state->too_little_room = assignment_total_room(workers);
+    state->ran_out = false;
+    return state->too_little_room > 0 &&
+           assignment_total_room(workers) <=
+               state->too_little_room + state->sizing.reservation.task_bytes &&
+           assignment_choose(&state->sizing.reservation, workers, NULL) != FIT_AMPLE;
+}
+
 static const char *find_wait_reason(struct queue *queue, struct job *job,
                                     const struct cluster_view *cluster, const reservations *running)
 {
@@ -78,8 +93,9 @@ static const char *find_wait_reason(struct queue *queue, struct job *job,
     }
     if (!current)
         return state->wait_reason != NULL ? state->wait_reason : "the plan";
-    return state->unplannable ? "workers with more memory or disk"
-                              : admission_wait_reason(&state->sizing, &cluster->rooms, running);
+    return state->unplannable || would_run_out(state, &cluster->rooms)
+               ? "workers with more memory or disk"
+               : admission_wait_reason(&state->sizing, &cluster->rooms, running);
 }
 
 /* Workers start in any order, and the first may have been a small one. */
@@ -112,10 +128,29 @@ static void regrant(struct job *job, const struct cluster_view *cluster, reserva
     *ARRAY_PUSH(running) = job->queue.sizing.reservation;
 }
 
+/* Whether the job is held up only by running ones, and has been for a while. */
+static bool is_overdue(const struct job *job)
+{
+    const struct queue_state *state = &job->queue;
+    return (state->outgrown || state->wait_reason == admission_waits_for_room) &&
+           job_age(job) > PASSING_SECONDS;
+}
+
+/* The reservations of the job at `index` and of the later ones that have passed it. If those always
+ * fit together, it starts at the latest when the earlier ones have ended. */
+static void list_claims(const job_list *jobs, size_t index, reservations *claims)
+{
+    for (size_t i = index; i < jobs->count; i++) {
+        const struct job *job = jobs->items[i];
+        if (i == index || (lifecycle_holds_room(&job->life) && !job->queue.outgrown))
+            *ARRAY_PUSH(claims) = job->queue.sizing.reservation;
+    }
+}
+
 void queue_review(struct queue *queue, const job_list *jobs, const struct cluster_view *cluster)
 {
     struct sizing_task *sized = queue->task != NULL && queue->task->finished ? queue->task : NULL;
-    reservations running = {0};
+    reservations running = {0}, claims = {0};
     for (size_t i = 0; i < jobs->count; i++) {
         struct job *job = jobs->items[i];
         restart_if_cramped(job, cluster);
@@ -132,15 +167,25 @@ void queue_review(struct queue *queue, const job_list *jobs, const struct cluste
         struct job *job = jobs->items[i];
         if (job->queue.outgrown)
             regrant(job, cluster, &running);
+        if (claims.count == 0 && job->queue.outgrown && is_overdue(job))
+            list_claims(jobs, i, &claims);
         if (!lifecycle_wants_room(&job->life, services_time(job->services)))
             continue;
         if (job->record.submission.expected_workers == 0)
             job->queue.wait_reason = find_wait_reason(queue, job, cluster, &running);
+        if (claims.count == 0 && is_overdue(job))
+            list_claims(jobs, i, &claims);
+        if (claims.count > 0 && job->queue.wait_reason == NULL &&
+            !assignment_fits_beside(&job->queue.sizing.reservation, &cluster->rooms, &claims))
+            job->queue.wait_reason = admission_waits_for_room;
         if (job->queue.wait_reason != NULL)
             continue;
+        if (claims.count > 0)
+            *ARRAY_PUSH(&claims) = job->queue.sizing.reservation;
         job->queue.sized_for = 0;
         *ARRAY_PUSH(&running) = job->queue.sizing.reservation;
         job_tell(job, LIFE_GRANTED, NULL);
     }
     free(running.items);
+    free(claims.items);
 }

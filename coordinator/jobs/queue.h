@@ -1,5 +1,5 @@
-/* Gives queued jobs their room on the workers, in the order of their submission as far as they fit.
- */
+/* Gives queued jobs their room on the workers, in the order of their submission. Later ones that
+ * fit may pass, but cannot starve the oldest. */
 #pragma once
 
 #include "coordinator/jobs/job.h"

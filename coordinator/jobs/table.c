@@ -179,7 +179,7 @@ static void advance(struct job_table *table, struct job *job)
     if (job->attempt == NULL)
         return;
     bool was_prescanned = job->attempt->prescan_told;
-    attempt_advance(job->attempt, workers_have_gathered(table, job));
+    attempt_advance(job->attempt, &table->cluster, workers_have_gathered(table, job));
     if (job->attempt->prescan_told != was_prescanned)
         driver_observe(job);
     if (job->attempt->offered && table->cluster.rooms.count > 0)

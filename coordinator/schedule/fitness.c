@@ -36,6 +36,12 @@ void fitness_take_refusal(struct sched_attempt *attempt, uint32_t number,
              scheduler->workers[number].name, report->message);
     if (participant->refusals == 0)
         action_note(scheduler, attempt->id, "%s", attempt->refusal);
+    if (attempt->tight && report->passing && !attempt->unreplicated &&
+        attempt->eligible_workers > 1) {
+        attempt->unreplicated = true;
+        action_note(scheduler, attempt->id,
+                    "to save room, it keeps one copy of each factor from now on");
+    }
     double heartbeats =
         ldexp(EXCLUDED_HEARTBEATS, (int)smaller(participant->refusals++, MOST_DOUBLINGS));
     participant->excluded_until =
@@ -45,6 +51,23 @@ void fitness_take_refusal(struct sched_attempt *attempt, uint32_t number,
                                                    FIRST_RETRY_HEARTBEATS * scheduler->heartbeat),
                                               LAST_RETRY_HEARTBEATS * scheduler->heartbeat);
     fitness_release(attempt, number);
+}
+
+void fitness_assign(struct sched_attempt *attempt, const struct assignment *assignment)
+{
+    for (uint32_t number = 1; number <= attempt->scheduler->highest_worker; number++)
+        attempt->participants[number].cramped = false;
+    for (size_t i = 0; i < assignment->cramped_count; i++)
+        attempt->participants[assignment->cramped[i]].cramped = true;
+    attempt->tight = assignment->tight;
+    attempt->reshaped = true;
+}
+
+int64_t fitness_slack(const struct sched_attempt *attempt, uint32_t number)
+{
+    const struct sched_worker *worker = &attempt->scheduler->workers[number];
+    return attempt->tight ? smaller(worker->memory, worker->threads * attempt->plan->task_bytes)
+                          : worker->memory;
 }
 
 static bool is_too_small(const struct sched_attempt *attempt, uint32_t number)

@@ -18,6 +18,7 @@
 enum account {
     ACCOUNT_HELD,
     ACCOUNT_EARLY, /* states of chains that could begin, but whose turn has not come */
+    ACCOUNT_PREFETCHED,
     ACCOUNT_RESULTS,
     ACCOUNT_COUNT
 };
@@ -46,7 +47,7 @@ struct walk {
     ARRAY(uint32_t) operands;
     bool waits, waits_for_peers; /* for the outputs of any chain, and of other workers' */
     double state_bytes, fetch_bytes, steps;
-    int64_t largest_fetch;
+    int64_t largest_fetch, largest_state;
 };
 
 static uint64_t time_of(const struct plan *plan, uint32_t step)
@@ -179,6 +180,7 @@ static void hold_chain(struct walk *walk, uint32_t index)
     int64_t state = block_charge(shape_bytes(chain->state));
     uint64_t end = end_of(plan, index);
     walk->state_bytes += (double)state;
+    walk->largest_state = larger(walk->largest_state, state);
     walk->steps += chain->step_count;
     uint64_t begin = time_of(plan, chain->first_step);
     uint64_t ready = ready_at(plan, &plan->steps.items[chain->first_step]);
@@ -207,9 +209,9 @@ static void hold_copies(struct walk *walk)
         const struct plan_block *block = &plan->blocks.items[index];
         struct reads reads = walk->reads[index];
         /* Inputs come during the upload. Where chains begin early, their states stand for them. */
-        if (block->chain == PLAN_NONE && !walk->waits &&
+        if (block->chain == PLAN_NONE && !walk->waits && reads.first > 0 &&
             (prefetched += bytes_of(plan, index)) <= footprint_backlog(walk->cluster.memory))
-            reads.first = 0;
+            hold(walk, ACCOUNT_PREFETCHED, bytes_of(plan, index), 0, reads.first - 1);
         if (!keeps(walk, index))
             hold(walk, ACCOUNT_HELD, bytes_of(plan, index), reads.first, reads.last);
     }
@@ -237,29 +239,40 @@ static double run_ahead(const struct walk *walk)
     return fetched + (walk->waits ? 0 : walk->state_bytes * fmin(1, steps / walk->steps));
 }
 
-static double find_peak(struct walk *walk)
+struct peak {
+    double least, most;
+};
+
+static struct peak find_peak(struct walk *walk)
 {
     qsort(walk->changes.items, walk->changes.count, sizeof *walk->changes.items, compare_changes);
-    double bytes[ACCOUNT_COUNT] = {0}, peak = 0;
+    double bytes[ACCOUNT_COUNT] = {0};
+    struct peak peak = {0};
     /* Only a worker that has nothing else to do begins more chains than its memory holds. */
     double most_early = walk->waits_for_peers ? INFINITY : (double)walk->cluster.memory;
     double most_results = (double)footprint_backlog(walk->cluster.memory);
     for (size_t i = 0; i < walk->changes.count; i++) {
         bytes[walk->changes.items[i].account] += (double)walk->changes.items[i].bytes;
-        peak = fmax(peak, bytes[ACCOUNT_HELD] + fmin(bytes[ACCOUNT_EARLY], most_early) +
-                              fmin(bytes[ACCOUNT_RESULTS], most_results));
+        peak.least = fmax(peak.least, bytes[ACCOUNT_HELD]);
+        peak.most = fmax(peak.most, bytes[ACCOUNT_HELD] + bytes[ACCOUNT_PREFETCHED] +
+                                        fmin(bytes[ACCOUNT_EARLY], most_early) +
+                                        fmin(bytes[ACCOUNT_RESULTS], most_results));
     }
-    return (peak + run_ahead(walk)) * (walk->waits_for_peers ? MARGIN_AMONG_PEERS : MARGIN);
+    /* Chains that take turns in the plan may just as well run one after another. */
+    peak.least -= fmin(peak.least, (double)walk->cluster.threads * (double)walk->largest_state);
+    peak.most =
+        (peak.most + run_ahead(walk)) * (walk->waits_for_peers ? MARGIN_AMONG_PEERS : MARGIN);
+    return peak;
 }
 
-static double measure_worker(struct walk *walk, uint32_t worker)
+static struct peak measure_worker(struct walk *walk, uint32_t worker)
 {
     const struct plan *plan = walk->plan;
     walk->worker = worker;
     walk->changes.count = walk->operands.count = 0;
     walk->waits = walk->waits_for_peers = false;
     walk->state_bytes = walk->fetch_bytes = walk->steps = 0;
-    walk->largest_fetch = 0;
+    walk->largest_fetch = walk->largest_state = 0;
     for (uint32_t index = 0; index < plan->chains.count; index++) {
         const struct plan_chain *chain = &plan->chains.items[index];
         for (uint32_t i = 0; owner_of(walk, index) == worker && i < chain->step_count; i++)
@@ -269,7 +282,7 @@ static double measure_worker(struct walk *walk, uint32_t worker)
         if (owner_of(walk, index) == worker)
             hold_chain(walk, index);
     hold_copies(walk);
-    return walk->changes.count > 0 ? find_peak(walk) : 0;
+    return walk->changes.count > 0 ? find_peak(walk) : (struct peak){0};
 }
 
 static double share_of_replicated(const struct plan *plan, int64_t workers)
@@ -281,7 +294,7 @@ static double share_of_replicated(const struct plan *plan, int64_t workers)
     return bytes * (double)smaller(workers, 2) / (double)workers;
 }
 
-static double measure_workers(const struct plan *plan, struct cluster_size cluster)
+static struct peak measure_workers(const struct plan *plan, struct cluster_size cluster)
 {
     struct walk walk = {.plan = plan,
                         .cluster = cluster,
@@ -290,9 +303,12 @@ static double measure_workers(const struct plan *plan, struct cluster_size clust
     deal_lanes(&walk);
     for (uint32_t index = 0; index < plan->chains.count; index++)
         find_readers(&walk, index);
-    double peak = 0;
-    for (uint32_t worker = 1; worker <= cluster.workers; worker++)
-        peak = fmax(peak, measure_worker(&walk, worker));
+    struct peak peak = {0};
+    for (uint32_t worker = 1; worker <= cluster.workers; worker++) {
+        struct peak own = measure_worker(&walk, worker);
+        peak.least += own.least / (double)cluster.workers;
+        peak.most = fmax(peak.most, own.most);
+    }
     free(walk.owners);
     free(walk.reads);
     free(walk.changes.items);
@@ -300,9 +316,14 @@ static double measure_workers(const struct plan *plan, struct cluster_size clust
     return peak;
 }
 
-int64_t footprint_measure(const struct plan *plan, struct cluster_size cluster)
+static int64_t clamp(const struct plan *plan, double bytes)
 {
-    double bytes =
-        plan->outline ? share_of_replicated(plan, cluster.workers) : measure_workers(plan, cluster);
     return (int64_t)fmin(fmax(bytes, (double)plan->task_bytes), (double)FOOTPRINT_LIMIT);
+}
+
+struct footprint footprint_measure(const struct plan *plan, struct cluster_size cluster)
+{
+    double share = share_of_replicated(plan, cluster.workers);
+    struct peak peak = plan->outline ? (struct peak){share, share} : measure_workers(plan, cluster);
+    return (struct footprint){clamp(plan, fmax(peak.least, share)), clamp(plan, peak.most)};
 }

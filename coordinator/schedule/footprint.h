@@ -28,6 +28,11 @@ static inline int64_t footprint_useful_memory(int64_t task_bytes, int64_t larges
     return larger(task_bytes, smaller(2 * task_bytes, largest_memory / 2));
 }
 
-/* The most bytes, in memory and on disk together, that one of these workers holds if none fails. Of
- * an outline, it is a lower bound. */
-int64_t footprint_measure(const struct plan *plan, struct cluster_size cluster);
+/* The bytes that one worker holds at its peak, in memory and on disk together, if none fails. */
+struct footprint {
+    int64_t least; /* on average, if every step ran in its turn and nothing came early or waited */
+    int64_t most;  /* on any of them, with all that the scheduler allows */
+};
+
+/* Of an outline, both figures are lower bounds. */
+struct footprint footprint_measure(const struct plan *plan, struct cluster_size cluster);

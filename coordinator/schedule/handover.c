@@ -78,7 +78,7 @@ static void prefetch_inputs(struct sched_attempt *attempt, uint32_t index, uint3
 {
     const struct plan_step *step = step_plan(attempt, index, 0);
     struct participant *participant = &attempt->participants[owner];
-    int64_t room = footprint_backlog(attempt->scheduler->workers[owner].memory);
+    int64_t room = footprint_backlog(fitness_slack(attempt, owner));
     for (uint32_t i = 0; i < step->operand_count; i++) {
         const struct plan_block *block = block_plan(attempt, step->operands[i]);
         struct copy *copy = copy_find(attempt, step->operands[i], owner);

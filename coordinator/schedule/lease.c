@@ -68,8 +68,8 @@ static bool window_has_room(const struct sched_attempt *attempt, uint32_t worker
     }
     /* When few steps share an operand, each thread needs one of its own in hand. */
     return steps < WINDOW_STEPS + WINDOW_STEPS_PER_THREAD * threads &&
-           (fetch_bytes == 0 || fetches < WINDOW_FETCHES || bytes < WINDOW_BYTES ||
-            steps <= threads);
+           (fetch_bytes == 0 || fetches < WINDOW_FETCHES ||
+            (bytes < WINDOW_BYTES && !attempt->tight) || steps <= threads);
 }
 
 /* A chain that begins adds its state to what the worker holds. It waits while results pile up, and
@@ -77,7 +77,7 @@ static bool window_has_room(const struct sched_attempt *attempt, uint32_t worker
 static bool may_begin(const struct sched_attempt *attempt, uint32_t worker, uint64_t priority)
 {
     const struct participant *participant = &attempt->participants[worker];
-    int64_t memory = attempt->scheduler->workers[worker].memory;
+    int64_t memory = fitness_slack(attempt, worker);
     if (participant->result_bytes > footprint_backlog(memory))
         return false;
     for (size_t i = 0; participant->state_bytes > memory && i < participant->leases.count; i++)

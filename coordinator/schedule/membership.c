@@ -60,6 +60,7 @@ void membership_leave(struct scheduler *scheduler, uint32_t number, bool evicted
         int64_t lost = sched_attempt_vacate(attempt, number);
         attempt->participants[number].excluded_until = 0;
         attempt->participants[number].refusals = 0;
+        attempt->participants[number].cramped = false;
         if (attempt->spared == number)
             attempt->spared = NODE_COORDINATOR;
         if (lost > 0 && !attempt->over)

@@ -9,7 +9,7 @@ static uint32_t copies_to_retain(const struct sched_attempt *attempt, uint32_t i
     /* Nobody can join a fixed cluster, and its only worker's blocks would die with it. */
     bool alone = attempt->fixed_cluster && attempt->scheduler->highest_worker == 1;
     if (plan->flags & BLOCK_REPLICATED && !alone)
-        return attempt->eligible_workers > 1 ? 2 : 1;
+        return attempt->eligible_workers > 1 && !attempt->unreplicated ? 2 : 1;
     return copies_wanted(attempt, index);
 }
 

@@ -120,6 +120,7 @@ struct sched_attempt *sched_attempt_create(struct scheduler *scheduler, uint64_t
         stored->state = source ? COPY_HELD : COPY_ABSENT;
         attempt->unstored += !source;
     }
+    fitness_assign(attempt, &offer->assignment);
     restore(attempt, offer);
     return attempt;
 }

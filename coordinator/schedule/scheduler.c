@@ -116,6 +116,8 @@ static void take_attempt_event(struct scheduler *scheduler, const struct event *
             sched_attempt_create(scheduler, event->attempt, &event->attempt_offer);
     } else if (event->kind == EVENT_ATTEMPT_PRESCANNED) {
         attempt->prescanned = attempt->reshaped = true;
+    } else if (event->kind == EVENT_ATTEMPT_ASSIGNED) {
+        fitness_assign(attempt, &event->assignment);
     } else if (event->kind == EVENT_ATTEMPT_REMOVED) {
         remove_attempt(attempt);
     }

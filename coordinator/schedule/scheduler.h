@@ -61,13 +61,21 @@ enum event_kind {
     /* The inputs are whole and the prescan file is written. Until then, input blocks are prefetched
      * (NODE_COORDINATOR sends each as far as it has been uploaded), but no step is leased. */
     EVENT_ATTEMPT_PRESCANNED,
-    EVENT_ATTEMPT_REMOVED, /* every attempt needs this in the end, a finished or failed one too */
+    EVENT_ATTEMPT_ASSIGNED, /* `assignment` replaces the earlier one */
+    EVENT_ATTEMPT_REMOVED,  /* every attempt needs this in the end, a finished or failed one too */
 };
 
 struct worker_offer {
     const char *name; /* copied */
     int64_t threads, memory;
     double speed; /* flops a second on one thread */
+};
+
+/* What admission has found about the present workers. */
+struct assignment {
+    const uint32_t *cramped; /* workers without room, to be used only if no other can be; copied */
+    size_t cramped_count;
+    bool tight; /* the others have none to spare */
 };
 
 struct attempt_offer {
@@ -81,6 +89,7 @@ struct attempt_offer {
     size_t stored_count;
     uint32_t expected_workers;
     struct death_record deaths; /* as last reported for this plan */
+    struct assignment assignment;
 };
 
 struct event {
@@ -91,6 +100,7 @@ struct event {
     const struct report *report;
     struct worker_offer worker_offer;
     struct attempt_offer attempt_offer;
+    struct assignment assignment;
 };
 
 enum action_kind {

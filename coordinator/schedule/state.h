@@ -17,7 +17,7 @@
 enum health {
     HEALTH_GOOD,
     HEALTH_PROBATION, /* slow or only just back; its blocks can still be had */
-    HEALTH_CRAMPED,   /* for one attempt: it has far less memory than that was planned for */
+    HEALTH_CRAMPED,   /* for one attempt: it lacks the memory or disk for its share */
     HEALTH_LATE,      /* it may be hung, so even one on probation is better */
     HEALTH_DRAINING,  /* the worst state whose blocks count as available */
     HEALTH_ISOLATED,  /* it answers the coordinator, but a peer cannot reach it or the reverse */
@@ -154,6 +154,7 @@ struct participant {
     double load;
     double excluded_until; /* 0 unless it has given the attempt up */
     int refusals;
+    bool cramped; /* by the assignment */
     bool marked, involved;
 };
 
@@ -177,7 +178,9 @@ struct sched_attempt {
     double paused_until, balanced_at, accepted_cost;
     /* fitness.c */
     int64_t useful_memory;
-    bool refused; /* for a lasting cause, by the last worker that could take part */
+    bool tight;
+    bool unreplicated; /* a tight fit has run out of room, so second copies are given up */
+    bool refused;      /* for a lasting cause, by the last worker that could take part */
     double stranded_seconds, reviewed_at, retry_at;
     char refusal[ERROR_MESSAGE_SIZE]; /* why the last unfit worker was so */
     char waiting_for[ERROR_MESSAGE_SIZE + 32];
@@ -244,8 +247,8 @@ static inline enum health participant_health(const struct sched_attempt *attempt
     if (attempt->participants[worker].excluded_until > 0 || worker == attempt->spared ||
         own->memory < attempt->plan->task_bytes)
         return HEALTH_ABSENT;
-    return own->health < HEALTH_CRAMPED && own->memory < attempt->useful_memory ? HEALTH_CRAMPED
-                                                                                : own->health;
+    bool cramped = own->memory < attempt->useful_memory || attempt->participants[worker].cramped;
+    return own->health < HEALTH_CRAMPED && cramped ? HEALTH_CRAMPED : own->health;
 }
 
 /* Whether the worker may own lanes. */
@@ -319,6 +322,9 @@ void fitness_release(struct sched_attempt *attempt,
 void fitness_take_refusal(struct sched_attempt *attempt, uint32_t number,
                           const struct report *report);
 void fitness_measure(struct sched_attempt *attempt); /* when the workers have changed */
+void fitness_assign(struct sched_attempt *attempt, const struct assignment *assignment);
+/* The memory that the worker may fill with what comes early or waits to leave. */
+int64_t fitness_slack(const struct sched_attempt *attempt, uint32_t number);
 void fitness_review(struct sched_attempt *attempt);
 
 /* deaths.c */

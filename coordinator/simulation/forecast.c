@@ -148,11 +148,13 @@ bool forecast_job(const struct job_request *request, const struct forecast_clust
         error->status = STATUS_BAD_INPUT;
         return false;
     }
-    *forecast = (struct forecast){
-        .workers = cluster->workers,
-        .params = sizing.params,
-        .reservation = sizing.reservation,
-        .disk_needed = admission_disk(&sizing.reservation, sizing.params.cluster.memory)};
+    *forecast = (struct forecast){.workers = cluster->workers,
+                                  .params = sizing.params,
+                                  .reservation = sizing.reservation,
+                                  .disk_needed = assignment_disk(&sizing.reservation, FIT_AMPLE,
+                                                                 sizing.params.cluster.memory),
+                                  .least_disk = assignment_disk(&sizing.reservation, FIT_TIGHT,
+                                                                sizing.params.cluster.memory)};
     struct plan plan = {0};
     planner_build(request, &forecast->params, &plan);
     bool done = simulate(request, cluster, &plan, speed, forecast, error);

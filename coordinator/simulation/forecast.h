@@ -24,7 +24,7 @@ struct forecast {
     int64_t workers; /* the parameters are for those of them that are worth using */
     struct plan_params params;
     struct reservation reservation;
-    int64_t disk_needed; /* on each worker, for the job to be admitted */
+    int64_t disk_needed, least_disk; /* on each worker: for the reservation, and to be admitted */
     int64_t tasks, events;
     double flops;
     double input_seconds, compute_seconds, total_seconds;

@@ -88,6 +88,7 @@ static void renew_view(struct registry *registry)
         const struct worker *worker = registry->workers.items[i];
         if (worker->ready && !worker->draining && worker->link != NULL)
             *ARRAY_PUSH(&view->rooms) = (struct worker_room){
+                .number = worker->number,
                 .threads = worker->offer.threads,
                 .memory = smaller(worker->offer.memory, ROOM_LIMIT),
                 .disk = worker_disk_bytes(worker),

@@ -94,12 +94,65 @@ def test_job_runs_on_just_the_disk_that_plan_names(
 
 
 def test_job_that_plan_says_does_not_fit_is_refused_before_its_upload(cluster: Cluster) -> None:
-    disk = predict(cluster, 3, 5 * MIB, "invert", "--size", ORDER)["worker"]["disk_bytes"]
+    disk = predict(cluster, 3, 5 * MIB, "invert", "--size", ORDER)["worker"]["least_disk_bytes"]
     for _ in range(3):
         add_worker_with_disk(cluster, 5 * MIB, disk - 2 * PAGE)
     line = cluster.refusal("submit", "invert", cluster.save("a.npy", A), "--detach", code=1)
     assert f"needs at least {disk / MIB:.1f} MiB of scratch disk" in line
     assert cluster.status()["jobs"] == [] and job_files(cluster) == []
+
+
+@pytest.mark.parametrize("method", ["auto", "cholesky"])
+def test_refusal_names_the_disk_that_plan_names(cluster: Cluster, method: str) -> None:
+    plan = predict(cluster, 1, 6 * MIB, "invert", "--method", method, "--size", ORDER)["worker"]
+    add_worker_with_disk(cluster, 6 * MIB, MIB)
+    arguments = "invert", cluster.save("s.npy", SYMMETRIC), "--method", method, "--detach"
+    line = cluster.refusal("submit", *arguments, code=1)
+    assert f"needs at least {plan['least_disk_bytes'] / MIB:.1f} MiB of scratch disk" in line
+    assert ("for a general matrix" in line) == (method == "auto")
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_job_runs_on_less_disk_than_its_reservation(cluster: Cluster, workers: int) -> None:
+    plan = predict(cluster, workers, 6 * MIB, "invert", "--size", ORDER)["worker"]
+    disk = (plan["least_disk_bytes"] + plan["disk_needed_bytes"]) // 2
+    for _ in range(workers):
+        add_worker_with_disk(cluster, 6 * MIB, disk)
+    cluster.invctl("submit", "invert", cluster.save("a.npy", A), "-o", "x.npy")
+    assert inverse_residual(A, cluster.load("x.npy")) < 1
+
+
+@pytest.mark.parametrize("small_comes", ["before", "during"])
+def test_worker_without_room_gets_no_work(cluster: Cluster, small_comes: str) -> None:
+    cluster.add_workers(1, "--memory", "1G")
+    arguments = "invert", cluster.save("a.npy", A), "--block-size", 50
+    if small_comes == "before":
+        add_worker_with_disk(cluster, 6 * MIB, PAGE)
+        job = cluster.detach(*arguments)
+    else:
+        job = cluster.start_held(0.01, *arguments)
+        add_worker_with_disk(cluster, 6 * MIB, PAGE)
+        cluster.release()
+    assert inverse_residual(A, cluster.fetch(job)) < 1
+    assert [w["name"] for w in cluster.status(job)["workers"] if w["tasks"]] == ["w1"]
+    assert refusals(cluster) == []
+
+
+def test_later_jobs_pass_one_that_has_waited_only_if_they_leave_it_room(cluster: Cluster) -> None:
+    files = {n: cluster.save(f"{n}.npy", random_matrix(n)) for n in (20, 600, ORDER)}
+    plan = predict(cluster, 1, 6 * MIB, "invert", "--size", ORDER)["worker"]
+    worker = add_worker_with_disk(cluster, 6 * MIB, plan["disk_needed_bytes"] + MIB)
+    worker.stop()
+    cluster.detach("invert", files[600])
+    large = cluster.detach("invert", files[ORDER])
+    due = time.monotonic() + 1.1
+    wait_until(lambda: time.monotonic() > due, "the large job to have waited")
+    later, tiny = (cluster.detach("invert", files[n]) for n in (600, 20))
+    wait_until(lambda: cluster.status(tiny)["block_size"], "the tiny job to start")
+    assert waiting_for(cluster, large) == waiting_for(cluster, later) == "room on the workers"
+    worker.resume()
+    cluster.invctl("wait", later)
+    assert cluster.status(large)["state"] == "done"
 
 
 def test_jobs_that_each_fit_alone_queue(cluster: Cluster) -> None:
@@ -160,6 +213,16 @@ def test_job_waits_while_a_small_worker_is_alone(cluster: Cluster, when: str) ->
         large.kill()
     cluster.add_workers(1, "--memory", 2 * MIB)
     wait_until(lambda: "memory" in waiting_for(cluster, job), "the job to say what it lacks")
+    cluster.add_workers(1)
+    assert inverse_residual(A, cluster.fetch(job)) < 1
+
+
+def test_detached_job_waits_for_a_worker_that_takes_its_block_size(cluster: Cluster) -> None:
+    arguments = "invert", cluster.save("a.npy", A), "--block-size", 400
+    cluster.add_workers(1, "--memory", 2 * MIB)
+    assert "one task needs" in cluster.refusal("submit", *arguments, "-o", "x.npy", code=1)
+    job = cluster.detach(*arguments)
+    wait_until(lambda: "block size" in waiting_for(cluster, job), "the job to say what it lacks")
     cluster.add_workers(1)
     assert inverse_residual(A, cluster.fetch(job)) < 1
 

@@ -70,6 +70,10 @@ static void what_is_reserved_is_enough_and_not_far_more(void **state)
             struct forecast forecast =
                 predict(request, workers, hardware, variant / 24 ? 125e6 : TRIAL_LINK);
             double share = (double)forecast.worker.peak_held / (double)forecast.reservation.bytes;
+            /* Second copies count as needed, though a job may end before the last are made. */
+            double unmade = workers == 1 ? 1.02 : variant / 24 ? 1.3 : 1.15;
+            assert_true((double)forecast.reservation.least_bytes <=
+                        unmade * (double)forecast.worker.peak_held);
             least = fmin(least, share);
             most = fmax(most, share);
         }
@@ -110,7 +114,7 @@ static void the_disk_that_plan_names_is_the_line_between_refusal_and_admission(v
     for (int kind = 0; kind < TRIAL_KINDS; kind++) {
         struct job_request request = trial_request(kind, 5000);
         struct hardware hardware = {.threads = 1, .memory = 100 * MIB, .speed = 50e9};
-        int64_t disk = predict(request, 3, hardware, TRIAL_LINK).worker.peak_disk;
+        int64_t disk = predict(request, 3, hardware, TRIAL_LINK).least_disk;
         for (int lacking = 0; lacking <= (disk > 0); lacking++) {
             worker_rooms workers = equal_workers(3, hardware.memory, disk - lacking);
             struct sizing sizing = size(request, &workers);
@@ -138,10 +142,81 @@ static void jobs_that_each_fit_alone_queue(void **state)
     free(workers.items);
 }
 
+static void only_a_job_that_cannot_fit_is_refused(void **state)
+{
+    (void)state;
+    static const struct {
+        int workers;
+        int64_t memory, disk, order;
+        bool refused;
+    } cases[] = {{3, 40, 1, 2000, false},  {4, 32, 1, 2000, false},   {8, 24, 1, 2000, false},
+                 {3, 16, 36, 2000, false}, {1, 120, 95, 3000, false}, {3, 100, 150, 5000, true}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        worker_rooms workers =
+            equal_workers(cases[i].workers, cases[i].memory * MIB, cases[i].disk * MIB);
+        struct sizing sizing = size_inverse(cases[i].order, &workers);
+        assert_int_equal(refuses(&sizing, &workers), cases[i].refused);
+        free(workers.items);
+    }
+}
+
+static void a_tight_job_shares_its_workers_only_with_tiny_ones(void **state)
+{
+    (void)state;
+    worker_rooms workers = equal_workers(1, 120 * MIB, GIB);
+    struct sizing large = size_inverse(3000, &workers);
+    workers.items[0].disk = assignment_disk(&large.reservation, FIT_AMPLE, 120 * MIB) - 1;
+    for (int tiny = 0; tiny < 2; tiny++) {
+        struct reservation other = size_inverse(tiny ? 20 : 500, &workers).reservation;
+        assert_int_equal(
+            assignment_fits_beside(&other, &workers,
+                                   &(reservations){.items = &large.reservation, .count = 1}),
+            tiny);
+        assert_int_equal(assignment_fits_beside(&large.reservation, &workers,
+                                                &(reservations){.items = &other, .count = 1}),
+                         tiny);
+    }
+    free(workers.items);
+}
+
+static void a_worker_without_room_changes_nothing_for_the_others(void **state)
+{
+    (void)state;
+    for (int64_t memory = 16 * MIB; memory <= 64 * MIB; memory *= 2) {
+        worker_rooms workers = equal_workers(1, GIB, 500 * MIB);
+        struct sizing without = size_inverse(4000, &workers);
+        *ARRAY_PUSH(&workers) = (struct worker_room){.threads = 1, .memory = memory, .disk = MIB};
+        struct sizing with = size_inverse(4000, &workers), tiny = size_inverse(20, &workers);
+        assert_int_equal(with.steps, without.steps);
+        assert_null(admission_wait_reason(&tiny, &workers,
+                                          &(reservations){.items = &with.reservation, .count = 1}));
+        free(workers.items);
+    }
+}
+
+static void workers_that_take_no_part_get_none_of_a_shared_disk(void **state)
+{
+    (void)state;
+    for (int64_t memory = MIB / 4; memory <= 2 * MIB; memory *= 2) {
+        struct worker_room room = {
+            .threads = 1, .memory = 16 * MIB, .disk = 100 * MIB, .disk_id = 7};
+        worker_rooms workers = {0};
+        *ARRAY_PUSH(&workers) = room;
+        struct sizing without = size_inverse(2000, &workers);
+        for (room.memory = memory; workers.count < 4;) {
+            *ARRAY_PUSH(&workers) = room;
+            struct sizing with = size_inverse(2000, &workers);
+            assert_int_equal(assignment_choose(&with.reservation, &workers, NULL), FIT_AMPLE);
+            assert_int_equal(with.params.block_size, without.params.block_size);
+        }
+        free(workers.items);
+    }
+}
+
 static void a_disk_that_workers_share_counts_once(void **state)
 {
     (void)state;
-    worker_rooms workers = equal_workers(3, 100 * MIB, 300 * MIB);
+    worker_rooms workers = equal_workers(3, 100 * MIB, 220 * MIB);
     struct sizing sizing = size_inverse(5000, &workers);
     assert_false(refuses(&sizing, &workers));
     for (size_t i = 0; i < workers.count; i++)
@@ -205,6 +280,10 @@ int main(void)
         cmocka_unit_test(what_a_refined_round_reserves_is_enough),
         cmocka_unit_test(the_disk_that_plan_names_is_the_line_between_refusal_and_admission),
         cmocka_unit_test(jobs_that_each_fit_alone_queue),
+        cmocka_unit_test(only_a_job_that_cannot_fit_is_refused),
+        cmocka_unit_test(a_tight_job_shares_its_workers_only_with_tiny_ones),
+        cmocka_unit_test(a_worker_without_room_changes_nothing_for_the_others),
+        cmocka_unit_test(workers_that_take_no_part_get_none_of_a_shared_disk),
         cmocka_unit_test(a_disk_that_workers_share_counts_once),
         cmocka_unit_test(a_small_worker_does_not_shrink_the_blocks_of_large_ones),
         cmocka_unit_test(small_workers_are_used_if_only_their_disks_hold_the_job),
