@@ -6,7 +6,7 @@
 
 struct builder;      /* see builder.h */
 struct prescan_pass; /* see check/prescan.h */
-struct trial;        /* see check/verdict.h */
+struct checker;      /* see check/verdict.h */
 
 /* How the prescan scales a square A. */
 enum equilibration_kind {
@@ -31,7 +31,7 @@ struct algorithm {
     bool (*prescan)(struct prescan_pass *pass, struct error *error);
     enum equilibration_kind equilibration;
     void (*plan)(struct builder *builder);
-    void (*check)(struct trial *trial);
+    void (*check)(struct checker *checker);
     const struct fallback *fallback; /* or NULL */
 };
 

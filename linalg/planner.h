@@ -1,14 +1,14 @@
 /* The linear algebra that the coordinator needs, apart from all scheduling.
  *
- * A job runs in rounds: choose its parameters, build its plan, prescan the input, run the plan,
- * check the outcomes. A verdict may ask for another round with other parameters (LU after Cholesky,
- * another equilibration or order of the columns, refinement). All of it is deterministic, keeps no
- * state, and may run on any thread. */
+ * A job makes attempts: choose its parameters, build its plan, prescan the input, run the plan,
+ * check the outcomes. A verdict may ask for another attempt with other parameters (LU after
+ * Cholesky, another equilibration or order of the columns, refinement). All of it is deterministic,
+ * keeps no state, and may run on any thread. */
 #pragma once
 
 #include "linalg/plan.h"
 
-/* How a later round sets its result against A itself. The values are stored. */
+/* How a later attempt sets its result against A itself. The values are stored. */
 enum refinement {
     REFINEMENT_NONE,
     REFINEMENT_MEASURED,  /* an inverse's error is bounded entry by entry */
@@ -21,10 +21,10 @@ struct plan_params {
     enum method method; /* never METHOD_AUTO, unless the operation has no methods */
     enum split split;
     int64_t block_size;
-    int64_t scaling; /* which way to equilibrate; 0 in the first round */
+    int64_t scaling; /* which way to equilibrate; 0 in the first attempt */
     uint64_t seed;   /* of the probe vectors */
     struct cluster_size cluster;
-    int64_t ordering; /* of the columns, see ordering.h; 0 in the first round */
+    int64_t ordering; /* of the columns, see ordering.h; 0 in the first attempt */
     enum refinement refinement;
     enum element_type type; /* of the arithmetic */
 };
@@ -56,9 +56,9 @@ enum digits_limit {
 
 struct verdict {
     struct error error; /* STATUS_OK, or why there is no result */
-    bool again;         /* do not believe `error` yet: run another round with `next` */
+    bool again;         /* do not believe `error` yet: run another attempt with `next` */
     struct plan_params next;
-    const char *reason; /* for that round: static text for the job's events */
+    const char *reason; /* for that attempt: static text for the job's events */
     double residual, rcond, log_abs_det, det_sign; /* NaN where they do not apply */
     /* About how many are correct: in the result, in its copy as float32, and in the determinant. */
     double digits, float32_digits, det_digits;
@@ -71,7 +71,7 @@ struct verdict {
 bool planner_choose(const struct job_request *request, struct cluster_size cluster, uint64_t seed,
                     struct plan_params *params, struct error *error);
 
-/* At least as many as the plan has steps, in any round without refinement. Quick. */
+/* At least as many as the plan has steps, in any attempt without refinement. Quick. */
 double planner_step_bound(const struct job_request *request, const struct plan_params *params);
 
 /* Fills in and finishes a plan that is zeroed, but for `outline`. */

@@ -192,8 +192,8 @@ static bool scaling_is_doubtful(const struct evidence *evidence)
             evidence->found[FOUND_DISAGREEMENT] > DOUBTFUL_SCALING);
 }
 
-/* The first round takes each rounding to be spread over a whole column, zeros and tiny entries
- * included. Where that would raise a warning, it is worth a round to know better. So it is where
+/* The first attempt takes each rounding to be spread over a whole column, zeros and tiny entries
+ * included. Where that would raise a warning, it is worth an attempt to know better. So it is where
  * few digits seem left of a matrix with a weak diagonal, such as a bordered one. */
 static bool may_warn_falsely(const struct evidence *evidence)
 {

@@ -19,7 +19,7 @@ enum digits_limit digits_forming_limit(const struct job_request *request);
 /* Of the result of a matrix that is singular to working precision. */
 void digits_none(struct verdict *verdict);
 
-/* What a further round should do, if the scaling may have hurt a solution or an inverse, or hides
+/* What a further attempt should do, if the scaling may have hurt a solution or an inverse, or hides
  * how good it is. */
 enum refinement digits_solution_refinement(const struct evidence *evidence);
 enum refinement digits_inverse_refinement(const struct evidence *evidence);

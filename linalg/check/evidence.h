@@ -1,4 +1,4 @@
-/* All that a round found out: its prescan, and the outcomes of its chains taken together. */
+/* All that an attempt found out: its prescan, and the outcomes of its chains taken together. */
 #pragma once
 
 #include "linalg/check/prescan.h"
@@ -37,7 +37,7 @@ struct evidence {
 
     long double peak, reach;
     long double pushes[CAUSES];
-    long double errors[CAUSES]; /* in the result, if the round has refinement */
+    long double errors[CAUSES]; /* in the result, if the attempt has refinement */
     long double refined_error;  /* and what a correction would leave of the arithmetic's */
     double formed, drift, input_drift;
 };

@@ -13,58 +13,58 @@ struct phrase {
     char text[128];
 };
 
-static bool keeps_pivots(const struct trial *trial)
+static bool keeps_pivots(const struct checker *checker)
 {
-    return algorithm_keeps_pivots(trial->algorithm);
+    return algorithm_keeps_pivots(checker->algorithm);
 }
 
-void verdict_start_again(struct trial *trial, const char *reason)
+void verdict_start_again(struct checker *checker, const char *reason)
 {
-    trial->verdict->again = true;
-    trial->verdict->reason = reason;
+    checker->verdict->again = true;
+    checker->verdict->reason = reason;
 }
 
-bool verdict_refuse_overflow(struct trial *trial)
+bool verdict_refuse_overflow(struct checker *checker)
 {
-    if (!trial->evidence.overflow)
+    if (!checker->evidence.overflow)
         return true;
-    if (keeps_pivots(trial) && evidence_grew_wildly(&trial->evidence))
-        return error_set(&trial->verdict->error, STATUS_INACCURATE,
+    if (keeps_pivots(checker) && evidence_grew_wildly(&checker->evidence))
+        return error_set(&checker->verdict->error, STATUS_INACCURATE,
                          "the factors grew too large for float64 under partial pivoting; reorder "
                          "the columns, as invert and solve do by themselves");
-    return error_set(&trial->verdict->error, STATUS_INACCURATE,
+    return error_set(&checker->verdict->error, STATUS_INACCURATE,
                      "the result has entries too large for float64; rescale the input, for "
                      "example with --scale");
 }
 
-static bool blame_machines(struct trial *trial, const char *symptom)
+static bool blame_machines(struct checker *checker, const char *symptom)
 {
-    return error_set(&trial->verdict->error, STATUS_INACCURATE,
+    return error_set(&checker->verdict->error, STATUS_INACCURATE,
                      "%s, which nothing in the matrix explains; run it again, and test the "
                      "workers' machines if it then passes",
                      symptom);
 }
 
 /* A worker's NaN looks like infinite growth, but no matrix overflows in every order. */
-bool verdict_blame_growth(struct trial *trial, const char *symptom)
+bool verdict_blame_growth(struct checker *checker, const char *symptom)
 {
-    struct verdict *verdict = trial->verdict;
-    if (!keeps_pivots(trial) && ++verdict->next.ordering < ORDERING_COUNT)
+    struct verdict *verdict = checker->verdict;
+    if (!keeps_pivots(checker) && ++verdict->next.ordering < ORDERING_COUNT)
         verdict_start_again(
-            trial, "the pivots grew, so it starts again with the columns in another order");
-    if (!isfinite(trial->evidence.growth) && !keeps_pivots(trial))
-        return blame_machines(trial, symptom);
+            checker, "the pivots grew, so it starts again with the columns in another order");
+    if (!isfinite(checker->evidence.growth) && !keeps_pivots(checker))
+        return blame_machines(checker, symptom);
     return error_set(&verdict->error, STATUS_INACCURATE,
                      "%s, because entries grew %.0e-fold under partial pivoting%s; reorder the "
                      "columns, or use a QR factorization",
-                     symptom, fmin(trial->evidence.growth, DBL_MAX),
-                     keeps_pivots(trial) ? "" : ", in the last of three orders of the columns");
+                     symptom, fmin(checker->evidence.growth, DBL_MAX),
+                     keeps_pivots(checker) ? "" : ", in the last of three orders of the columns");
 }
 
-bool verdict_check_residual(struct trial *trial, struct worst worst, double size)
+bool verdict_check_residual(struct checker *checker, struct worst worst, double size)
 {
-    const struct evidence *evidence = &trial->evidence;
-    struct verdict *verdict = trial->verdict;
+    const struct evidence *evidence = &checker->evidence;
+    struct verdict *verdict = checker->verdict;
     /* Where a large entry meets n equal small ones, as in I + c J, their roundings add up. */
     double limit = (RESIDUAL_LIMIT + (double)evidence->n / 2) * ROUNDOFF;
     double excused = limit * fmax(evidence->growth, 1), residual = worst.residual;
@@ -83,10 +83,10 @@ bool verdict_check_residual(struct trial *trial, struct worst worst, double size
              "the result failed its accuracy check%.32s (residual %.1e, limit %.1e)", place.text,
              residual, limit);
     /* The limit on L and U allows for growth already. */
-    bool plain_factors = keeps_pivots(trial) && !evidence->request->inverse_factors;
+    bool plain_factors = keeps_pivots(checker) && !evidence->request->inverse_factors;
     return !plain_factors && (residual <= excused || evidence_grew_wildly(evidence))
-               ? verdict_blame_growth(trial, symptom.text)
-               : blame_machines(trial, symptom.text);
+               ? verdict_blame_growth(checker, symptom.text)
+               : blame_machines(checker, symptom.text);
 }
 
 /* Y is nearly a right null vector times a left one, so its longest column names a dependent row. */
@@ -123,29 +123,29 @@ static struct phrase name_dependence(const struct evidence *evidence)
     return phrase;
 }
 
-bool verdict_try_another_scaling(struct trial *trial)
+bool verdict_try_another_scaling(struct checker *checker)
 {
-    const struct evidence *evidence = &trial->evidence;
+    const struct evidence *evidence = &checker->evidence;
     int64_t scaling = evidence->params->scaling,
             next = (int64_t)evidence->found[FOUND_NEXT_SCALING];
-    if (keeps_pivots(trial) && evidence->breakdown != 0)
+    if (keeps_pivots(checker) && evidence->breakdown != 0)
         return false;
     if (next == 0 && evidence->request->allow_ill_conditioned && scaling > SCALING_FIRST &&
         scaling <= SCALING_BALANCED)
         next = SCALING_FIRST_AGAIN;
     if (next == 0)
         return false;
-    trial->verdict->next.scaling = next;
-    verdict_start_again(trial, "it starts again with another scaling of the matrix");
+    checker->verdict->next.scaling = next;
+    verdict_start_again(checker, "it starts again with another scaling of the matrix");
     return true;
 }
 
-bool verdict_call_singular(struct trial *trial, bool has_result)
+bool verdict_call_singular(struct checker *checker, bool has_result)
 {
-    const struct evidence *evidence = &trial->evidence;
-    struct verdict *verdict = trial->verdict;
+    const struct evidence *evidence = &checker->evidence;
+    struct verdict *verdict = checker->verdict;
     digits_none(verdict);
-    if (!verdict_try_another_scaling(trial) && evidence->request->allow_ill_conditioned &&
+    if (!verdict_try_another_scaling(checker) && evidence->request->allow_ill_conditioned &&
         has_result)
         return true;
     const char *forming = digits_forming_limit(evidence->request) == LIMIT_SHIFT
@@ -166,34 +166,34 @@ double verdict_rcond(const struct evidence *evidence)
 }
 
 /* If a singular matrix plus E has the inverse Y, then |E Y| is at least 1. */
-bool verdict_is_singular(const struct trial *trial)
+bool verdict_is_singular(const struct checker *checker)
 {
-    return trial->verdict->rcond < ROUNDOFF || trial->evidence.formed >= 1;
+    return checker->verdict->rcond < ROUNDOFF || checker->evidence.formed >= 1;
 }
 
-bool verdict_refuse_breakdown(struct trial *trial)
+bool verdict_refuse_breakdown(struct checker *checker)
 {
-    if (trial->evidence.breakdown == 0 && trial->evidence.inverse_norm < DBL_MAX)
+    if (checker->evidence.breakdown == 0 && checker->evidence.inverse_norm < DBL_MAX)
         return true;
-    if (evidence_grew_wildly(&trial->evidence))
-        return verdict_blame_growth(trial, "the factorization broke down");
-    trial->verdict->rcond = 0;
-    return verdict_call_singular(trial, false);
+    if (evidence_grew_wildly(&checker->evidence))
+        return verdict_blame_growth(checker, "the factorization broke down");
+    checker->verdict->rcond = 0;
+    return verdict_call_singular(checker, false);
 }
 
-bool verdict_of_solution(struct trial *trial)
+bool verdict_of_solution(struct checker *checker)
 {
-    const struct evidence *evidence = &trial->evidence;
-    struct verdict *verdict = trial->verdict;
+    const struct evidence *evidence = &checker->evidence;
+    struct verdict *verdict = checker->verdict;
     double norm = evidence->found[FOUND_NORM];
-    if (!verdict_refuse_indefinite(trial) || !verdict_refuse_breakdown(trial) ||
-        !verdict_check_residual(trial, evidence->inverse, norm) ||
-        !verdict_check_residual(trial, evidence->summed, evidence->inverse_norm * norm))
+    if (!verdict_refuse_indefinite(checker) || !verdict_refuse_breakdown(checker) ||
+        !verdict_check_residual(checker, evidence->inverse, norm) ||
+        !verdict_check_residual(checker, evidence->summed, evidence->inverse_norm * norm))
         return false;
     verdict->rcond = verdict_rcond(evidence);
-    bool singular = verdict_is_singular(trial);
-    if ((singular && !verdict_call_singular(trial, true)) || !verdict_refuse_overflow(trial) ||
-        !verdict_check_residual(trial, evidence->other, norm))
+    bool singular = verdict_is_singular(checker);
+    if ((singular && !verdict_call_singular(checker, true)) || !verdict_refuse_overflow(checker) ||
+        !verdict_check_residual(checker, evidence->other, norm))
         return false;
     digits_set_determinant(evidence, verdict);
     if (!singular)
@@ -201,12 +201,12 @@ bool verdict_of_solution(struct trial *trial)
     return !singular;
 }
 
-bool verdict_refuse_indefinite(struct trial *trial)
+bool verdict_refuse_indefinite(struct checker *checker)
 {
-    trial->verdict->indefinite =
-        trial->evidence.params->method == METHOD_CHOLESKY && trial->evidence.breakdown != 0;
-    return !trial->verdict->indefinite ||
-           error_set(&trial->verdict->error, STATUS_BAD_INPUT,
+    checker->verdict->indefinite =
+        checker->evidence.params->method == METHOD_CHOLESKY && checker->evidence.breakdown != 0;
+    return !checker->verdict->indefinite ||
+           error_set(&checker->verdict->error, STATUS_BAD_INPUT,
                      "the matrix is not positive definite, which --method cholesky needs; use "
                      "--method lu, or raise its diagonal with --shift");
 }
@@ -224,7 +224,7 @@ void planner_check(const struct job_request *request, const struct plan_params *
                                 .float32_digits = NAN,
                                 .det_digits = NAN};
     const struct algorithm *algorithm = algorithm_of(request, params);
-    algorithm->check(&(struct trial){
+    algorithm->check(&(struct checker){
         algorithm, plan, evidence_gather(request, params, plan, prescan, outcomes), verdict});
     /* Without an rcond, it has not passed the check. */
     if (algorithm->fallback != NULL && request->method == METHOD_AUTO && isnan(verdict->rcond)) {

@@ -1,14 +1,14 @@
 /* What the algorithms' checks are made of. The check comes first, since a wrong inverse has a wrong
  * norm: only a result that passes it, or a breakdown without growth, can show that a matrix is
  * singular. Unless it says otherwise, a function that returns false has set the verdict's error,
- * and may have asked for another round. */
+ * and may have asked for another attempt. */
 #pragma once
 
 #include "linalg/check/digits.h"
 
 #define RESIDUAL_LIMIT 100.0 /* roundoffs, for a small matrix */
 
-struct trial {
+struct checker {
     const struct algorithm *algorithm;
     const struct plan *plan;
     struct evidence evidence;
@@ -16,26 +16,27 @@ struct trial {
 };
 
 /* The caller has changed the verdict's next parameters. */
-void verdict_start_again(struct trial *trial, const char *reason);
+void verdict_start_again(struct checker *checker, const char *reason);
 
-bool verdict_refuse_overflow(struct trial *trial);
-bool verdict_refuse_breakdown(struct trial *trial);
-bool verdict_refuse_indefinite(struct trial *trial); /* a breakdown, if the method is Cholesky's */
-bool verdict_blame_growth(struct trial *trial, const char *symptom);
+bool verdict_refuse_overflow(struct checker *checker);
+bool verdict_refuse_breakdown(struct checker *checker);
+bool verdict_refuse_indefinite(
+    struct checker *checker); /* a breakdown, if the method is Cholesky's */
+bool verdict_blame_growth(struct checker *checker, const char *symptom);
 
 /* Records a residual, which is relative to `size`, and holds it to the limit. */
-bool verdict_check_residual(struct trial *trial, struct worst worst, double size);
+bool verdict_check_residual(struct checker *checker, struct worst worst, double size);
 
 double verdict_rcond(const struct evidence *evidence);
 
 /* To working precision, by the verdict's rcond. It changes nothing. */
-bool verdict_is_singular(const struct trial *trial);
+bool verdict_is_singular(const struct checker *checker);
 
-/* Returns whether it asked for a round with a scaling that may show more of the matrix. */
-bool verdict_try_another_scaling(struct trial *trial);
+/* Returns whether it asked for an attempt with a scaling that may show more of the matrix. */
+bool verdict_try_another_scaling(struct checker *checker);
 
 /* Returns whether the result is wanted all the same. `has_result` says that there is one. */
-bool verdict_call_singular(struct trial *trial, bool has_result);
+bool verdict_call_singular(struct checker *checker, bool has_result);
 
 /* The whole verdict on an inverse or a solution. Returns whether it passed, and is not singular. */
-bool verdict_of_solution(struct trial *trial);
+bool verdict_of_solution(struct checker *checker);

@@ -305,10 +305,10 @@ static double step_bound(const struct job_request *request, const struct plan_pa
     return (1.5 * tiles + 20) * tiles * tiles;
 }
 
-static void check(struct trial *trial)
+static void check(struct checker *checker)
 {
-    const struct evidence *evidence = &trial->evidence;
-    struct verdict *verdict = trial->verdict;
+    const struct evidence *evidence = &checker->evidence;
+    struct verdict *verdict = checker->verdict;
     /* The factor allows for a larger entry in another column. The probes bound the 2-norm of every
      * column, and so still catch a result that was damaged after it left the recursion. */
     double estimate = fmin(fmax(2 * evidence->residual_entry,
@@ -334,7 +334,7 @@ static void check(struct trial *trial)
         /* Its rcond is that of the matrix as given, which bad scaling alone can make tiny. */
         if (evidence->formed < 1)
             digits_of_solution(evidence, verdict);
-        else if (!verdict_call_singular(trial, true))
+        else if (!verdict_call_singular(checker, true))
             return;
         digits_set_determinant(evidence, verdict);
     }

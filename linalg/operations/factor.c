@@ -105,31 +105,32 @@ static void plan(struct builder *builder)
 }
 
 /* A singular matrix has factors too. */
-static void check_factors(struct trial *trial)
+static void check_factors(struct checker *checker)
 {
-    if (!verdict_refuse_overflow(trial) || !verdict_check_residual(trial, trial->evidence.other, 1))
+    if (!verdict_refuse_overflow(checker) ||
+        !verdict_check_residual(checker, checker->evidence.other, 1))
         return;
-    digits_set_determinant(&trial->evidence, trial->verdict);
-    digits_of_factors(&trial->evidence, trial->verdict);
-    if (trial->verdict->digits < 1 && trial->verdict->limit == LIMIT_GROWTH)
-        verdict_blame_growth(trial, "L U may not reproduce the matrix to any digit");
+    digits_set_determinant(&checker->evidence, checker->verdict);
+    digits_of_factors(&checker->evidence, checker->verdict);
+    if (checker->verdict->digits < 1 && checker->verdict->limit == LIMIT_GROWTH)
+        verdict_blame_growth(checker, "L U may not reproduce the matrix to any digit");
 }
 
-static void check_inverse_factors(struct trial *trial)
+static void check_inverse_factors(struct checker *checker)
 {
-    const struct evidence *evidence = &trial->evidence;
-    struct verdict *verdict = trial->verdict;
-    if (!verdict_refuse_breakdown(trial) || !verdict_refuse_overflow(trial))
+    const struct evidence *evidence = &checker->evidence;
+    struct verdict *verdict = checker->verdict;
+    if (!verdict_refuse_breakdown(checker) || !verdict_refuse_overflow(checker))
         return;
-    if (!verdict_check_residual(trial, evidence->other, 1)) {
+    if (!verdict_check_residual(checker, evidence->other, 1)) {
         /* After the first, it has looked singular, and this scaling does not show otherwise. */
         bool first = evidence->params->scaling == SCALING_FIRST;
         verdict->next.scaling = first ? SCALING_COLUMNS : SCALING_FIRST_AGAIN;
         if (evidence->found[FOUND_ROW_SPREAD] > 0 &&
             evidence->params->scaling < SCALING_FIRST_AGAIN)
             verdict_start_again(
-                trial, "the pivots neglect the small rows, so it starts again to check the "
-                       "matrix as a whole");
+                checker, "the pivots neglect the small rows, so it starts again to check the "
+                         "matrix as a whole");
         return;
     }
     /* Factors that grew, or whose rows are uneven, do not show how near to singular it is. */
@@ -137,16 +138,16 @@ static void check_inverse_factors(struct trial *trial)
     verdict->rcond = telling ? verdict_rcond(evidence) : NAN;
     /* Pivots that neglect small rows blur an rcond near the roundoff. */
     bool blurred = evidence->drift >= 1 && verdict->rcond < (double)evidence->n * ROUNDOFF;
-    if (!telling || !(verdict_is_singular(trial) || blurred))
+    if (!telling || !(verdict_is_singular(checker) || blurred))
         digits_of_inverse_factors(evidence, verdict);
-    else if (!verdict_call_singular(trial, true))
+    else if (!verdict_call_singular(checker, true))
         return;
     digits_set_determinant(evidence, verdict);
 }
 
-static void check(struct trial *trial)
+static void check(struct checker *checker)
 {
-    (trial->evidence.request->inverse_factors ? check_inverse_factors : check_factors)(trial);
+    (checker->evidence.request->inverse_factors ? check_inverse_factors : check_factors)(checker);
 }
 
 const struct algorithm factor_lu = {

@@ -44,9 +44,9 @@ static void plan(struct builder *builder)
     free(factors);
 }
 
-static void check(struct trial *trial)
+static void check(struct checker *checker)
 {
-    verdict_of_solution(trial);
+    verdict_of_solution(checker);
 }
 
 const struct algorithm invert_cholesky = {

@@ -75,10 +75,11 @@ static void plan(struct builder *builder)
     free(factors);
 }
 
-static void check(struct trial *trial)
+static void check(struct checker *checker)
 {
-    if (verdict_of_solution(trial))
-        refine_request(trial, digits_inverse_refinement(&trial->evidence), trial->evidence.n, 0);
+    if (verdict_of_solution(checker))
+        refine_request(checker, digits_inverse_refinement(&checker->evidence), checker->evidence.n,
+                       0);
 }
 
 const struct algorithm invert_lu = {

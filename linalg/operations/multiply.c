@@ -165,11 +165,11 @@ static double step_bound(const struct job_request *request, const struct plan_pa
     return rows * ((double)tiling.columns.count * (inner + (double)tiling.layers) + inner);
 }
 
-static void check(struct trial *trial)
+static void check(struct checker *checker)
 {
-    const struct evidence *evidence = &trial->evidence;
+    const struct evidence *evidence = &checker->evidence;
     struct input a = builder_input(evidence->request, 0), b = builder_input(evidence->request, 1);
-    struct verdict *verdict = trial->verdict;
+    struct verdict *verdict = checker->verdict;
     double sides = (double)(a.rows + b.columns), inner = (double)a.columns;
     double bound = evidence->found[FOUND_NORM];
     verdict->residual = 0;
@@ -181,7 +181,7 @@ static void check(struct trial *trial)
     }
     /* The roundings of a long sum mostly cancel, but those of equal terms add up. */
     double limit = (RESIDUAL_LIMIT + 4 * sqrt(sides + inner) + inner / 256) * ROUNDOFF;
-    if (!verdict_refuse_overflow(trial))
+    if (!verdict_refuse_overflow(checker))
         return;
     if (verdict->residual <= limit)
         digits_of_product(evidence, verdict);

@@ -12,24 +12,24 @@ enum {
 
 /* A step holds up to three panels, where the plain plan's hold two. Between steps, every column has
  * its right-hand side, solution and residual, which the job was not admitted with. */
-static bool fits(const struct trial *trial, int64_t columns, int64_t width)
+static bool fits(const struct checker *checker, int64_t columns, int64_t width)
 {
-    int64_t n = trial->evidence.n;
-    enum element_type type = trial->evidence.params->type;
-    struct cluster_size cluster = trial->evidence.params->cluster;
-    width = larger(width, larger(trial->evidence.params->block_size, ERROR_SAMPLES));
-    return trial->plan->steps.count < PLAN_STEP_LIMIT / MORE_STEPS &&
+    int64_t n = checker->evidence.n;
+    enum element_type type = checker->evidence.params->type;
+    struct cluster_size cluster = checker->evidence.params->cluster;
+    width = larger(width, larger(checker->evidence.params->block_size, ERROR_SAMPLES));
+    return checker->plan->steps.count < PLAN_STEP_LIMIT / MORE_STEPS &&
            shape_bytes(panel_shape(type, n, 3 * width + PRESCAN_COLUMNS)) <= cluster.memory &&
            3 * (shape_bytes(panel_shape(type, n, columns)) / cluster.workers) <= cluster.memory;
 }
 
-void refine_request(struct trial *trial, enum refinement wanted, int64_t columns, int64_t width)
+void refine_request(struct checker *checker, enum refinement wanted, int64_t columns, int64_t width)
 {
-    trial->verdict->next.refinement = wanted;
-    if (wanted > trial->evidence.params->refinement &&
-        fits(trial, wanted == REFINEMENT_CORRECTED ? columns : 0, width))
-        verdict_start_again(trial, "digits may have been lost, so it starts again to set the "
-                                   "result against the matrix itself");
+    checker->verdict->next.refinement = wanted;
+    if (wanted > checker->evidence.params->refinement &&
+        fits(checker, wanted == REFINEMENT_CORRECTED ? columns : 0, width))
+        verdict_start_again(checker, "digits may have been lost, so it starts again to set the "
+                                     "result against the matrix itself");
 }
 
 static uint32_t current_lane(const struct builder *builder)

@@ -1,5 +1,5 @@
 /* Iterative refinement, and a bound on the error that goes entry by entry. Both read A again, so
- * only a later round has them: one that follows a result which the scaling may have hurt. */
+ * only a later attempt has them: one that follows a result which the scaling may have hurt. */
 #pragma once
 
 #include "linalg/check/verdict.h"
@@ -12,9 +12,10 @@ struct refiner {
     int corrections;
 };
 
-/* Asks for a round with the `wanted` refinement, if that is more than this one had and the cluster
- * can run it. It would correct so many `columns`, in panels of `width`. */
-void refine_request(struct trial *trial, enum refinement wanted, int64_t columns, int64_t width);
+/* Asks for an attempt with the `wanted` refinement, if that is more than this one had and the
+ * cluster can run it. It would correct so many `columns`, in panels of `width`. */
+void refine_request(struct checker *checker, enum refinement wanted, int64_t columns,
+                    int64_t width);
 
 /* In the place of factors_solve: it leaves a chain open whose state is the refined solution. */
 void refine_solve(struct refiner *refiner, struct rhs_state state, int64_t index);

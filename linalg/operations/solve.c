@@ -45,11 +45,11 @@ static double step_bound(const struct job_request *request, const struct plan_pa
     return (panels / 2 + 20) * panels + sides * (2 * panels + 2);
 }
 
-static void check(struct trial *trial)
+static void check(struct checker *checker)
 {
-    const struct evidence *evidence = &trial->evidence;
-    if (verdict_of_solution(trial))
-        refine_request(trial, digits_solution_refinement(evidence),
+    const struct evidence *evidence = &checker->evidence;
+    if (verdict_of_solution(checker))
+        refine_request(checker, digits_solution_refinement(evidence),
                        builder_input(evidence->request, 1).columns,
                        sizes_right_panel(evidence->request, evidence->params));
 }
