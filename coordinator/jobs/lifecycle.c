@@ -420,8 +420,7 @@ static struct life_action advance_unfinished(struct lifecycle *life)
 /* Once the input is gone, no manifest tells of a failure, or of an answer that has no file. */
 static bool record_is_outcome(const struct lifecycle *life)
 {
-    return life->terms.durable &&
-           (life->phase == JOB_FAILED || (life->phase == JOB_EXPIRED && life->terms.outputs == 0));
+    return life->phase == JOB_FAILED || (life->phase == JOB_EXPIRED && life->terms.outputs == 0);
 }
 
 static struct life_action advance_ended(struct lifecycle *life)
@@ -453,7 +452,8 @@ struct life_action lifecycle_next_action(struct lifecycle *life, double now)
     if (action.kind != DO_NOTHING || life->record != RECORD_CHANGED)
         return action;
     life->record = RECORD_SAVED;
-    return (struct life_action){record_is_outcome(life) ? DO_SAVE_DURABLY : DO_SAVE, 0};
+    bool durably = life->terms.durable && record_is_outcome(life);
+    return (struct life_action){durably ? DO_SAVE_DURABLY : DO_SAVE, 0};
 }
 
 bool lifecycle_wants_room(const struct lifecycle *life, double now)

@@ -85,6 +85,8 @@ static bool has_inputs(const struct world *world)
 
 static bool has_right_result(const struct world *world, const struct virtual_file files[FILE_COUNT])
 {
+    if (world->terms.outputs == 0)
+        return true;
     int generation = files[FILE_RESULT].record.generation;
     return has_all(files, generation, world->terms.outputs) && !world->tainted[generation];
 }
@@ -102,7 +104,7 @@ static void check_phase(struct world *world)
 {
     const struct process *process = &world->process;
     enum job_phase phase = process->life.phase;
-    if (phase == JOB_DONE) {
+    if (phase == JOB_DONE || (phase == JOB_EXPIRED && world->terms.outputs == 0)) {
         require(world, !world->tainted[process->record.generation] && !world->singular,
                 "a job is done only with the right result");
         require(world,
@@ -419,7 +421,9 @@ static void check_end(struct world *world)
     require(world, (virtual_disk_present(&world->disk) & ~lifecycle_kept_files(phase)) == 0,
             "no spent file is left");
     if (is_owed && !world->singular)
-        require(world, phase == JOB_DONE && has_right_result(world, world->disk.cached),
+        require(world,
+                (phase == JOB_DONE || (phase == JOB_EXPIRED && world->terms.outputs == 0)) &&
+                    has_right_result(world, world->disk.cached),
                 "an acknowledged job is finished");
 }
 
@@ -432,6 +436,8 @@ static bool run_life(uint64_t seed, struct error *error)
         (struct life_terms){FILE_BIT(0) | (random_next(&world->random) & FILES_OF_UPLOAD),
                             one_in(world, 4) ? FILES_OF_RESULT : FILE_BIT(FILE_RESULT),
                             one_in(world, 2), .upload_patience = UPLOAD_TIMEOUT_SECONDS};
+    if (one_in(world, 8))
+        world->terms.outputs = 0; /* the answer is in the record */
     world->singular = one_in(world, 8);
     *ARRAY_PUSH(&world->disk.commits) = (struct virtual_record){0};
     struct process *process = &world->process;
