@@ -91,9 +91,15 @@ int machine_cores(void)
     return (int)larger(1, smaller(CPU_COUNT_S(sizeof allowed, allowed), own_limits().cores));
 }
 
+int64_t machine_memory_limit(void)
+{
+    return own_limits().memory;
+}
+
 int64_t machine_memory(void)
 {
-    return smaller((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), own_limits().memory);
+    return smaller((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                   machine_memory_limit());
 }
 
 int64_t machine_address_limit(void)

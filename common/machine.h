@@ -7,6 +7,9 @@
 /* The cores that the affinity mask and the cgroup's quota allow: at least 1. */
 int machine_cores(void);
 
+/* The cgroup's limit on memory, in bytes. INT64_MAX means none. */
+int64_t machine_memory_limit(void);
+
 /* The bytes of physical memory, or the cgroup's limit if that is less. */
 int64_t machine_memory(void);
 

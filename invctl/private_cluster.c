@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -54,6 +55,9 @@ static struct short_text decimal(const char *prefix, int64_t number)
 }
 
 /* What the worker with the most threads has left for blocks. */
+/* The memory of invctl and its coordinator. */
+#define OWN_BYTES (32 << 20)
+
 static int64_t block_memory(const struct launch *launch)
 {
     return launch->memory / launch->workers -
@@ -212,6 +216,12 @@ static bool share_machine(struct launch *launch, const struct options *options, 
         options->memory ? options->memory : machine_memory() / 100 * WORKER_MEMORY_PERCENT;
     struct worker_size size = {divide_up(launch->threads, launch->workers),
                                launch->memory / launch->workers};
+    /* The workers share one cgroup, with each other and with invctl and the coordinator. */
+    int64_t limit = machine_memory_limit();
+    if (worker_size_confine(&size, larger(limit - OWN_BYTES, limit / 2) / launch->workers) &&
+        options->memory)
+        fprintf(stderr, "invctl: the cgroup's limit of %s leaves room for a --memory of %s\n",
+                text_bytes(limit).text, text_bytes(size.memory * launch->workers).text);
     if (!worker_size_fit(&size, machine_address_limit() - WORKER_PROGRAM_BYTES, error))
         return false;
     launch->threads = smaller(launch->threads, size.threads * launch->workers);

@@ -26,6 +26,7 @@ enum control_frame {
 enum {
     WORKER_THREAD_LIMIT = 64,   /* no more may be inside OpenBLAS at once */
     WORKER_MEMORY_PERCENT = 75, /* of the memory allowed, by default */
+    WORKER_THREAD_RESERVE = 8 << 20,
     WORKER_SMALLEST_MEMORY = 64 << 10
 };
 
@@ -33,7 +34,7 @@ enum {
  * worker may use beyond its --memory; the others come out of it. */
 static inline int64_t worker_thread_reserve(int64_t threads)
 {
-    return larger(threads - 4, 0) * (8 << 20);
+    return larger(threads - 4, 0) * WORKER_THREAD_RESERVE;
 }
 
 /* The descriptors that a daemon may use if it is started with --lent-files. */

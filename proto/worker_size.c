@@ -2,12 +2,29 @@
 
 #include "common/shape.h"
 #include "common/text.h"
+#include "proto/control.h"
 
 enum {
     THREAD_BYTES = BLAS_BUFFER_BYTES + (12 << 20), /* with its stack and a kernel's own memory */
     BOOKKEEPING_BYTES = 32 << 20,                  /* links, disk threads, and the heap's slack */
     FEWEST_BLOCK_BYTES = 1 << 20,
+    RESIDENT_BYTES = 24 << 20, /* the program, its links, and pages on their way to disk */
+    KERNEL_SHARE = 256,        /* page tables and the like take up to one part in this many */
 };
+
+bool worker_size_confine(struct worker_size *size, int64_t limit)
+{
+    /* The rest of the threads' memory is taken from size->memory. */
+    int64_t threads = size->threads * WORKER_THREAD_RESERVE - worker_thread_reserve(size->threads);
+    int64_t others = RESIDENT_BYTES + threads + limit / KERNEL_SHARE;
+    int64_t memory = larger(limit - others, limit / 4);
+    if (size->memory <= memory)
+        return false;
+    size->memory = memory;
+    while (worker_thread_reserve(size->threads) > memory / 2)
+        size->threads--;
+    return true;
+}
 
 bool worker_size_fit(struct worker_size *size, int64_t room, struct error *error)
 {

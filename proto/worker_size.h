@@ -1,4 +1,5 @@
-/* What a worker can be within a limit on its address space (`ulimit -v` or `ulimit -d`). */
+/* What a worker can be within a limit on its address space (`ulimit -v` or `ulimit -d`), or on its
+ * memory (a cgroup's). */
 #pragma once
 
 #include "common/error.h"
@@ -15,6 +16,10 @@ enum {
 struct worker_size {
     int64_t threads, memory;
 };
+
+/* Lowers `size` until the whole process takes at most `limit` bytes of memory. Returns whether it
+ * had to. */
+bool worker_size_confine(struct worker_size *size, int64_t limit);
 
 /* Lowers `size` until it fits in `room` more bytes of address space. Fails if no worker does. */
 bool worker_size_fit(struct worker_size *size, int64_t room, struct error *error);

@@ -40,13 +40,20 @@ static bool check_paths_and_addresses(const struct worker_settings *settings, st
                      settings->scratch_directory, strerror(errno));
 }
 
-static bool fit_address_space(struct worker_setup *setup, struct error *error)
+static bool fit_limits(struct worker_setup *setup, struct error *error)
 {
     struct worker_settings *settings = &setup->settings;
     struct worker_size size = {settings->threads, settings->memory};
+    int64_t limit = machine_memory_limit();
+    if (worker_size_confine(&size, limit))
+        log_warning(&setup->log,
+                    "the cgroup's limit of %s leaves room for --threads %" PRId64
+                    " and %s of memory",
+                    text_bytes(limit).text, size.threads, text_bytes(size.memory).text);
+    struct worker_size confined = size;
     if (!worker_size_fit(&size, machine_address_room(), error))
         return false;
-    if (size.threads < settings->threads || size.memory < settings->memory)
+    if (size.threads < confined.threads || size.memory < confined.memory)
         log_warning(&setup->log,
                     "`ulimit -v` or `ulimit -d` leaves room for --threads %" PRId64
                     " and %s of memory",
@@ -71,7 +78,7 @@ bool setup_prepare(struct worker_setup *setup, struct error *error)
         text_escape(setup->hello.name, NAME_SIZE, settings->name);
     }
     setup->log = (struct log){setup->hello.name, settings->quiet};
-    if (!fit_address_space(setup, error))
+    if (!fit_limits(setup, error))
         return false;
     int64_t reserve = worker_thread_reserve(settings->threads);
     registration->memory = settings->memory - reserve;

@@ -3,6 +3,7 @@
 import os
 import resource
 import socket
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,6 +24,16 @@ def short_of(sandbox: Sandbox, **settings: object) -> dict[str, str]:
     """An environment with the settings that shortage.c describes, such as threads=1."""
     variables = {f"SHORTAGE_{name.upper()}": str(value) for name, value in settings.items()}
     return {**sandbox.environment, **variables, **preloading("shortage.c")}
+
+
+def in_memory_cgroup(limit: int) -> list[str]:
+    """A prefix under which a program reads that limit. Nothing enforces it."""
+    script = "mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/memory && echo $0 | tee"
+    script += ' /sys/fs/cgroup/memory.max >/sys/fs/cgroup/memory/memory.limit_in_bytes && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(limit)]
+    if subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode != 0:
+        pytest.skip("no user namespaces")
+    return prefix
 
 
 @contextmanager

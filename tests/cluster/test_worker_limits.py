@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from harness import SANITIZED, inverse_residual, product_residual, random_matrix
-from shortage import idle_connections, limited, short_of
+from harness import SANITIZED, Cluster, Sandbox, inverse_residual, product_residual, random_matrix
+from shortage import idle_connections, in_memory_cgroup, limited, short_of
 
 A = random_matrix(600)
 unsanitized = pytest.mark.skipif(SANITIZED, reason="a sanitizer needs threads and address space")
@@ -33,6 +33,25 @@ def test_idle_connections_leave_descriptors_for_jobs(cluster):
         for daemon in cluster.coordinator, *cluster.workers.values():
             assert len(os.listdir(f"/proc/{daemon.pid}/fd")) < 256 - 40
         invert(cluster, "submit")
+
+
+@pytest.mark.parametrize(("threads", "memory"), [(1, "1G"), (16, "1G"), (1, "60M")])
+def test_worker_lowers_its_memory_to_its_cgroup(
+    cluster: Cluster, threads: int, memory: str
+) -> None:
+    options = "--threads", threads, "--memory", memory
+    (worker,) = cluster.add_workers(1, *options, prefix=in_memory_cgroup(60 << 20))
+    assert "the cgroup's limit of 60.0 MiB" in worker.log
+    assert 8 << 20 < cluster.status()["workers"][0]["memory_bytes"] < 30 << 20
+    invert(cluster, "submit")
+
+
+def test_run_lowers_its_memory_to_its_cgroup(sandbox: Sandbox) -> None:
+    arguments = "run", "invert", sandbox.save("a.npy", A), "-o", "x.npy", "--memory", "1G"
+    run = sandbox.spawn("invctl", *arguments, prefix=in_memory_cgroup(200 << 20))
+    assert run.wait() == 0
+    assert run.log.count("the cgroup's limit of 200 MiB") == 1
+    assert inverse_residual(A, sandbox.load("x.npy")) < 1
 
 
 def test_hundreds_of_spilled_blocks_need_few_descriptors(cluster):
