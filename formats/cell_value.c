@@ -156,9 +156,12 @@ static enum cell_kind kind_of_other(struct cell cell)
     struct cell core =
         trim(cell, "%|$|(|)|[|]|<|>|*|+|-| |−|\u00a0|\u202f|€|£|¥|₹|‰|\x80|\xa3|\xa5|");
     struct cell_value value;
+    /* Matching is slow, so dates and ids are spared it. */
+    bool figures =
+        isdigit(*core.text & 0xff) && strpbrk(excerpt_of(core.text, core.length).text, "./ij");
     bool number = trim(cell, "０|１|２|３|４|５|６|７|８|９|．|－|½|¼|¾|").length == 0 ||
                   spell_number(core, '.', &value) || spell_number(core, ',', &value) ||
-                  (isdigit(*core.text & 0xff) && matches(core, MALFORMED));
+                  (figures && matches(core, MALFORMED));
     return number ? CELL_DECORATED : CELL_TEXT;
 }
 
