@@ -57,6 +57,7 @@ static bool would_fit(struct session *session, const struct options *options,
                       const struct inputs *inputs, struct error *error)
 {
     struct submission submission = upload_submission(&inputs->request, options->name);
+    submission.durable = options->detach;
     struct exchange check = {
         .type = CLIENT_CHECK, .message = &submission, .redial_seconds = SESSION_REDIAL_SECONDS};
     return session_perform(session, &check, error);
