@@ -70,7 +70,10 @@ def ages(box, files):
 
 
 def hidden(box):
-    return list(box.directory.rglob(".invgrid-*"))
+    """Unlike rglob, os.walk allows for a directory that is removed meanwhile."""
+    walk = os.walk(box.directory)
+    paths = [box / root / name for root, folders, files in walk for name in folders + files]
+    return [path for path in paths if path.name.startswith(".invgrid-")]
 
 
 def flush_of(path):
