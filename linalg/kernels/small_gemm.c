@@ -21,11 +21,10 @@ _Static_assert(MICRO_ROWS *STRIP *DEPTH <= 1000000, "each call must qualify for 
 
 bool small_gemm_pays(void)
 {
-#ifdef __x86_64__
+#if defined(__x86_64__) && ELEMENT_SMALL_GEMM
     static const char *const cores[] = {"SkylakeX", "Cooperlake", "SapphireRapids"};
     /* Of AMD's processors, Zen 5 is the first with this instruction. */
-    if (ELEMENT_TYPE == ELEMENT_FLOAT64 && __builtin_cpu_is("amd") &&
-        __builtin_cpu_supports("avx512vp2intersect"))
+    if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect"))
         for (size_t i = 0; i < COUNT_OF(cores); i++)
             if (strcasecmp(openblas_get_corename(), cores[i]) == 0)
                 return true;

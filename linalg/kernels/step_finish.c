@@ -19,7 +19,6 @@ struct finish {
     int64_t row, column;
     int64_t mirrored_rows; /* those of the state that lie above the diagonal block */
     bool has_diagonal_block;
-
     unsigned causes;
     struct column_findings *found; /* for each column of the state */
 };
