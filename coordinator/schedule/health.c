@@ -6,9 +6,10 @@
 
 /* Times that follow the heartbeat are counted in heartbeats. */
 #define SILENT_HEARTBEATS 4
-#define RECOVERY_HEARTBEATS 3 /* a worker that was silent or late must first behave for this long  \
-                               */
-#define SLOW_HEARTBEATS 100   /* until a slow worker is tried again */
+#define RECOVERY_HEARTBEATS                                                                        \
+    3                       /* a worker that was silent or late must first behave for this long    \
+                             */
+#define SLOW_HEARTBEATS 100 /* until a slow worker is tried again */
 #define FORGIVING_HEARTBEATS 600 /* each offence sooner than this doubles the penalty */
 #define STUCK_HEARTBEATS 300     /* with a task that could start, and does not */
 #define LATE_HEARTBEATS 5
@@ -88,7 +89,7 @@ static enum health health_of(const struct scheduler *scheduler, const struct sch
         return HEALTH_ISOLATED;
     if (worker->draining)
         return HEALTH_DRAINING;
-    if (worker->late)
+    if (worker->late || (!worker->proven && scheduler->now < worker->suspect_until))
         return HEALTH_LATE;
     return scheduler->now < worker->probation_until ? HEALTH_PROBATION : HEALTH_GOOD;
 }
@@ -185,8 +186,10 @@ static void review_pace(struct scheduler *scheduler, uint32_t number)
     if (late && !worker->late)
         worker->proven = false;
     /* If the task was merely taken away, the worker may well be hung still. */
-    if (!late && worker->late)
+    if (!late && worker->late) {
         put_on_probation(scheduler, worker, !worker->proven);
+        worker->suspect_until = worker->probation_until;
+    }
     worker->late = late;
 
     if (worker->slow && scheduler->now >= worker->probation_until) {

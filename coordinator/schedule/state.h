@@ -65,6 +65,7 @@ struct sched_worker {
     bool proven; /* it has finished a step since it became late */
     double joined_at, heard_at, progressed_at, arrival_at;
     double probation_until, isolated_until;
+    double suspect_until; /* so long it counts as late, unless it is proven */
     struct offences pauses, slowdowns, isolations;
     struct probe probe;
     struct rate recent, steady, bandwidth;

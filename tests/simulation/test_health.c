@@ -182,6 +182,19 @@ static void a_worker_on_probation_takes_over_from_a_hung_one(void **state)
     trial_close(&trial);
 }
 
+static void a_worker_with_little_memory_takes_over_from_a_hung_one(void **state)
+{
+    (void)state;
+    struct trial trial;
+    trial_open(&trial, 1, trial_core, TRIAL_LINK);
+    trial_submit(&trial, &trial_inverse, 1);
+    simulation_add_worker(trial.world, with_memory(trial.plan.task_bytes));
+    trial_advance(&trial, 1);
+    trial_inject(&trial, FAULT_SPEED, 1, 0);
+    trial_finish(&trial);
+    trial_close(&trial);
+}
+
 static bool someone_is_left_out(const struct trial *trial)
 {
     return stands(trial, 1, "unreachable") || stands(trial, 2, "unreachable");
@@ -261,6 +274,7 @@ int main(void)
         cmocka_unit_test(a_job_waits_when_its_refuser_and_a_worker_too_small_have_both_died),
         cmocka_unit_test(the_coordinators_disk_may_hold_transfers_up_without_any_cost_in_work),
         cmocka_unit_test(a_worker_on_probation_takes_over_from_a_hung_one),
+        cmocka_unit_test(a_worker_with_little_memory_takes_over_from_a_hung_one),
         cmocka_unit_test(earlier_pauses_do_not_lengthen_the_time_out_for_a_partition),
         cmocka_unit_test(a_worker_is_back_soon_after_the_network_heals),
         cmocka_unit_test(many_tiny_chains_do_not_widen_the_window_of_leases),
