@@ -7,7 +7,8 @@
 
 static struct hash_bucket *bucket_of(const struct hash_table *table, uint64_t key)
 {
-    return &table->buckets[random_below(&key, table->bucket_count)];
+    /* Scaled, not divided: this is most of a lookup's time. */
+    return &table->buckets[(random_next(&key) >> 32) * table->bucket_count >> 32];
 }
 
 static void link_entry(struct hash_table *table, struct hash_entry *entry)

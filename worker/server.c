@@ -31,7 +31,7 @@ static struct sending *next_of(struct sending *sending, struct block_name name)
 
 static struct sending *first_of(const struct server *server, struct block_name name)
 {
-    return next_of(hash_table_find(&server->sendings, block_name_hash(name)), name);
+    return next_of(hash_table_find(&server->sendings, block_name_key(name)), name);
 }
 
 void server_offer(struct server *server, struct block_name name)
@@ -51,7 +51,7 @@ void server_requested(void *owner, struct serving *serving)
     struct server *server = owner;
     struct sending *sending = serving->context = memory_allocate(1, sizeof *sending);
     sending->serving = serving;
-    hash_table_add(&server->sendings, &sending->by_name, block_name_hash(serving->name), sending);
+    hash_table_add(&server->sendings, &sending->by_name, block_name_key(serving->name), sending);
 }
 
 void server_served(void *owner, struct serving *serving)

@@ -22,14 +22,12 @@ void block_store_give_buffer(struct block_store *store, struct buffer *buffer)
 
 static void link_block(struct block_store *store, struct stored_block *block)
 {
-    hash_table_add(&store->by_index, &block->by_index,
-                   random_mix(block->name.attempt, block->name.index), block);
+    hash_table_add(&store->by_index, &block->by_index, block_name_key(block->name), block);
 }
 
 struct stored_block *block_store_find(const struct block_store *store, struct block_name name)
 {
-    struct stored_block *block =
-        hash_table_find(&store->by_index, random_mix(name.attempt, name.index));
+    struct stored_block *block = hash_table_find(&store->by_index, block_name_key(name));
     while (block != NULL && !block_name_equal(block->name, name))
         block = hash_table_next(&block->by_index);
     return block;
@@ -38,7 +36,8 @@ struct stored_block *block_store_find(const struct block_store *store, struct bl
 struct stored_block *block_store_find_state(const struct block_store *store, uint64_t attempt,
                                             uint32_t chain)
 {
-    struct stored_block *block = hash_table_find(&store->by_index, random_mix(attempt, chain));
+    struct stored_block *block = hash_table_find(
+        &store->by_index, block_name_key((struct block_name){attempt, chain, 0, 0}));
     while (block != NULL && (block->name.attempt != attempt || block->name.index != chain ||
                              block->name.position == 0))
         block = hash_table_next(&block->by_index);
@@ -53,6 +52,7 @@ struct stored_block *block_store_add(struct block_store *store, struct block_nam
     *block = (struct stored_block){
         .name = name, .size = size, .used_at = ++store->clock, .place = store->all.count};
     *ARRAY_PUSH(&store->all) = block;
+    store->held += size;
     link_block(store, block);
     return block;
 }
@@ -119,6 +119,7 @@ void block_store_drop(struct block_store *store, struct stored_block *block)
     struct stored_block *last = store->all.items[--store->all.count];
     store->all.items[block->place] = last;
     last->place = block->place;
+    store->held -= block->size;
     block->dropped = true;
     release(store, block);
 }

@@ -3,7 +3,6 @@
 
 #include "common/hash_table.h"
 #include "common/memory.h"
-#include "common/random.h"
 #include "proto/transfer.h"
 #include "worker/core/port.h"
 
@@ -64,6 +63,7 @@ struct block_store {
     const struct worker_port *port;
     int64_t budget, used, peak; /* of memory */
     int64_t arriving;           /* the part of `used` that fetches hold */
+    int64_t held;               /* the sizes of all blocks, wherever they are */
     uint64_t clock;
     ARRAY(struct stored_block *) all;
     struct hash_table by_index; /* and attempt */
@@ -75,9 +75,10 @@ static inline bool block_name_equal(struct block_name first, struct block_name s
            first.position == second.position && first.version == second.version;
 }
 
-static inline uint64_t block_name_hash(struct block_name name)
+/* The same for all versions and positions. The hash table mixes it. */
+static inline uint64_t block_name_key(struct block_name name)
 {
-    return random_mix(name.attempt ^ name.version, (uint64_t)name.index << 32 | name.position);
+    return (name.attempt << 32 | name.attempt >> 32) ^ name.index;
 }
 
 static inline bool block_in_memory(const struct stored_block *block)

@@ -1,5 +1,7 @@
 #include "worker/core/staging.h"
 
+#include "common/random.h"
+
 #include <stdlib.h>
 
 static struct block_name state_before(const struct task *task)

@@ -12,9 +12,14 @@ enum {
 
 #define SERVICE_FADE 0.98
 
+/* Beside a task of this many flops, a turn of the loop takes no time. */
+#define LONG_TASK_COST 1e9
+
 struct queued_task {
-    struct task task;
     TAILQ_ENTRY(queued_task) siblings;
+    bool follows; /* a step that is queued too, so it is not near */
+    struct task task;
+    struct queued_task *next_step;
     struct hash_entry by_chain;
 };
 
@@ -42,8 +47,13 @@ static struct queued_attempt *add_attempt(struct task_queue *queue, uint64_t id)
     return attempt;
 }
 
+static bool is_step_before(const struct task *before, const struct task *task)
+{
+    return before->ticket == task->ticket && before->position + 1 == task->position;
+}
+
 /* The queue may be long, but a task is leased only while few go before it. */
-static void enqueue(struct queued_attempt *attempt, const struct task *task)
+static struct queued_task *enqueue(struct queued_attempt *attempt, const struct task *task)
 {
     struct queued_task *queued = memory_allocate(1, sizeof *queued),
                        *next = TAILQ_FIRST(&attempt->tasks);
@@ -54,7 +64,14 @@ static void enqueue(struct queued_attempt *attempt, const struct task *task)
         TAILQ_INSERT_BEFORE(next, queued, siblings);
     else
         TAILQ_INSERT_TAIL(&attempt->tasks, queued, siblings);
+    struct queued_task *before = hash_table_find(&attempt->by_chain, task->chain);
+    while (before != NULL && !is_step_before(&before->task, task))
+        before = hash_table_next(&before->by_chain);
+    queued->follows = before != NULL;
+    if (before != NULL)
+        before->next_step = queued;
     hash_table_add(&attempt->by_chain, &queued->by_chain, task->chain, queued);
+    return queued;
 }
 
 static void dequeue(struct task_queue *queue, struct queued_attempt *attempt,
@@ -100,9 +117,9 @@ void task_queue_add(struct task_queue *queue, const struct task *task)
         return;
     }
     struct queued_attempt *attempt = find_attempt(queue, task->attempt);
-    enqueue(attempt != NULL ? attempt : add_attempt(queue, task->attempt), task);
     queue->count++;
-    queue->store->port->wake(queue->store->port->owner);
+    if (!enqueue(attempt != NULL ? attempt : add_attempt(queue, task->attempt), task)->follows)
+        queue->store->port->wake(queue->store->port->owner);
 }
 
 /* Returns the chain's task that has started, if any. */
@@ -181,11 +198,9 @@ static bool is_near(const struct task_queue *queue, const struct task *task,
 {
     if (!all_available(inputs, task->operand_count))
         return false;
-    for (size_t i = 0; i < queue->staging->tasks.count; i++) {
-        const struct task *before = &queue->staging->tasks.items[i]->work.task;
-        if (before->ticket == task->ticket && before->position + 1 == task->position)
+    for (size_t i = 0; i < queue->staging->tasks.count; i++)
+        if (is_step_before(&queue->staging->tasks.items[i]->work.task, task))
             return true;
-    }
     return all_available(inputs, inputs->count);
 }
 
@@ -211,8 +226,9 @@ static void rank_blocks(struct task_queue *queue)
 /* One pass over the queue, in order. */
 struct walk {
     int64_t place;
-    int64_t promised; /* memory that earlier tasks will need when they start */
-    int waiting;      /* near tasks that have been passed */
+    int64_t promised;  /* memory that earlier tasks will need when they start */
+    int waiting;       /* near tasks that have been passed */
+    size_t successors; /* and besides them, next steps of staged tasks */
     bool ranked;
 };
 
@@ -251,6 +267,15 @@ static void count_service(struct task_queue *queue, struct queued_attempt *attem
     attempt->service += cost;
 }
 
+/* A thread that ends a step takes what is staged at once, before that chain's next step can be. A
+ * long task would thus get between every two steps of an urgent chain. */
+static bool would_cut_in(const struct task_queue *queue, const struct walk *walk,
+                         const struct task *task)
+{
+    return task->cost >= LONG_TASK_COST && walk->successors >= queue->staging->tasks.count &&
+           (int64_t)walk->successors >= queue->threads;
+}
+
 /* Starting a task or a read changes the queue or the store, so the walk then begins again. */
 static enum step_taken consider_task(struct task_queue *queue, struct walk *walk,
                                      struct queued_attempt *attempt, struct queued_task *queued)
@@ -282,15 +307,21 @@ static enum step_taken consider_task(struct task_queue *queue, struct walk *walk
         spill_load(queue->spill, absent);
         return WALK_AGAIN;
     }
-    if (ready && port->wants_work(port->owner, task, attempt->service)) {
+    if (ready && !would_cut_in(queue, walk, task) &&
+        port->wants_work(port->owner, task, attempt->service)) {
         staging_begin(queue->staging, task, attempt->service);
         count_service(queue, attempt, task->cost);
+        if (queued->next_step != NULL)
+            queued->next_step->follows = false;
         dequeue(queue, attempt, queued);
         return WALK_AGAIN;
     }
     walk->promised += bytes;
     /* Successors of running steps are passed for free, or a large pool would never fill. */
-    walk->waiting += all_available(&inputs, inputs.count);
+    if (all_available(&inputs, inputs.count))
+        walk->waiting++;
+    else
+        walk->successors++;
     return walk->waiting < PREFETCHED_TASKS + queue->threads / 4 ? WALK_ON : WALK_ENDS;
 }
 
@@ -299,7 +330,8 @@ static enum step_taken consider_attempt(struct task_queue *queue, struct walk *w
 {
     for (struct queued_task *queued = TAILQ_FIRST(&attempt->tasks); queued != NULL;
          queued = TAILQ_NEXT(queued, siblings), walk->place++) {
-        enum step_taken taken = consider_task(queue, walk, attempt, queued);
+        enum step_taken taken =
+            queued->follows ? WALK_ON : consider_task(queue, walk, attempt, queued);
         if (taken != WALK_ON)
             return taken;
     }
