@@ -19,7 +19,7 @@ link = $(CC) $(CFLAGS) $(INSTRUMENT) $(LDFLAGS) -pthread -o $@ $(filter %.o,$^) 
 	$(shell pkg-config --libs $(COMMON_PACKAGES) $(1)) -Wl,-Bstatic -lstdc++ -Wl,-Bdynamic -lm
 
 # Each may use only those that follow it.
-MODULES = invctl client worker coordinator proto formats linalg common
+MODULES = invctl client coordinator worker proto formats linalg common
 sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cpp'))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
@@ -64,7 +64,7 @@ $(BUILD)/bin/$(1): $(BUILD)/obj/$(2)/main.o $(call archives,$(2) $(3) proto form
 endef
 $(eval $(call program,invgrid-coordinator,coordinator,,sqlite3))
 $(eval $(call program,invgrid-worker,worker,,openblas))
-$(eval $(call program,invctl,invctl,client coordinator,zlib))
+$(eval $(call program,invctl,invctl,client coordinator worker,zlib))
 
 clean:
 	rm -rf $(BUILD)

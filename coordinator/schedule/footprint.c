@@ -236,7 +236,9 @@ static double run_ahead(const struct walk *walk)
     double steps = WINDOW_STEPS + WINDOW_STEPS_PER_THREAD * threads;
     double fetched = fmax(WINDOW_FETCHES * fetch, fmin(WINDOW_BYTES + fetch, steps * fetch)) +
                      threads * walk->fetch_bytes / walk->steps;
-    return fetched + (walk->waits ? 0 : walk->state_bytes * fmin(1, steps / walk->steps));
+    /* A chain that is staged to begin, behind what runs, holds its input beside its state. */
+    double beginning = fmin(threads, WINDOW_FETCHES + 1) * (double)walk->largest_state;
+    return fetched + (walk->waits ? beginning : walk->state_bytes * fmin(1, steps / walk->steps));
 }
 
 struct peak {

@@ -21,30 +21,28 @@ static void count_death(struct simulation *world, const struct machine *machine)
             continue;
         job->public->deaths++;
         for (size_t j = 0; j < machine->running.count; j++)
-            if (machine->running.items[j].task.attempt == job->id)
-                count_fatality(job, &machine->running.items[j].task);
+            if (machine->running.items[j].work->task.attempt == job->id)
+                count_fatality(job, &machine->running.items[j].work->task);
     }
 }
 
 static void kill_machine(struct simulation *world, uint32_t number)
 {
     struct machine *machine = world_machine(world, number);
-    if (number != NODE_COORDINATOR)
+    machine->broke_with = machine->backlog.count = 0;
+    machine->usage.running = machine->stopped = false;
+    if (number != NODE_COORDINATOR) {
         count_death(world, machine);
-    virtual_worker_disconnect(world, number);
-    while (machine->blocks.count > 0)
-        virtual_store_drop(world, number, machine->blocks.items[machine->blocks.count - 1]);
-    machine->broke_with = 0;
-    machine->running.count = machine->backlog.count = 0;
-    machine->usage.running = machine->stopped = machine->draining = false;
-    if (number != NODE_COORDINATOR)
+        virtual_worker_end(machine);
         return;
+    }
+    virtual_network_end_all(machine);
     scheduler_destroy(world->scheduler);
     world->scheduler = NULL;
     for (uint32_t worker = 1; worker < world->machines.count; worker++) {
         struct machine *other = world_machine(world, worker);
         other->inbound_at = fmax(other->inbound_at, world->now);
-        world_schedule(world, other->inbound_at, HAPPEN_HANG_UP, worker, other->connection);
+        world_schedule(world, other->inbound_at, SIM_HANG_UP, worker, other->connection);
     }
 }
 
@@ -54,15 +52,17 @@ static void start_machine(struct simulation *world, uint32_t number)
     machine->usage.running = true;
     machine->life++;
     machine->pace = 1;
-    world_schedule(world, world->now, HAPPEN_HEARTBEAT, number, 0);
+    world_schedule(world, world->now, SIM_TICK, number, 0);
     if (number == NODE_COORDINATOR)
         virtual_coordinator_start(world);
+    else
+        virtual_worker_start(machine);
 }
 
 static void continue_machine(struct simulation *world, uint32_t number)
 {
     struct machine *machine = world_machine(world, number);
-    struct happening *backlog = machine->backlog.items;
+    struct sim_event *backlog = machine->backlog.items;
     size_t count = machine->backlog.count;
     machine->backlog.items = NULL;
     machine->backlog.count = 0;
@@ -70,42 +70,48 @@ static void continue_machine(struct simulation *world, uint32_t number)
     /* As in libuv, timers fire before anything is read. */
     for (int timers = 1; timers >= 0; timers--)
         for (size_t i = 0; i < count; i++)
-            if ((backlog[i].kind == HAPPEN_HEARTBEAT) == timers)
+            if ((backlog[i].kind == SIM_TICK) == timers)
                 world_dispatch(world, &backlog[i]);
     free(backlog);
+    if (number != NODE_COORDINATOR)
+        virtual_worker_wake(machine);
 }
 
-static void corrupt_block(struct simulation *world, uint32_t number)
+/* Any finished block might have gone to disk and proved unreadable. */
+static void corrupt_block(struct machine *machine)
 {
-    struct machine *machine = world_machine(world, number);
-    if (machine->blocks.count == 0)
+    const struct block_store *store = &machine->core.store;
+    if (store->all.count == 0)
         return;
-    struct virtual_block *block =
-        machine->blocks.items[random_below(&world->random, machine->blocks.count)];
-    block->damaged = block->complete;
+    struct stored_block *block =
+        store->all.items[random_below(&machine->world->random, store->all.count)];
+    if (block->complete && block->saved)
+        virtual_scratch_extent(machine, block)->content ^= 2;
+    else if (block->complete && block->pins == 0 && !block->direct && !machine->stopped)
+        spill_lose(&machine->core.spill, block, "an I/O error");
 }
 
 static void break_connection(struct simulation *world, uint32_t number)
 {
     struct machine *machine = world_machine(world, number);
-    if (machine->connection == 0)
+    if (!machine->core.reporter.connected)
         return;
     world->doubts++;
     machine->broke_with = world_machine(world, NODE_COORDINATOR)->life;
-    virtual_worker_disconnect(world, number);
+    virtual_worker_disconnect(machine);
 }
 
-static void give_up_a_job(struct simulation *world, uint32_t number, bool passing)
+static void give_up_a_job(struct machine *machine, bool passing)
 {
-    const struct machine *machine = world_machine(world, number);
-    if (machine->queue.count > 0)
-        virtual_worker_give_up(world, number, machine->queue.items[0].attempt, passing);
+    const struct block_store *store = &machine->core.store;
+    if (store->all.count > 0 && store->all.items[0]->name.attempt != 0)
+        virtual_worker_give_up(machine, store->all.items[0]->name.attempt, passing);
 }
 
 static void afflict(struct simulation *world, struct fault fault)
 {
     struct machine *machine = world_machine(world, fault.machine);
-    virtual_compute_catch_up(world, fault.machine);
+    virtual_compute_catch_up(machine);
     if (fault.kind == FAULT_KILL)
         kill_machine(world, fault.machine);
     else if (fault.kind == FAULT_STOP)
@@ -113,7 +119,7 @@ static void afflict(struct simulation *world, struct fault fault)
     else if (fault.kind == FAULT_CONTINUE && machine->stopped)
         continue_machine(world, fault.machine);
     else if (fault.kind == FAULT_CORRUPT)
-        corrupt_block(world, fault.machine);
+        corrupt_block(machine);
     else if (fault.kind == FAULT_SPEED)
         machine->pace = fault.amount;
     else if (machine->stopped || fault.machine == NODE_COORDINATOR)
@@ -121,11 +127,11 @@ static void afflict(struct simulation *world, struct fault fault)
     else if (fault.kind == FAULT_DISCONNECT)
         break_connection(world, fault.machine);
     else if (fault.kind == FAULT_NO_ROOM || fault.kind == FAULT_REFUSE)
-        give_up_a_job(world, fault.machine, fault.kind == FAULT_NO_ROOM);
-    else if (fault.kind == FAULT_DRAIN && (machine->draining = true))
-        world_report(world, fault.machine, &(struct report){.kind = REPORT_LEAVING});
+        give_up_a_job(machine, fault.kind == FAULT_NO_ROOM);
+    else if (fault.kind == FAULT_DRAIN && !core_leave(&machine->core))
+        kill_machine(world, fault.machine);
     if (fault.machine != NODE_COORDINATOR && machine->usage.running && !machine->stopped)
-        virtual_compute_update(world, fault.machine);
+        virtual_compute_update(machine);
 }
 
 void simulation_inject(struct simulation *simulation, struct fault fault)

@@ -83,16 +83,14 @@ static void summarise(const struct job_request *request, const struct simulated_
 {
     const struct plan *plan = job->plan;
     double compute = fmax(job->last_flop_at - job->first_flop_at, 0);
-    /* Spilling overlaps the arithmetic, and costs time only where it is the slower of the two. */
-    double disk_delay = fmax(forecast->worker.spill_bytes / SCRATCH_BYTES_PER_SECOND - compute, 0);
     /* The client takes each result block once the coordinator has it, so it ends a little later. */
     double collect = fmin((double)plan->task_bytes, (double)plan->result_bytes) / bandwidth +
                      (double)plan->result_bytes / FILE_BYTES_PER_SECOND;
     forecast->tasks = (int64_t)plan->steps.count;
     forecast->flops = plan->flops;
     forecast->input_seconds = job->input_seconds;
-    forecast->compute_seconds = compute + disk_delay;
-    forecast->total_seconds = job->ended_at - job->submitted_at + disk_delay + collect;
+    forecast->compute_seconds = compute;
+    forecast->total_seconds = job->ended_at - job->submitted_at + collect;
     forecast->efficiency /= fmax(forecast->compute_seconds, forecast->worker.busy_seconds);
     forecast->coordinator.bytes_received += input_bytes(request);
     forecast->coordinator.bytes_sent += (double)plan->result_bytes;
@@ -116,7 +114,7 @@ static bool simulate(const struct job_request *request, const struct forecast_cl
     struct simulation *world = simulation_create(&(struct simulation_settings){
         .latency = LATENCY_SECONDS,
         .bandwidth = cluster->bandwidth,
-        .file_speed = FILE_BYTES_PER_SECOND,
+        .disk_speed = SCRATCH_BYTES_PER_SECOND,
         .heartbeat = rough_seconds / HEARTBEATS / (HEARTBEAT_MILLISECONDS / 1000.0)});
     for (int64_t i = 0; i < cluster->workers; i++)
         simulation_add_worker(world, cluster->kinds[i % cluster->kind_count]);

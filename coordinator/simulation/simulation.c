@@ -1,4 +1,4 @@
-/* Virtual time: an agenda of happenings, and the control connections that carry some of them. */
+/* Virtual time: a timeline of events, and the control connections that carry some of them. */
 #include "coordinator/simulation/world.h"
 
 #include <stdlib.h>
@@ -6,11 +6,11 @@
 static uint32_t add_machine(struct simulation *world, struct hardware hardware)
 {
     struct machine *machine = memory_allocate(1, sizeof *machine);
-    machine->hardware = hardware;
+    *machine = (struct machine){.world = world, .id = world->machines.count, .hardware = hardware};
+    TAILQ_INIT(&machine->fetches);
     *ARRAY_PUSH(&world->machines) = machine;
-    uint32_t number = world->machines.count - 1;
-    simulation_inject(world, (struct fault){.kind = FAULT_START, .machine = number});
-    return number;
+    simulation_inject(world, (struct fault){.kind = FAULT_START, .machine = machine->id});
+    return machine->id;
 }
 
 struct simulation *simulation_create(const struct simulation_settings *settings)
@@ -19,6 +19,7 @@ struct simulation *simulation_create(const struct simulation_settings *settings)
     world->settings = *settings;
     world->settings.heartbeat = fmax(settings->heartbeat, 1);
     world->random = settings->seed;
+    TAILQ_INIT(&world->due);
     add_machine(world, (struct hardware){.memory = INT64_MAX});
     return world;
 }
@@ -36,12 +37,10 @@ void simulation_destroy(struct simulation *simulation)
         simulation_inject(simulation, (struct fault){.kind = FAULT_KILL, .machine = number});
     for (uint32_t number = 0; number < simulation->machines.count; number++) {
         struct machine *machine = world_machine(simulation, number);
-        for (size_t i = 0; i < machine->shelves.count; i++)
-            free(machine->shelves.items[i]);
-        void *arrays[] = {
-            machine->backlog.items, machine->unreachable.items, machine->shelves.items,
-            machine->blocks.items,  machine->fetches.items,     machine->queue.items,
-            machine->running.items, machine->probes.items,      machine};
+        void *arrays[] = {machine->backlog.items,    machine->unreachable.items,
+                          machine->extents.items,    machine->free_extents.items,
+                          machine->running.items,    machine->incoming.buckets,
+                          machine->outgoing.buckets, machine};
         for (size_t i = 0; i < COUNT_OF(arrays); i++)
             free(arrays[i]);
     }
@@ -50,10 +49,11 @@ void simulation_destroy(struct simulation *simulation)
         free(simulation->jobs.items[i].stored);
         free(simulation->jobs.items[i].fatal_steps.items);
     }
-    free(simulation->agenda.items);
-    free(simulation->happenings.items);
-    free(simulation->free_happenings.items);
+    free(simulation->timeline.items);
+    free(simulation->events.items);
+    free(simulation->free_events.items);
     free(simulation->machines.items);
+    free(simulation->awake.items);
     free(simulation->journal.items);
     free(simulation->jobs.items);
     free(simulation);
@@ -84,22 +84,22 @@ void simulation_submit(struct simulation *simulation, struct simulated_job *job)
     virtual_coordinator_add(simulation, world_add_attempt(simulation, job));
 }
 
-struct happening *world_schedule(struct simulation *world, double time, enum happening_kind kind,
+struct sim_event *world_schedule(struct simulation *world, double time, enum sim_event_kind kind,
                                  uint32_t machine, uint64_t token)
 {
-    if (world->free_happenings.count == 0) {
-        *ARRAY_PUSH(&world->free_happenings) = world->happenings.count;
-        *ARRAY_PUSH(&world->happenings) = (struct happening){0};
+    if (world->free_events.count == 0) {
+        *ARRAY_PUSH(&world->free_events) = world->events.count;
+        *ARRAY_PUSH(&world->events) = (struct sim_event){0};
     }
-    uint32_t slot = world->free_happenings.items[--world->free_happenings.count];
-    /* The token in the upper bits makes happenings of one instant keep their order. */
-    heap_push(&world->agenda, (uint64_t)ceil(time * 1e9), ++world->last_token << 28 | slot);
-    struct happening *happening = &world->happenings.items[slot];
-    happening->kind = kind;
-    happening->machine = happening->sender = machine;
-    happening->life = world_machine(world, machine)->life;
-    happening->token = token;
-    return happening;
+    uint32_t slot = world->free_events.items[--world->free_events.count];
+    /* The token in the upper bits makes events of one instant keep their order. */
+    heap_push(&world->timeline, (uint64_t)ceil(time * 1e9), ++world->last_token << 28 | slot);
+    struct sim_event *event = &world->events.items[slot];
+    event->kind = kind;
+    event->machine = event->sender = machine;
+    event->life = world_machine(world, machine)->life;
+    event->token = token;
+    return event;
 }
 
 double world_stretch(struct simulation *world, double seconds)
@@ -107,42 +107,44 @@ double world_stretch(struct simulation *world, double seconds)
     return seconds * (1 + world->settings.jitter * random_uniform(&world->random));
 }
 
-struct happening *world_send(struct simulation *world, uint32_t machine, enum happening_kind kind)
+struct sim_event *world_send(struct simulation *world, uint32_t machine, enum sim_event_kind kind)
 {
     struct machine *worker = world_machine(world, machine);
-    bool inbound = kind >= HAPPEN_ORDER;
+    bool inbound = kind >= SIM_ORDER;
     double *last = inbound ? &worker->inbound_at : &worker->outbound_at;
     *last = fmax(*last, world->now + world_stretch(world, world->settings.latency));
-    struct happening *happening =
+    struct sim_event *event =
         world_schedule(world, *last, kind, inbound ? machine : NODE_COORDINATOR,
                        inbound ? worker->known_connection : worker->connection);
-    happening->sender = machine;
-    return happening;
+    event->sender = machine;
+    return event;
 }
 
-void world_report(struct simulation *world, uint32_t machine, const struct report *report)
+void world_dispatch(struct simulation *world, const struct sim_event *event)
 {
-    if (machine == NODE_COORDINATOR)
-        world_schedule(world, world->now, HAPPEN_REPORT, NODE_COORDINATOR, 0)->report = *report;
-    else if (world_machine(world, machine)->connection != 0)
-        world_send(world, machine, HAPPEN_REPORT)->report = *report;
-}
-
-void world_dispatch(struct simulation *world, const struct happening *happening)
-{
-    struct machine *machine = world_machine(world, happening->machine);
-    if (!machine->usage.running || happening->life != machine->life)
+    struct machine *machine = world_machine(world, event->machine);
+    if (!machine->usage.running || event->life != machine->life)
         return;
     if (machine->stopped)
-        *ARRAY_PUSH(&machine->backlog) = *happening;
-    else if (happening->kind == HAPPEN_CHUNK || happening->kind == HAPPEN_SEND_MORE)
-        virtual_network_handle(world, happening);
-    else if (happening->machine == NODE_COORDINATOR)
-        virtual_coordinator_handle(world, happening);
+        *ARRAY_PUSH(&machine->backlog) = *event;
+    else if (event->kind == SIM_CHUNK || event->kind == SIM_SEND_MORE)
+        virtual_network_handle(machine, event);
+    else if (event->machine == NODE_COORDINATOR)
+        virtual_coordinator_handle(world, event);
     else
-        virtual_worker_handle(world, happening);
-    if (machine->hardware.fatal_memory > 0 && machine->memory > machine->hardware.fatal_memory)
-        simulation_inject(world, (struct fault){.kind = FAULT_KILL, .machine = happening->machine});
+        virtual_worker_handle(machine, event);
+}
+
+/* Like a real loop, a machine first takes all that has come. Returns whether anything was left. */
+static bool settle(struct simulation *world)
+{
+    if (!TAILQ_EMPTY(&world->due))
+        virtual_network_pump_due(world);
+    else if (world->awake.count > 0)
+        virtual_worker_review(world->awake.items[--world->awake.count]);
+    else
+        return false;
+    return true;
 }
 
 bool simulation_run(struct simulation *simulation, double seconds, struct error *error)
@@ -151,16 +153,20 @@ bool simulation_run(struct simulation *simulation, double seconds, struct error 
     double end = world->now + seconds;
     bool had_jobs = world->unfinished > 0;
     while (world->broken.status == STATUS_OK && !(had_jobs && world->unfinished == 0)) {
-        if (world->agenda.count == 0 || (double)world->agenda.items[0].key / 1e9 > end) {
+        double time =
+            world->timeline.count > 0 ? (double)world->timeline.items[0].key / 1e9 : INFINITY;
+        if (time > world->now && settle(world))
+            continue;
+        if (time > end) {
             world->now = end;
             break;
         }
-        struct heap_entry next = heap_pop(&world->agenda);
+        struct heap_entry next = heap_pop(&world->timeline);
         uint32_t slot = next.value & ((1 << 28) - 1);
-        struct happening happening = world->happenings.items[slot];
-        *ARRAY_PUSH(&world->free_happenings) = slot;
-        world->now = fmax(world->now, (double)next.key / 1e9);
-        world_dispatch(world, &happening);
+        struct sim_event event = world->events.items[slot];
+        *ARRAY_PUSH(&world->free_events) = slot;
+        world->now = fmax(world->now, time);
+        world_dispatch(world, &event);
     }
     *error = world->broken;
     return error->status == STATUS_OK;
@@ -179,8 +185,11 @@ int64_t simulation_event_count(const struct simulation *simulation)
 int64_t simulation_block_count(const struct simulation *simulation)
 {
     int64_t count = 0;
-    for (uint32_t number = 1; number < simulation->machines.count; number++)
-        count += (int64_t)world_machine(simulation, number)->blocks.count;
+    for (uint32_t number = 1; number < simulation->machines.count; number++) {
+        const struct block_store *store = &world_machine(simulation, number)->core.store;
+        for (size_t i = 0; i < store->all.count; i++)
+            count += store->all.items[i]->name.attempt != 0; /* that is a probe */
+    }
     return count;
 }
 

@@ -1,7 +1,7 @@
-/* The real scheduler in a world of virtual time, links and workers. The same seed and calls always
- * give the same run. Tests inject faults into it, and `invctl plan` predicts with it.
+/* The real scheduler and workers in a world of virtual time, links and machines. The same seed and
+ * calls always give the same run. Tests inject faults into it, and `invctl plan` predicts with it.
  *
- * Virtual workers do no arithmetic. They hash what each step reads instead, so a job's answer is
+ * Virtual machines do no arithmetic. They hash what each step reads instead, so a job's answer is
  * right only if every block was made from exactly the blocks that were accepted in the end. */
 #pragma once
 
@@ -12,7 +12,7 @@ struct simulation_settings {
     double latency;    /* of a message, in seconds */
     double jitter;     /* tasks and messages take up to this share longer */
     double bandwidth;  /* of each machine's link, each way, in bytes a second */
-    double file_speed; /* of a file that workers reach directly, in bytes a second */
+    double disk_speed; /* of each worker's files, in bytes a second */
     double heartbeat;  /* see scheduler_slow_heartbeat; 0 means 1 */
     bool audit;        /* check the invariants after every event */
 };
@@ -22,6 +22,7 @@ struct hardware {
     double speed;         /* flops a second on one thread */
     uint32_t rounding;    /* workers that differ in this make different bits */
     int64_t fatal_memory; /* it is killed on using more; 0 for no limit */
+    int64_t disk;         /* for its scratch files; 0 for no limit */
 };
 
 enum fault_kind {
@@ -30,7 +31,7 @@ enum fault_kind {
     FAULT_START, /* after a kill: a worker is empty, the coordinator has its state directory */
     FAULT_STOP,
     FAULT_CONTINUE,
-    FAULT_CORRUPT, /* damages a block at random, or a dead coordinator's record */
+    FAULT_CORRUPT, /* damages a block on disk or loses one, or a dead coordinator's record */
     /* For `amount` seconds, a worker gives its jobs up and the coordinator stores no result. */
     FAULT_NO_ROOM,
     /* On a worker: */

@@ -68,8 +68,9 @@ static void offer_attempt(struct simulation *world, const struct world_job *job)
 {
     const struct plan *plan = job->public->plan;
     ARRAY(uint32_t) stored = {0};
+    /* No record says which version a direct output holds, so it is written again. */
     for (uint32_t block = 0; block < plan->blocks.count; block++)
-        if (job->stored[block] != 0)
+        if (job->stored[block] != 0 && !(plan->blocks.items[block].flags & BLOCK_DIRECT))
             *ARRAY_PUSH(&stored) = block;
     struct attempt_offer offer = {.plan = plan,
                                   .fixed_cluster = job->public->fixed_cluster,
@@ -85,7 +86,7 @@ static void offer_attempt(struct simulation *world, const struct world_job *job)
                                                      .attempt_offer = offer});
     free(stored.items);
     world_schedule(world, fmax(world->now, job->public->submitted_at + job->public->input_seconds),
-                   HAPPEN_PRESCANNED, NODE_COORDINATOR, job->id);
+                   SIM_PRESCANNED, NODE_COORDINATOR, job->id);
 }
 
 /* The daemon would size it afresh; here it gets the same plan again. */
@@ -120,9 +121,9 @@ static void send_order(struct simulation *world, uint32_t worker, struct order o
     uint32_t machine = world->machine_of[worker];
     order.source = world->machine_of[order.source];
     if (worker == NODE_COORDINATOR)
-        virtual_worker_obey(world, NODE_COORDINATOR, &order);
+        virtual_network_collect(world, &order);
     else if (machine != NODE_COORDINATOR)
-        world_send(world, machine, HAPPEN_ORDER)->order = order;
+        world_send(world, machine, SIM_ORDER)->order = order;
 }
 
 static void act(struct simulation *world, const struct action *action)
@@ -132,7 +133,7 @@ static void act(struct simulation *world, const struct action *action)
         send_order(world, action->worker, action->order);
         break;
     case ACTION_EVICT:
-        world_send(world, world->machine_of[action->worker], HAPPEN_HANG_UP);
+        world_send(world, world->machine_of[action->worker], SIM_HANG_UP);
         forget_worker(world, world_machine(world, world->machine_of[action->worker]));
         break;
     case ACTION_ACCEPT:
@@ -202,7 +203,7 @@ void virtual_coordinator_start(struct simulation *world)
     world->workers_at_death = 0;
 }
 
-static void see_off(struct simulation *world, struct machine *machine)
+static void remove_worker(struct simulation *world, struct machine *machine)
 {
     uint32_t number = machine->number;
     forget_worker(world, machine);
@@ -210,14 +211,15 @@ static void see_off(struct simulation *world, struct machine *machine)
         step(world, (struct event){.kind = EVENT_WORKER_LEFT, .worker = number});
 }
 
-static void welcome(struct simulation *world, const struct happening *hello)
+static void welcome(struct simulation *world, const struct sim_event *hello)
 {
     struct machine *machine = world_machine(world, hello->sender);
-    see_off(world, machine);
+    remove_worker(world, machine);
     machine->known_connection = hello->token;
     for (machine->number = 1; world->machine_of[machine->number] != NODE_COORDINATOR;)
         machine->number++;
     world->machine_of[machine->number] = hello->sender;
+    world_send(world, hello->sender, SIM_WELCOME);
     char name[16];
     snprintf(name, sizeof name, "w%u", hello->sender);
     struct hardware hardware = machine->hardware;
@@ -227,31 +229,30 @@ static void welcome(struct simulation *world, const struct happening *hello)
                         .worker_offer = {name, hardware.threads, hardware.memory, hardware.speed}});
 }
 
-void virtual_coordinator_handle(struct simulation *world, const struct happening *happening)
+void virtual_coordinator_handle(struct simulation *world, const struct sim_event *event)
 {
-    struct machine *sender = world_machine(world, happening->sender);
-    if (happening->kind == HAPPEN_HEARTBEAT) {
+    struct machine *sender = world_machine(world, event->sender);
+    if (event->kind == SIM_TICK) {
         world_schedule(world,
                        world->now + world->settings.heartbeat * SCHEDULER_TICK_MILLISECONDS / 1000,
-                       HAPPEN_HEARTBEAT, NODE_COORDINATOR, 0);
-        virtual_network_review(world, NODE_COORDINATOR);
+                       SIM_TICK, NODE_COORDINATOR, 0);
+        virtual_network_review(sender);
         step(world, (struct event){.kind = EVENT_TICK});
-    } else if (happening->kind == HAPPEN_PRESCANNED) {
-        step(world, (struct event){.kind = EVENT_ATTEMPT_PRESCANNED, .attempt = happening->token});
-    } else if (happening->kind == HAPPEN_HELLO) {
-        welcome(world, happening);
-    } else if (happening->token != sender->known_connection) {
+    } else if (event->kind == SIM_PRESCANNED) {
+        step(world, (struct event){.kind = EVENT_ATTEMPT_PRESCANNED, .attempt = event->token});
+    } else if (event->kind == SIM_HELLO) {
+        welcome(world, event);
+    } else if (event->token != sender->known_connection) {
         return;
-    } else if (happening->kind == HAPPEN_GOODBYE) {
-        see_off(world, sender);
+    } else if (event->kind == SIM_GOODBYE) {
+        remove_worker(world, sender);
     } else {
-        if (happening->report.kind == REPORT_HOLDING &&
+        if (event->report.kind == REPORT_HOLDING &&
             sender->broke_with == world_machine(world, NODE_COORDINATOR)->life) {
             sender->broke_with = 0;
             world->doubts--;
         }
-        step(world, (struct event){.kind = EVENT_REPORT,
-                                   .worker = sender->number,
-                                   .report = &happening->report});
+        step(world, (struct event){
+                        .kind = EVENT_REPORT, .worker = sender->number, .report = &event->report});
     }
 }

@@ -1,9 +1,12 @@
 /* Block transfers. Each machine has one link, which carries a chunk at a time each way. */
 #include "coordinator/simulation/world.h"
 
-#include <stdio.h>
+#include "worker/core/fetcher.h"
 
-/* A large job has large chunks, to keep the number of happenings down. All its blocks have the
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A large job has large chunks, to keep the number of events down. All its blocks have the
  * same, so that transfers that take turns on a link share it evenly. */
 enum {
     CHUNK_BYTES = 1 << 20,
@@ -12,241 +15,310 @@ enum {
 
 #define TIMEOUT_HEARTBEATS 30
 
-/* The source of an ORDER_READ. */
-#define DIRECT_FILE UINT32_MAX
-
-static void report_failure(struct simulation *world, uint32_t number, uint32_t source,
-                           struct report report)
+/* The fetch of that block from `source` that follows `after`, or the first if that is NULL. */
+static struct virtual_fetch *next_of(const struct machine *source, struct block_name name,
+                                     const struct virtual_fetch *after)
 {
-    report.kind = REPORT_FETCH_FAILED;
-    snprintf(report.message, sizeof report.message, "w%u cannot reach w%u", number, source);
-    world_report(world, number, &report);
+    struct virtual_fetch *fetch = after != NULL
+                                      ? hash_table_next(&after->in_source)
+                                      : hash_table_find(&source->outgoing, block_name_key(name));
+    while (fetch != NULL && !block_name_equal(fetch->name, name))
+        fetch = hash_table_next(&fetch->in_source);
+    return fetch;
 }
 
-static void fail(struct simulation *world, uint32_t number, struct virtual_block *block,
-                 enum fetch_failure failure)
+static struct virtual_fetch *find(const struct machine *reader, struct block_name name)
 {
-    report_failure(
-        world, number, block->source,
-        (struct report){.ticket = block->ticket, .name = block->name, .failure = failure});
-    virtual_store_drop(world, number, block);
+    struct virtual_fetch *fetch = hash_table_find(&reader->incoming, block_name_key(name));
+    while (fetch != NULL && !block_name_equal(fetch->name, name))
+        fetch = hash_table_next(&fetch->in_reader);
+    return fetch;
 }
 
-static bool is_cut_off(const struct simulation *world, uint32_t number, uint32_t source)
+static void make_due(struct virtual_fetch *fetch)
 {
-    const struct machine *machine = world_machine(world, number);
-    for (size_t i = 0; i < machine->unreachable.count; i++)
-        if (machine->unreachable.items[i] == source)
-            return true;
-    return world_machine(world, source)->stopped || !world_machine(world, source)->usage.running;
+    if (!fetch->due)
+        TAILQ_INSERT_TAIL(&fetch->reader->world->due, fetch, of_due);
+    fetch->due = true;
 }
 
-static void transmit(struct simulation *world, uint32_t number, struct virtual_block *block,
-                     int64_t bytes)
+static struct virtual_fetch *begin(struct machine *reader, uint32_t source, struct block_name name,
+                                   int64_t size, uint64_t priority)
 {
-    struct machine *reader = world_machine(world, number);
-    double sent_at = world->now + (double)bytes / world->settings.file_speed, arrival = sent_at;
-    if (block->source != DIRECT_FILE) {
-        struct machine *source = world_machine(world, block->source);
-        double seconds = (double)bytes / world->settings.bandwidth;
-        double start = fmax(world->now, source->uplink_free);
-        source->uplink_free = start + seconds;
-        arrival = reader->downlink_free =
-            fmax(start + world->settings.latency, reader->downlink_free) + seconds;
-        sent_at = fmax(source->uplink_free, arrival - seconds);
-        source->usage.bytes_sent += (double)bytes;
-        reader->usage.bytes_received += (double)bytes;
+    struct simulation *world = reader->world;
+    struct virtual_fetch *fetch = memory_allocate_raw(sizeof *fetch);
+    *fetch = (struct virtual_fetch){.token = ++world->last_token,
+                                    .reader = reader,
+                                    .source = world_machine(world, source),
+                                    .name = name,
+                                    .priority = priority,
+                                    .size = size,
+                                    .moved_at = world->now};
+    hash_table_add(&reader->incoming, &fetch->in_reader, block_name_key(name), fetch);
+    hash_table_add(&fetch->source->outgoing, &fetch->in_source, block_name_key(name), fetch);
+    TAILQ_INSERT_TAIL(&reader->fetches, fetch, of_reader);
+    make_due(fetch);
+    return fetch;
+}
+
+static void end(struct virtual_fetch *fetch)
+{
+    struct simulation *world = fetch->reader->world;
+    if (fetch->source->waits_for_reader)
+        virtual_worker_wake(fetch->source);
+    if (fetch->due)
+        TAILQ_REMOVE(&world->due, fetch, of_due);
+    TAILQ_REMOVE(&fetch->reader->fetches, fetch, of_reader);
+    hash_table_remove(&fetch->reader->incoming, &fetch->in_reader);
+    hash_table_remove(&fetch->source->outgoing, &fetch->in_source);
+    free(fetch);
+}
+
+void virtual_network_start_fetch(void *owner, struct fetch *fetch)
+{
+    struct virtual_fetch *begun =
+        begin(owner, fetch->source, fetch->block->name, fetch->block->size, fetch->priority);
+    begun->fetch = fetch;
+    fetch->context = begun;
+}
+
+void virtual_network_end_fetch(void *owner, struct fetch *fetch)
+{
+    (void)owner;
+    end(fetch->context);
+}
+
+void virtual_network_collect(struct simulation *world, const struct order *order)
+{
+    struct machine *coordinator = world_machine(world, NODE_COORDINATOR);
+    struct virtual_fetch *earlier = find(coordinator, order->name);
+    if (earlier != NULL)
+        end(earlier);
+    if (order->kind == ORDER_FETCH)
+        begin(coordinator, order->source, order->name, shape_bytes(order->shape), order->priority)
+            ->ticket = order->ticket;
+}
+
+void virtual_network_end_all(struct machine *coordinator)
+{
+    for (struct virtual_fetch *fetch = TAILQ_FIRST(&coordinator->fetches), *next; fetch;
+         fetch = next) {
+        next = TAILQ_NEXT(fetch, of_reader);
+        end(fetch);
     }
-    block->sent += bytes;
-    block->sending = true;
-    world_schedule(world, sent_at, HAPPEN_SEND_MORE, number, block->fetch)->order.name =
-        block->name;
-    struct order *chunk =
-        &world_schedule(world, arrival, HAPPEN_CHUNK, number, block->fetch)->order;
-    chunk->name = block->name;
-    chunk->shape.rows = block->sent;
 }
 
-static int64_t uploaded_bytes(const struct simulation *world, const struct virtual_block *block)
+static void end_collecting(struct virtual_fetch *fetch, struct report report)
 {
-    const struct simulated_job *job = world_job(world, block->name.attempt)->public;
+    struct simulation *world = fetch->reader->world;
+    report.ticket = fetch->ticket;
+    report.name = fetch->name;
+    world_schedule(world, world->now, SIM_REPORT, NODE_COORDINATOR, 0)->report = report;
+    end(fetch);
+}
+
+static void fail(struct virtual_fetch *fetch, enum fetch_failure failure)
+{
+    struct report report = {.kind = REPORT_FETCH_FAILED, .failure = failure};
+    snprintf(report.message, sizeof report.message, "w%u cannot reach w%u", fetch->reader->id,
+             fetch->source->id);
+    if (fetch->fetch != NULL)
+        fetcher_failed(&fetch->reader->core.spill, fetch->fetch, failure, report.message);
+    else
+        end_collecting(fetch, report);
+}
+
+static bool is_cut_off(const struct virtual_fetch *fetch)
+{
+    for (size_t i = 0; i < fetch->reader->unreachable.count; i++)
+        if (fetch->reader->unreachable.items[i] == fetch->source->id)
+            return true;
+    return fetch->source->stopped || !fetch->source->usage.running;
+}
+
+static bool has_timed_out(const struct virtual_fetch *fetch)
+{
+    const struct simulation *world = fetch->reader->world;
+    return world->now - fetch->moved_at > TIMEOUT_HEARTBEATS * world_heartbeat(world);
+}
+
+static void transmit(struct virtual_fetch *fetch, struct virtual_chunk chunk)
+{
+    struct machine *reader = fetch->reader, *source = fetch->source;
+    struct simulation *world = reader->world;
+    double seconds = (double)chunk.size / world->settings.bandwidth;
+    double start = fmax(world->now, source->uplink_free);
+    source->uplink_free = start + seconds;
+    double arrival = reader->downlink_free =
+        fmax(start + world->settings.latency, reader->downlink_free) + seconds;
+    source->usage.bytes_sent += (double)chunk.size;
+    reader->usage.bytes_received += (double)chunk.size;
+    fetch->sent += chunk.size;
+    fetch->sending = true;
+    world_schedule(world, fmax(source->uplink_free, arrival - seconds), SIM_SEND_MORE, reader->id,
+                   fetch->token)
+        ->chunk = chunk;
+    world_schedule(world, arrival, SIM_CHUNK, reader->id, fetch->token)->chunk = chunk;
+}
+
+static enum supply supply_input(const struct virtual_fetch *fetch, struct virtual_chunk *chunk)
+{
+    const struct simulation *world = fetch->reader->world;
+    const struct simulated_job *job = world_job(world, fetch->name.attempt)->public;
     double seconds = world->now - job->submitted_at;
-    return block->source == DIRECT_FILE || seconds >= job->input_seconds
-               ? block->bytes
-               : (int64_t)((double)block->bytes * seconds / job->input_seconds);
+    double uploaded = seconds >= job->input_seconds ? 1 : seconds / job->input_seconds;
+    chunk->content = content_of_source(fetch->name.index);
+    return world->now < fetch->source->unreadable_until ||
+                   (double)(fetch->sent + chunk->size) > uploaded * (double)fetch->size
+               ? SUPPLY_LATER
+               : SUPPLY_READY;
 }
 
 /* Between two machines, a job's most urgent block that has a chunk goes first. */
-static bool is_outranked(const struct machine *reader, const struct virtual_block *block)
+static bool is_outranked(const struct virtual_fetch *fetch)
 {
-    for (size_t i = 0; i < reader->fetches.count; i++) {
-        const struct virtual_block *other = reader->fetches.items[i];
-        if (other->sending && other->source == block->source &&
-            other->name.attempt == block->name.attempt && other->priority < block->priority)
+    for (const struct virtual_fetch *other = TAILQ_FIRST(&fetch->reader->fetches); other != NULL;
+         other = TAILQ_NEXT(other, of_reader))
+        if (other->sending && other->source == fetch->source &&
+            other->name.attempt == fetch->name.attempt && other->priority < fetch->priority)
             return true;
-    }
     return false;
 }
 
-/* Sends the next chunk, if the source has it. */
-static void pump(struct simulation *world, uint32_t number, struct virtual_block *block)
+static void read_chunk(const struct virtual_fetch *fetch, const struct stored_block *block,
+                       struct virtual_chunk *chunk)
 {
-    if (block->source != DIRECT_FILE && is_cut_off(world, number, block->source)) {
-        if (!world_machine(world, block->source)->usage.running ||
-            world->now - block->moved_at > TIMEOUT_HEARTBEATS * world_heartbeat(world))
-            fail(world, number, block, FETCH_UNREACHABLE);
-        return;
-    }
-    block->moved_at = world->now;
-    block->deferred = false;
-    const struct machine *coordinator = world_machine(world, NODE_COORDINATOR);
-    if (block->sending || block->sent == block->bytes ||
-        (block->source == NODE_COORDINATOR && world->now < coordinator->unreadable_until) ||
-        (number == NODE_COORDINATOR && world->now < coordinator->full_until))
-        return;
-    int64_t available = 0;
-    if (block->source == NODE_COORDINATOR || block->source == DIRECT_FILE) {
-        available = uploaded_bytes(world, block);
-        block->content = content_of_source(block->name.index);
+    if (block_in_memory(block)) {
+        chunk->content = *content_at(block->buffer.bytes);
     } else {
-        struct virtual_block *origin = virtual_store_find(world, block->source, block->name);
-        if (origin == NULL || !virtual_store_verify(world, block->source, origin)) {
-            if (block->sent > 0)
-                fail(world, number, block, FETCH_INTERRUPTED);
-            return;
-        }
-        virtual_store_use(world, block->source, origin);
-        available = origin->received;
-        block->content = origin->content;
+        chunk->content = virtual_scratch_extent(fetch->source, block)->content;
+        virtual_scratch_occupy(fetch->source, chunk->size);
     }
-    const struct plan *plan = world_job(world, block->name.attempt)->public->plan;
-    int64_t bytes =
-        smaller(larger(CHUNK_BYTES, plan->task_bytes / CHUNKS_OF_TASK), block->bytes - block->sent);
-    if (block->sent + bytes > available)
-        return;
-    block->deferred = is_outranked(world_machine(world, number), block);
-    if (!block->deferred)
-        transmit(world, number, block, bytes);
+    chunk->corrupt = fetch->sent + chunk->size == fetch->size && block->checksum != 0 &&
+                     block->checksum != chunk->content;
 }
 
-static void pump_deferred(struct simulation *world, uint32_t number, uint32_t source)
+/* Sends the next chunk, if the source has it. A probe, of job 0, asks for what nobody has. */
+static void pump(struct virtual_fetch *fetch)
 {
-    const struct machine *reader = world_machine(world, number);
-    struct virtual_block *next = NULL;
-    for (size_t i = 0; i < reader->fetches.count; i++) {
-        struct virtual_block *block = reader->fetches.items[i];
-        if (block->deferred && block->source == source &&
-            (next == NULL || block->priority < next->priority))
-            next = block;
+    struct simulation *world = fetch->reader->world;
+    if (is_cut_off(fetch)) {
+        if (fetch->received < fetch->size &&
+            (!fetch->source->usage.running || has_timed_out(fetch)))
+            fail(fetch, FETCH_UNREACHABLE);
+        return;
     }
+    fetch->moved_at = world->now;
+    fetch->deferred = false;
+    if (fetch->sending || fetch->sent == fetch->size || fetch->name.attempt == 0 ||
+        (fetch->fetch == NULL && world->now < fetch->reader->full_until))
+        return;
+    const struct plan *plan = world_job(world, fetch->name.attempt)->public->plan;
+    struct virtual_chunk chunk = {
+        fetch->name, .size = smaller(larger(CHUNK_BYTES, plan->task_bytes / CHUNKS_OF_TASK),
+                                     fetch->size - fetch->sent)};
+    const struct stored_block *block = block_store_find(&fetch->source->core.store, fetch->name);
+    enum supply supply =
+        fetch->source->id == NODE_COORDINATOR
+            ? supply_input(fetch, &chunk)
+            : block_store_supply(block, fetch->size, fetch->sent, fetch->sent + chunk.size);
+    if (supply == SUPPLY_FAILED) {
+        fail(fetch, FETCH_INTERRUPTED);
+        return;
+    }
+    fetch->deferred = supply == SUPPLY_READY && is_outranked(fetch);
+    if (supply != SUPPLY_READY || fetch->deferred)
+        return;
+    if (block != NULL)
+        read_chunk(fetch, block, &chunk);
+    transmit(fetch, chunk);
+}
+
+void virtual_network_pump_due(struct simulation *world)
+{
+    struct virtual_fetch *fetch = TAILQ_FIRST(&world->due);
+    TAILQ_REMOVE(&world->due, fetch, of_due);
+    fetch->due = false;
+    if (!fetch->reader->stopped)
+        pump(fetch);
+}
+
+void virtual_network_offer(void *owner, struct block_name name)
+{
+    const struct machine *source = owner;
+    for (struct virtual_fetch *fetch = NULL; (fetch = next_of(source, name, fetch)) != NULL;)
+        make_due(fetch);
+}
+
+bool virtual_network_is_sending(void *owner, struct block_name name)
+{
+    struct machine *source = owner;
+    for (struct virtual_fetch *fetch = NULL; (fetch = next_of(source, name, fetch)) != NULL;)
+        if (fetch->sent < fetch->size && !has_timed_out(fetch))
+            return source->waits_for_reader = true;
+    return false;
+}
+
+static void send_more(struct virtual_fetch *fetch)
+{
+    fetch->sending = false;
+    make_due(fetch);
+    struct virtual_fetch *next = NULL;
+    for (struct virtual_fetch *other = TAILQ_FIRST(&fetch->reader->fetches); other != NULL;
+         other = TAILQ_NEXT(other, of_reader))
+        if (other->deferred && other->source == fetch->source &&
+            (next == NULL || other->priority < next->priority))
+            next = other;
     if (next != NULL)
-        pump(world, number, next);
+        make_due(next);
 }
 
-static void arrive(struct simulation *world, uint32_t number, struct virtual_block *block)
+static void collect_chunk(struct virtual_fetch *fetch, const struct virtual_chunk *chunk)
 {
-    virtual_store_end_fetch(world_machine(world, number), block);
-    block->complete = true;
-    world_report(
-        world, number,
-        &(struct report){.kind = REPORT_ARRIVED, .ticket = block->ticket, .name = block->name});
-    if (number == NODE_COORDINATOR) {
-        virtual_records_store(world, world_job(world, block->name.attempt), block->name.index,
-                              block->content);
-        virtual_store_drop(world, NODE_COORDINATOR, block);
-    } else {
-        virtual_compute_update(world, number);
-    }
-}
-
-void virtual_network_fetch(struct simulation *world, uint32_t number, const struct order *order)
-{
-    struct virtual_block *block = virtual_store_find(world, number, order->name);
-    /* As on a real worker, a new order starts from the first byte, and breaks off any relay. */
-    if (block != NULL && !block->complete) {
-        virtual_store_drop(world, number, block);
-        virtual_network_offer(world, number, order->name);
-        block = NULL;
-    }
-    if (block == NULL)
-        block = virtual_store_add(world, number, order->name, shape_bytes(order->shape));
-    block->ticket = order->ticket;
-    if (block->complete) {
-        arrive(world, number, block);
-        return;
-    }
-    *ARRAY_PUSH(&world_machine(world, number)->fetches) = block;
-    block->fetch = ++world->last_token;
-    block->source = order->kind == ORDER_READ ? DIRECT_FILE : order->source;
-    block->priority = order->priority;
-    block->moved_at = world->now;
-    pump(world, number, block);
-}
-
-void virtual_network_offer(struct simulation *world, uint32_t source, struct block_name name)
-{
-    for (uint32_t number = NODE_COORDINATOR; number < world->machines.count; number++) {
-        if (world_machine(world, number)->fetches.count == 0 ||
-            world_machine(world, number)->stopped)
-            continue;
-        struct virtual_block *block = virtual_store_find(world, number, name);
-        if (block != NULL && block->fetch != 0 && block->source == source)
-            pump(world, number, block);
-    }
-}
-
-void virtual_network_handle(struct simulation *world, const struct happening *happening)
-{
-    uint32_t number = happening->machine;
-    struct virtual_block *block = virtual_store_find(world, number, happening->order.name);
-    if (block == NULL || block->fetch != happening->token)
-        return;
-    if (happening->kind == HAPPEN_SEND_MORE) {
-        uint32_t source = block->source;
-        block->sending = false;
-        pump(world, number, block);
-        pump_deferred(world, number, source);
-        return;
-    }
-    if (number == NODE_COORDINATOR &&
-        world->now < world_machine(world, NODE_COORDINATOR)->full_until) {
+    struct simulation *world = fetch->reader->world;
+    if (world->now < fetch->reader->full_until) {
         /* The write fails. The fetch starts again, without a word, when there is room. */
-        block->fetch = ++world->last_token;
-        block->sent = block->received = 0;
-        block->sending = false;
+        fetch->token = ++world->last_token;
+        fetch->sent = fetch->received = 0;
+        fetch->sending = false;
+    } else if (fetch->received == fetch->size) {
+        virtual_records_store(world, world_job(world, fetch->name.attempt), fetch->name.index,
+                              chunk->content);
+        end_collecting(fetch, (struct report){.kind = REPORT_ARRIVED});
+    }
+}
+
+static void receive_chunk(struct machine *reader, struct fetch *fetch,
+                          const struct virtual_chunk *chunk)
+{
+    char *place = fetch->block->buffer.bytes;
+    if (place == NULL)
+        place = fetch->chunk = memory_allocate_raw(sizeof(uint64_t));
+    *content_at(place) = chunk->content;
+    fetcher_received(&reader->core.spill, fetch, chunk->size, chunk->content);
+}
+
+void virtual_network_handle(struct machine *reader, const struct sim_event *event)
+{
+    struct virtual_fetch *fetch = find(reader, event->chunk.name);
+    if (fetch == NULL || fetch->token != event->token)
         return;
-    }
-    block->received = happening->order.shape.rows;
-    if (block->received == block->bytes)
-        arrive(world, number, block);
-    if (number != NODE_COORDINATOR)
-        virtual_network_offer(world, number, happening->order.name);
+    fetch->received += event->kind == SIM_CHUNK ? event->chunk.size : 0;
+    if (event->kind == SIM_SEND_MORE)
+        send_more(fetch);
+    else if (event->chunk.corrupt)
+        fail(fetch, FETCH_CORRUPT);
+    else if (fetch->fetch == NULL)
+        collect_chunk(fetch, &event->chunk);
+    else
+        receive_chunk(reader, fetch->fetch, &event->chunk);
 }
 
-void virtual_network_probe(struct simulation *world, uint32_t number, const struct order *order)
+void virtual_network_review(struct machine *machine)
 {
-    struct machine *machine = world_machine(world, number);
-    if (order->kind == ORDER_FETCH)
-        *ARRAY_PUSH(&machine->probes) =
-            (struct virtual_probe){order->ticket, order->source, world->now};
-    for (size_t i = machine->probes.count; order->kind == ORDER_DROP && i-- > 0;)
-        if (machine->probes.items[i].ticket == order->name.version)
-            machine->probes.items[i] = machine->probes.items[--machine->probes.count];
-}
-
-void virtual_network_review(struct simulation *world, uint32_t number)
-{
-    struct machine *machine = world_machine(world, number);
-    for (size_t i = machine->fetches.count; i-- > 0;)
-        pump(world, number, machine->fetches.items[i]);
-    for (size_t i = machine->probes.count; i-- > 0;) {
-        struct virtual_probe *probe = &machine->probes.items[i];
-        if (!is_cut_off(world, number, probe->source)) {
-            probe->answered_at = world->now;
-        } else if (world->now - probe->answered_at > TIMEOUT_HEARTBEATS * world_heartbeat(world)) {
-            report_failure(world, number, probe->source,
-                           (struct report){.ticket = probe->ticket, .failure = FETCH_UNREACHABLE});
-            *probe = machine->probes.items[--machine->probes.count];
-        }
-    }
+    for (struct virtual_fetch *fetch = TAILQ_FIRST(&machine->fetches); fetch != NULL;
+         fetch = TAILQ_NEXT(fetch, of_reader))
+        make_due(fetch);
+    if (machine->waits_for_reader)
+        virtual_worker_wake(machine); /* the reader may have timed out */
 }

@@ -1,188 +1,207 @@
-/* A virtual worker's side of the contract in proto/orders.h. */
+/* The real worker's logic on a virtual machine: what worker/daemon.c and control.c do for it. */
 #include "coordinator/simulation/world.h"
 
-#include "common/text.h"
+#include <stdlib.h>
 
-static bool is_meant(const struct order *order, uint64_t job, uint32_t chain)
+static struct buffer take_buffer(void *owner, int64_t size)
 {
-    return job == order->name.attempt &&
-           (order->kind == ORDER_END_ATTEMPT || chain == order->name.index);
+    struct machine *machine = owner;
+    machine->memory += block_charge(size);
+    machine->usage.peak_memory = larger(machine->usage.peak_memory, machine->memory);
+    if (machine->memory > machine->hardware.memory)
+        error_format(&machine->world->broken, STATUS_FAILED, "w%u is over its budget", machine->id);
+    return (struct buffer){memory_allocate(1, sizeof(uint64_t)), .charge = block_charge(size)};
 }
 
-static void forget_queued(struct machine *machine, const struct order *order)
+static void give_buffer(void *owner, struct buffer *buffer)
 {
-    for (size_t i = machine->queue.count; i-- > 0;)
-        if (is_meant(order, machine->queue.items[i].attempt, machine->queue.items[i].chain))
-            machine->queue.items[i] = machine->queue.items[--machine->queue.count];
+    struct machine *machine = owner;
+    machine->memory -= buffer->charge;
+    *content_at(buffer->bytes) = 0;
+    free(buffer->bytes);
 }
 
-static void cancel(struct simulation *world, uint32_t number, const struct order *order)
+static void trim_buffers(void *owner)
 {
-    struct machine *machine = world_machine(world, number);
-    forget_queued(machine, order);
-    for (size_t i = 0; i < machine->running.count; i++) {
-        struct virtual_task *running = &machine->running.items[i];
-        running->discarded |= is_meant(order, running->task.attempt, running->task.chain);
-    }
-    for (size_t i = machine->blocks.count; i-- > 0;) {
-        struct block_name name = machine->blocks.items[i]->name;
-        if (is_meant(order, name.attempt, name.index) &&
-            (name.position > 0 || order->kind == ORDER_END_ATTEMPT))
-            virtual_store_drop(world, number, machine->blocks.items[i]);
-    }
+    (void)owner;
 }
 
-void virtual_worker_give_up(struct simulation *world, uint32_t number, uint64_t job, bool passing)
+static void throttle(void *owner, void *connection, int change)
 {
-    struct report report = {.kind = REPORT_FAILED, .name.attempt = job, .passing = passing};
-    text_copy(report.message, sizeof report.message,
-              passing ? "the scratch disk is full" : "a task is refused");
-    world_report(world, number, &report);
-    cancel(world, number, &(struct order){.kind = ORDER_END_ATTEMPT, .name.attempt = job});
+    (void)owner, (void)connection, (void)change;
 }
 
-static void take_task(struct simulation *world, uint32_t number, const struct task *task)
+static void write_log(void *owner, bool warning, const char *text)
 {
-    struct machine *machine = world_machine(world, number);
-    if (world_job(world, task->attempt)->public->plan->task_bytes > machine->hardware.memory)
-        error_format(&world->broken, STATUS_FAILED, "w%u got a task that it cannot hold", number);
-    if (world->now < machine->full_until) {
-        virtual_worker_give_up(world, number, task->attempt, true);
-        return;
-    }
-    *ARRAY_PUSH(&machine->queue) = *task;
-    machine->usage.peak_leases = larger(machine->usage.peak_leases, (int64_t)machine->queue.count);
-    if (!virtual_compute_is_full(machine))
-        virtual_compute_update(world, number);
+    (void)owner, (void)warning, (void)text;
 }
 
-static void recall(struct simulation *world, uint32_t number, const struct order *order)
+static void send_report(void *owner, const struct report *report, bool urgent)
 {
-    struct machine *machine = world_machine(world, number);
-    forget_queued(machine, order);
-    for (size_t i = 0; i < machine->running.count; i++) {
-        struct virtual_task *running = &machine->running.items[i];
-        if (!running->discarded && is_meant(order, running->task.attempt, running->task.chain)) {
-            running->recall = order->ticket;
-            return;
-        }
-    }
-    world_report(
-        world, number,
-        &(struct report){.kind = REPORT_RECALLED, .ticket = order->ticket, .name = order->name});
+    (void)urgent;
+    const struct machine *machine = owner;
+    world_send(machine->world, machine->id, SIM_REPORT)->report = *report;
 }
 
-static void write_result(struct simulation *world, uint32_t number, const struct order *order)
+void virtual_worker_wake(void *owner)
 {
-    struct virtual_block *block = virtual_store_find(world, number, order->name);
-    if (block == NULL || !virtual_store_verify(world, number, block))
-        return;
-    world_job(world, order->name.attempt)->stored[order->name.index] = block->content;
-    world_report(
-        world, number,
-        &(struct report){.kind = REPORT_ARRIVED, .ticket = order->ticket, .name = order->name});
+    struct machine *machine = owner;
+    if (!machine->awake)
+        *ARRAY_PUSH(&machine->world->awake) = machine;
+    machine->awake = true;
 }
 
-void virtual_worker_obey(struct simulation *world, uint32_t number, const struct order *order)
+void virtual_worker_start(struct machine *machine)
 {
-    struct machine *machine = world_machine(world, number);
-    struct virtual_block *block = NULL;
-    switch (order->kind) {
-    case ORDER_TASK:
-        take_task(world, number, &order->task);
-        break;
-    case ORDER_CANCEL:
-    case ORDER_END_ATTEMPT:
-        cancel(world, number, order);
-        break;
-    case ORDER_RECALL:
-        recall(world, number, order);
-        break;
-    case ORDER_FETCH:
-    case ORDER_READ:
-        virtual_network_fetch(world, number, order);
-        break;
-    case ORDER_WRITE:
-        machine->uplink_free = fmax(machine->uplink_free, world->now) +
-                               (double)shape_bytes(order->shape) / world->settings.file_speed;
-        world_schedule(world, machine->uplink_free, HAPPEN_WRITTEN, number, machine->connection)
-            ->order = *order;
-        break;
-    case ORDER_DROP:
-        virtual_store_drop(world, number, virtual_store_find(world, number, order->name));
-        break;
-    case ORDER_SPILL:
-        block = virtual_store_find(world, number, order->name);
-        if (block != NULL)
-            virtual_store_spill(machine, block);
-        break;
-    case ORDER_DISMISS:
-        simulation_inject(world, (struct fault){.kind = FAULT_KILL, .machine = number});
-    }
+    machine->port = (struct worker_port){.owner = machine,
+                                         .scratch_directory = "/scratch",
+                                         .take_buffer = take_buffer,
+                                         .give_buffer = give_buffer,
+                                         .trim_buffers = trim_buffers,
+                                         .reserve_extent = virtual_scratch_reserve,
+                                         .release_extent = virtual_scratch_release,
+                                         .disk_room = virtual_scratch_room,
+                                         .start_io = virtual_scratch_start,
+                                         .wants_work = virtual_compute_wants,
+                                         .submit_work = virtual_compute_submit,
+                                         .withdraw_work = virtual_compute_withdraw,
+                                         .start_fetch = virtual_network_start_fetch,
+                                         .end_fetch = virtual_network_end_fetch,
+                                         .throttle = throttle,
+                                         .offer = virtual_network_offer,
+                                         .is_sending = virtual_network_is_sending,
+                                         .report = send_report,
+                                         .log = write_log,
+                                         .wake = virtual_worker_wake};
+    core_open(&machine->core, &machine->port,
+              &(struct registration){.threads = machine->hardware.threads,
+                                     .memory = machine->hardware.memory,
+                                     .inherited_files = true});
 }
 
-void virtual_worker_disconnect(struct simulation *world, uint32_t number)
+static bool hang_up(struct machine *machine)
 {
-    struct machine *machine = world_machine(world, number);
     if (machine->connection != 0)
-        world_send(world, number, HAPPEN_GOODBYE);
+        world_send(machine->world, machine->id, SIM_GOODBYE);
     machine->connection = 0;
-    machine->offered = false;
-    machine->queue.count = machine->probes.count = 0;
-    while (machine->fetches.count > 0)
-        virtual_store_drop(world, number, machine->fetches.items[0]);
+    return core_disconnect(&machine->core, machine->world->now);
 }
 
-static void connect_again(struct simulation *world, uint32_t number)
+void virtual_worker_end(struct machine *machine)
 {
-    struct machine *machine = world_machine(world, number);
-    if (!world_machine(world, NODE_COORDINATOR)->usage.running)
-        return;
-    machine->connection = ++world->last_token;
-    world_send(world, number, HAPPEN_HELLO);
+    hang_up(machine);
+    core_stop(&machine->core);
+    virtual_compute_abort(machine);
+    while (!LIST_EMPTY(&machine->io))
+        virtual_scratch_end(machine, LIST_FIRST(&machine->io));
+    core_close(&machine->core);
+    machine->core = (struct worker_core){0};
 }
 
-static void offer_blocks(struct simulation *world, uint32_t number)
+void virtual_worker_disconnect(struct machine *machine)
 {
-    struct machine *machine = world_machine(world, number);
-    machine->offered = true;
-    for (size_t i = 0; i < machine->blocks.count; i++) {
-        const struct virtual_block *block = machine->blocks.items[i];
-        world_report(world, number,
-                     &(struct report){.kind = REPORT_HOLDING,
-                                      .name = block->name,
-                                      .stamp = block->stamp,
-                                      .outcome = block->outcome});
+    if (!hang_up(machine))
+        world_kill(machine);
+}
+
+void virtual_worker_give_up(struct machine *machine, uint64_t job, bool passing)
+{
+    reporter_give_up(&machine->core.reporter, job,
+                     passing ? "the scratch disk is full" : "a task is refused", passing);
+}
+
+static void obey(struct machine *machine, const struct order *order)
+{
+    struct simulation *world = machine->world;
+    if (order->kind == ORDER_TASK) {
+        if (world_job(world, order->task.attempt)->public->plan->task_bytes >
+            machine->hardware.memory)
+            error_format(&world->broken, STATUS_FAILED, "w%u got a task that it cannot hold",
+                         machine->id);
+        if (world->now < machine->full_until)
+            virtual_worker_give_up(machine, order->task.attempt, true);
     }
-    world_report(world, number, &(struct report){.kind = REPORT_READY});
-    if (machine->draining)
-        world_report(world, number, &(struct report){.kind = REPORT_LEAVING});
+    struct order_message message = {
+        .order = *order,
+        .file = {INHERITED_FILES_BEGIN,
+                 .layout = {DIMENSION_LIMIT, DIMENSION_LIMIT, .type = order->shape.type}}};
+    if (!core_obey(&machine->core, &message))
+        world_kill(machine);
+    machine->usage.peak_leases = larger(machine->usage.peak_leases, machine->core.queue.count);
 }
 
-void virtual_worker_handle(struct simulation *world, const struct happening *happening)
+/* The scheduler works round a worker that is stuck, so no job would show it. */
+static void audit(struct machine *machine)
 {
-    uint32_t number = happening->machine;
-    struct machine *machine = world_machine(world, number);
-    if (happening->kind == HAPPEN_HEARTBEAT) {
-        world_schedule(world, world->now + world_heartbeat(world), HAPPEN_HEARTBEAT, number, 0);
-        if (machine->connection == 0)
-            connect_again(world, number);
-        if (machine->connection != 0 && !machine->offered && machine->running.count == 0)
-            offer_blocks(world, number);
-        world_report(world, number, &(struct report){.kind = REPORT_HEARTBEAT});
-        virtual_network_review(world, number);
-    } else if (happening->kind == HAPPEN_COMPUTED) {
-        if (happening->token == machine->computation)
-            virtual_compute_update(world, number);
-    } else if (happening->token != machine->connection) {
+    const struct worker_core *core = &machine->core;
+    if (machine->awake || !core_is_idle(core))
         return;
-    } else if (happening->kind == HAPPEN_HANG_UP) {
-        virtual_worker_disconnect(world, number);
-    } else if (happening->kind == HAPPEN_WRITTEN) {
-        write_result(world, number, &happening->order);
-    } else if (happening->order.name.attempt == 0 && happening->order.kind != ORDER_DISMISS) {
-        virtual_network_probe(world, number, &happening->order);
+    if (!machine->waits_for_reader && task_queue_find_runnable(&core->queue) != NULL)
+        error_format(&machine->world->broken, STATUS_FAILED, "w%u idles though a task could run",
+                     machine->id);
+    if (core->store.all.count == 0 && machine->memory + machine->disk_reserved != 0)
+        error_format(&machine->world->broken, STATUS_FAILED, "w%u leaks room", machine->id);
+}
+
+static void tick(struct machine *machine)
+{
+    struct simulation *world = machine->world;
+    world_schedule(world, world->now + world_heartbeat(world), SIM_TICK, machine->id, 0);
+    if (world->settings.audit)
+        audit(machine);
+    if (machine->core.reporter.connected) {
+        send_report(machine, &(struct report){.kind = REPORT_HEARTBEAT}, false);
+    } else if (machine->connection == 0 && world->now >= machine->core.dial_at) {
+        machine->connection = ++world->last_token;
+        bool listens = world_machine(world, NODE_COORDINATOR)->usage.running;
+        if (listens)
+            world_send(world, machine->id, SIM_HELLO);
+        else
+            world_schedule(world, world->now, SIM_HANG_UP, machine->id, machine->connection);
+    }
+    core_tick(&machine->core);
+    virtual_network_review(machine);
+}
+
+void virtual_worker_handle(struct machine *machine, const struct sim_event *event)
+{
+    if (event->kind == SIM_TICK) {
+        tick(machine);
+    } else if (event->kind == SIM_IO_ENDED) {
+        virtual_scratch_end(machine, event->io);
+    } else if (event->kind == SIM_COMPUTED) {
+        if (event->token == machine->computation)
+            virtual_compute_update(machine);
+    } else if (event->token == 0 || event->token != machine->connection) {
+        return;
+    } else if (event->kind == SIM_WELCOME) {
+        core_welcome(&machine->core);
+    } else if (event->kind == SIM_HANG_UP) {
+        virtual_worker_disconnect(machine);
     } else {
-        virtual_worker_obey(world, number, &happening->order);
+        obey(machine, &event->order);
     }
+}
+
+static int64_t held_bytes(const struct worker_core *core)
+{
+    int64_t bytes = core->store.held;
+    for (size_t i = 0; i < core->staging.tasks.count; i++)
+        for (int output = 0; output < CHAIN_OUTPUTS; output++)
+            bytes += core->staging.tasks.items[i]->outputs[output].charge;
+    return bytes;
+}
+
+void virtual_worker_review(struct machine *machine)
+{
+    machine->awake = false;
+    if (!machine->usage.running || machine->stopped)
+        return;
+    machine->waits_for_reader = false;
+    core_review(&machine->core);
+    machine->usage.peak_held = larger(machine->usage.peak_held, held_bytes(&machine->core));
+    if (machine->hardware.fatal_memory > 0 && machine->memory > machine->hardware.fatal_memory)
+        world_kill(machine);
+    else if (virtual_compute_can_start(machine))
+        virtual_compute_update(machine);
 }

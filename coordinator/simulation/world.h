@@ -4,56 +4,73 @@
 #include "common/heap.h"
 #include "common/random.h"
 #include "coordinator/simulation/simulation.h"
+#include "worker/core/core.h"
 
-enum happening_kind {
+enum sim_event_kind {
     /* On any machine: */
-    HAPPEN_HEARTBEAT, /* a tick or a heartbeat */
-    HAPPEN_CHUNK,
-    HAPPEN_SEND_MORE,
+    SIM_TICK, /* a tick or a heartbeat */
+    SIM_CHUNK,
+    SIM_SEND_MORE,
     /* On the coordinator: */
-    HAPPEN_HELLO,
-    HAPPEN_REPORT,
-    HAPPEN_GOODBYE,
-    HAPPEN_PRESCANNED,
+    SIM_HELLO,
+    SIM_REPORT,
+    SIM_GOODBYE,
+    SIM_PRESCANNED,
     /* On a worker: */
-    HAPPEN_ORDER,
-    HAPPEN_HANG_UP,
-    HAPPEN_COMPUTED,
-    HAPPEN_WRITTEN,
+    SIM_ORDER,
+    SIM_WELCOME,
+    SIM_HANG_UP,
+    SIM_COMPUTED,
+    SIM_IO_ENDED,
 };
 
-struct happening {
-    enum happening_kind kind;
+struct virtual_chunk {
+    struct block_name name;
+    int64_t size;
+    uint64_t content;
+    bool corrupt; /* it is the last, and the block's checksum is another */
+};
+
+struct sim_event {
+    enum sim_event_kind kind;
     uint32_t machine, sender;
     uint64_t life;  /* of `machine`: what was meant for an earlier process is lost */
     uint64_t token; /* the connection, fetch or computation that it belongs to */
     union {
         struct order order;
         struct report report;
+        struct virtual_chunk chunk;
+        struct virtual_io *io;
     };
 };
 
-struct virtual_block {
-    struct virtual_block *next; /* with the same index */
+struct virtual_fetch {
+    uint64_t token;
+    struct machine *reader, *source;
+    struct fetch *fetch; /* the worker's; NULL at the coordinator */
     struct block_name name;
-    uint64_t content, stamp;
-    struct outcome outcome;
-    int64_t bytes, sent, received;
-    bool complete, damaged, in_memory, on_disk;
-    double used_at;
-    /* While it is being fetched: */
-    uint64_t fetch, ticket, priority;
-    uint32_t source;
-    bool sending, deferred;
+    uint64_t ticket, priority;
+    int64_t size, sent, received;
+    bool sending, deferred, due;
     double moved_at;
+    struct hash_entry in_reader, in_source;
+    TAILQ_ENTRY(virtual_fetch) of_reader, of_due;
 };
 
 struct virtual_task {
-    struct task task;
+    struct work *work;
     uint64_t content;
-    double left, threads, started_at, thread_seconds;
-    uint64_t recall; /* the ticket to answer when it ends */
-    bool discarded;
+    double left, threads, started_at;
+};
+
+struct virtual_extent {
+    uint64_t content;
+    int64_t written;
+};
+
+struct virtual_io {
+    struct disk_request *request;
+    LIST_ENTRY(virtual_io) siblings;
 };
 
 /* One attempt at a job. */
@@ -84,31 +101,32 @@ struct record_change {
     };
 };
 
-/* A fetch of a block that nobody has. */
-struct virtual_probe {
-    uint64_t ticket;
-    uint32_t source;
-    double answered_at;
-};
-
 struct machine {
+    struct simulation *world;
+    uint32_t id;
     struct hardware hardware;
     struct machine_usage usage;
     uint64_t life, connection; /* connection is 0 while there is none */
-    bool stopped, draining;
-    bool offered;        /* its blocks, on this connection */
+    bool stopped;
     uint64_t broke_with; /* the coordinator's life in which FAULT_DISCONNECT struck, or 0 */
     double full_until, unreadable_until;
     double pace; /* FAULT_SPEED */
     double uplink_free, downlink_free, inbound_at, outbound_at;
-    ARRAY(struct happening) backlog; /* while stopped */
+    ARRAY(struct sim_event) backlog; /* while stopped */
     ARRAY(uint32_t) unreachable;
-    ARRAY(struct virtual_probe) probes;
-    /* Its blocks: for each job, a list for each block index and then for each chain. */
-    ARRAY(struct virtual_block **) shelves;
-    ARRAY(struct virtual_block *) blocks, fetches;
-    int64_t memory, disk, held;
-    ARRAY(struct task) queue;
+    TAILQ_HEAD(, virtual_fetch) fetches;
+    struct hash_table incoming, outgoing; /* fetches, by block_name_key */
+    /* A worker's: */
+    struct worker_port port;
+    struct worker_core core;
+    bool awake;
+    bool waits_for_reader; /* of a state that a task is to change */
+    int64_t memory, disk_reserved, disk_written;
+    ARRAY(struct virtual_extent) extents; /* by a scratch_extent's offset */
+    ARRAY(int64_t) free_extents;
+    LIST_HEAD(, virtual_io) io;
+    double disk_free; /* from this time on */
+    struct run_queue queue;
     ARRAY(struct virtual_task) running;
     uint64_t computation;
     double computed_at;
@@ -121,10 +139,13 @@ struct simulation {
     struct simulation_settings settings;
     uint64_t random, last_token;
     double now;
-    struct heap agenda;
-    ARRAY(struct happening) happenings;
-    ARRAY(uint32_t) free_happenings;
+    struct heap timeline;
+    ARRAY(struct sim_event) events;
+    ARRAY(uint32_t) free_events;
     ARRAY(struct machine *) machines;
+    /* What is done before time goes on: */
+    ARRAY(struct machine *) awake;
+    TAILQ_HEAD(, virtual_fetch) due;
     ARRAY(struct world_job) jobs;
     ARRAY(struct record_change) journal;
     struct scheduler *scheduler;
@@ -155,13 +176,23 @@ static inline uint64_t content_of_source(uint32_t block)
     return content_mix(0, block);
 }
 
-/* simulation.c. The happening is valid until the next is scheduled. */
-struct happening *world_schedule(struct simulation *world, double time, enum happening_kind kind,
+/* A virtual buffer holds nothing but the content of its block, which is its checksum too. */
+static inline uint64_t *content_at(void *bytes)
+{
+    return bytes;
+}
+
+static inline void world_kill(const struct machine *machine)
+{
+    simulation_inject(machine->world, (struct fault){.kind = FAULT_KILL, .machine = machine->id});
+}
+
+/* simulation.c. The event is valid until the next is scheduled. */
+struct sim_event *world_schedule(struct simulation *world, double time, enum sim_event_kind kind,
                                  uint32_t machine, uint64_t token);
-void world_dispatch(struct simulation *world, const struct happening *happening);
+void world_dispatch(struct simulation *world, const struct sim_event *event);
 /* A message on the control connection between worker `machine` and the coordinator. */
-struct happening *world_send(struct simulation *world, uint32_t machine, enum happening_kind kind);
-void world_report(struct simulation *world, uint32_t machine, const struct report *report);
+struct sim_event *world_send(struct simulation *world, uint32_t machine, enum sim_event_kind kind);
 double world_stretch(struct simulation *world, double seconds);
 struct world_job *world_job(const struct simulation *world, uint64_t id);
 /* It moves the earlier ones. */
@@ -170,7 +201,7 @@ struct world_job *world_add_attempt(struct simulation *world, struct simulated_j
 /* virtual_coordinator.c */
 void virtual_coordinator_start(struct simulation *world);
 void virtual_coordinator_add(struct simulation *world, struct world_job *job);
-void virtual_coordinator_handle(struct simulation *world, const struct happening *happening);
+void virtual_coordinator_handle(struct simulation *world, const struct sim_event *event);
 void virtual_coordinator_report(struct simulation *world,
                                 const struct report *report); /* the coordinator's */
 
@@ -182,32 +213,44 @@ void virtual_records_accept(struct simulation *world, struct world_job *job,
 void virtual_records_roll_back(struct simulation *world, double share);
 void virtual_records_damage(struct simulation *world);
 
-/* virtual_worker.c */
-void virtual_worker_give_up(struct simulation *world, uint32_t number, uint64_t job, bool passing);
-void virtual_worker_handle(struct simulation *world, const struct happening *happening);
-void virtual_worker_obey(struct simulation *world, uint32_t number, const struct order *order);
-void virtual_worker_disconnect(struct simulation *world, uint32_t number);
+/* virtual_worker.c. Here and below, what takes an `owner` is part of the worker's port. */
+void virtual_worker_start(struct machine *machine);
+void virtual_worker_end(struct machine *machine);
+void virtual_worker_handle(struct machine *machine, const struct sim_event *event);
+void virtual_worker_wake(void *owner);
+void virtual_worker_review(struct machine *machine);
+void virtual_worker_disconnect(struct machine *machine);
+void virtual_worker_give_up(struct machine *machine, uint64_t job, bool passing);
 
 /* virtual_compute.c */
-bool virtual_compute_is_full(const struct machine *machine);
-void virtual_compute_catch_up(struct simulation *world, uint32_t number);
-void virtual_compute_update(struct simulation *world, uint32_t number);
+bool virtual_compute_wants(void *owner, const struct task *task, double service);
+void virtual_compute_submit(void *owner, struct work *work);
+bool virtual_compute_withdraw(void *owner, struct work *work);
+bool virtual_compute_can_start(const struct machine *machine);
+void virtual_compute_catch_up(struct machine *machine);
+void virtual_compute_update(struct machine *machine);
+void virtual_compute_abort(struct machine *machine);
 
-/* virtual_store.c */
-struct virtual_block *virtual_store_find(const struct simulation *world, uint32_t number,
-                                         struct block_name name);
-struct virtual_block *virtual_store_add(struct simulation *world, uint32_t number,
-                                        struct block_name name, int64_t bytes);
-void virtual_store_drop(struct simulation *world, uint32_t number, struct virtual_block *block);
-void virtual_store_use(struct simulation *world, uint32_t number, struct virtual_block *block);
-void virtual_store_spill(struct machine *machine, struct virtual_block *block);
-/* Whether the block is sound. If not, it is dropped and reported. */
-bool virtual_store_verify(struct simulation *world, uint32_t number, struct virtual_block *block);
-void virtual_store_end_fetch(struct machine *machine, struct virtual_block *block);
+/* virtual_scratch.c */
+int virtual_scratch_reserve(void *owner, int64_t size, struct scratch_extent *extent);
+void virtual_scratch_release(void *owner, struct scratch_extent *extent);
+int64_t virtual_scratch_room(void *owner);
+void virtual_scratch_start(void *owner, struct disk_request *request);
+void virtual_scratch_end(struct machine *machine, struct virtual_io *io);
+void virtual_scratch_occupy(struct machine *machine, int64_t bytes);
+struct virtual_extent *virtual_scratch_extent(const struct machine *machine,
+                                              const struct stored_block *block);
 
 /* virtual_network.c */
-void virtual_network_fetch(struct simulation *world, uint32_t number, const struct order *order);
-void virtual_network_probe(struct simulation *world, uint32_t number, const struct order *order);
-void virtual_network_handle(struct simulation *world, const struct happening *happening);
-void virtual_network_offer(struct simulation *world, uint32_t source, struct block_name name);
-void virtual_network_review(struct simulation *world, uint32_t number);
+void virtual_network_start_fetch(void *owner, struct fetch *fetch);
+void virtual_network_end_fetch(void *owner, struct fetch *fetch);
+void virtual_network_offer(void *owner, struct block_name name);
+bool virtual_network_is_sending(void *owner, struct block_name name);
+/* The coordinator's ORDER_FETCH and ORDER_DROP. */
+void virtual_network_collect(struct simulation *world, const struct order *order);
+void virtual_network_end_all(struct machine *coordinator);
+void virtual_network_handle(struct machine *reader, const struct sim_event *event);
+/* Once a tick. */
+void virtual_network_review(struct machine *machine);
+/* Moves on the first of the fetches that are due. */
+void virtual_network_pump_due(struct simulation *world);

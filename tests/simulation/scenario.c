@@ -4,6 +4,7 @@
 #include "linalg/planner.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,34 +93,48 @@ struct scenario {
     struct simulation *world;
     uint32_t workers, roundings;
     bool small_worker; /* one has too little memory for some plans */
+    bool small_disk;
+    int64_t tight_memory; /* if not 0, all workers have a small multiple of this: one task's */
     struct plan plans[MOST_JOBS];
     struct simulated_job jobs[MOST_JOBS];
     size_t job_count;
     int counts[FAULT_KIND_COUNT]; /* of faults that struck workers */
 };
 
-static struct hardware random_hardware(struct scenario *scenario, int64_t memory)
+static struct hardware random_hardware(struct scenario *scenario)
 {
     uint64_t *random = &scenario->random;
-    int64_t threads = 1 + (int64_t)random_below(random, 3);
-    double speed = between(random, 2e8, 1e9);
-    return (struct hardware){threads, memory, speed, random_below(random, scenario->roundings), 0};
+    struct hardware hardware = {.threads = 1 + (int64_t)random_below(random, 3), .memory = GIB};
+    hardware.speed = between(random, 2e8, 1e9);
+    hardware.rounding = random_below(random, scenario->roundings);
+    if (scenario->tight_memory > 0)
+        hardware.memory =
+            (int64_t)((double)scenario->tight_memory * fmax(1, between(random, 0.7, 6)));
+    return hardware;
 }
 
 static void start_workers(struct scenario *scenario)
 {
     uint64_t *random = &scenario->random;
-    scenario->workers = 1 + random_below(random, MOST_WORKERS);
     scenario->roundings = 1 + random_below(random, 3);
+    if (random_below(random, 2))
+        for (size_t i = 0; i < scenario->job_count; i++)
+            scenario->tight_memory = larger(scenario->tight_memory, scenario->plans[i].task_bytes);
     for (uint32_t i = 0; i < scenario->workers; i++) {
-        bool small = random_below(random, 8) == 0;
-        int64_t memory = small ? (int64_t)between(random, 1e6, 3e7) : GIB;
-        scenario->small_worker |= small;
-        simulation_add_worker(scenario->world, random_hardware(scenario, memory));
+        struct hardware hardware = random_hardware(scenario);
+        if (random_below(random, 8) == 0) {
+            scenario->small_worker = true;
+            hardware.memory = (int64_t)between(random, 1e6, 3e7);
+        }
+        if (random_below(random, 6) == 0) {
+            scenario->small_disk = true;
+            hardware.disk = (int64_t)between(random, 1e6, 3e7);
+        }
+        simulation_add_worker(scenario->world, hardware);
     }
 }
 
-static void submit_jobs(struct scenario *scenario)
+static void build_plans(struct scenario *scenario)
 {
     uint64_t *random = &scenario->random;
     scenario->job_count = 1 + (random_below(random, 4) == 0);
@@ -128,12 +143,21 @@ static void submit_jobs(struct scenario *scenario)
             build_product_plan(random, scenario->workers, &scenario->plans[i]);
         else
             build_random_plan(random, &scenario->plans[i]);
+    }
+}
+
+static void submit_jobs(struct scenario *scenario)
+{
+    uint64_t *random = &scenario->random;
+    for (size_t i = 0; i < scenario->job_count; i++) {
         struct simulated_job *job = &scenario->jobs[i];
         job->plan = &scenario->plans[i];
         job->fixed_cluster = random_below(random, 5) == 0;
         if (random_below(random, 3) == 0) {
             unsigned inputs = random_below(random, 1 << JOB_INPUTS);
             plan_mark_direct(&scenario->plans[i], inputs, random_below(random, 1 << JOB_OUTPUTS));
+        } else if (job->fixed_cluster) {
+            plan_mark_direct(&scenario->plans[i], ~0U, ~0U); /* as under `invctl run` */
         }
         job->input_seconds = between(random, 1e-3, 0.5);
         simulation_submit(scenario->world, job);
@@ -192,7 +216,7 @@ static void stop_the_faults(struct scenario *scenario)
          machine <= (cure_all ? scenario->workers : NODE_COORDINATOR); machine++)
         for (size_t i = 0; i < COUNT_OF(cures); i++)
             simulation_inject(scenario->world, (struct fault){cures[i], machine, 0, 1});
-    scenario->workers = simulation_add_worker(scenario->world, random_hardware(scenario, GIB));
+    scenario->workers = simulation_add_worker(scenario->world, random_hardware(scenario));
 }
 
 static bool says(const struct simulated_job *job, const char *words)
@@ -213,14 +237,15 @@ static bool writes_directly(const struct plan *plan)
 static bool lack_of_remedy_is_fair(const struct scenario *scenario, const struct simulated_job *job)
 {
     const int *counts = scenario->counts;
-    if (says(job, "the scratch disk is full"))
-        return job->fixed_cluster && counts[FAULT_NO_ROOM] > 0;
+    bool no_room = counts[FAULT_NO_ROOM] > 0 || scenario->small_disk;
+    if (says(job, "the scratch disk is full") || says(job, strerror(ENOSPC)))
+        return job->fixed_cluster && no_room;
     if (says(job, "one task needs"))
         return job->fixed_cluster && scenario->small_worker;
     if (!writes_directly(job->plan))
         return false;
     if (says(job, "stopped while it was writing"))
-        return counts[FAULT_STOP] + counts[FAULT_NO_ROOM] + counts[FAULT_REFUSE] > 0;
+        return no_room || counts[FAULT_STOP] + counts[FAULT_REFUSE] > 0;
     return says(job, "redone while a worker was writing") && scenario->roundings > 1;
 }
 
@@ -251,7 +276,8 @@ static bool check_end(const struct scenario *scenario, struct error *error)
         simulation_inject(world, (struct fault){.kind = FAULT_CONTINUE, .machine = machine});
         simulation_inject(world, (struct fault){FAULT_SPEED, machine, 0, 1000});
     }
-    if (!simulation_run(world, 0.5, error))
+    /* Workers may pause for a second before they dial again. */
+    if (!simulation_run(world, 1.5, error))
         return false;
     if (simulation_block_count(world) > 0)
         return error_set(error, STATUS_FAILED, "blocks are left on the workers");
@@ -262,10 +288,13 @@ bool scenario_run(uint64_t seed, struct error *error)
 {
     struct scenario scenario = {.random = random_mix(seed, 0)};
     uint64_t *random = &scenario.random;
-    struct simulation_settings settings = {.seed = seed, .file_speed = 1e8, .audit = true};
+    struct simulation_settings settings = {.seed = seed, .audit = true};
     settings.latency = between(random, 1e-5, 3e-2);
     settings.jitter = random_uniform(random);
     settings.bandwidth = between(random, 1e7, 1e10);
+    settings.disk_speed = between(random, 2e7, 2e9);
+    scenario.workers = 1 + random_below(random, MOST_WORKERS);
+    build_plans(&scenario);
     struct simulation *world = scenario.world = simulation_create(&settings);
     start_workers(&scenario);
     bool sound = simulation_run(world, between(random, 1e-4, 0.2), error);

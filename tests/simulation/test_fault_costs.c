@@ -51,11 +51,12 @@ static void check_result(struct trial *trial, double unavoidable, double most_fl
     assert_true(flops <= most_flops);
 }
 
-/* Half-way, the factors are done and kept, so only the victim's share of L^-1 is lost: a sixth of
- * the flops. That and the second half are left, for one worker fewer. */
-static double after_losing_one(double clean)
+/* Of a run that is `share` over, the first third made the factors, which are kept. The victim's
+ * part of the rest is lost. That and what is left go to one worker fewer. */
+static double after_losing_one(double clean, double share)
 {
-    return clean / 2 + clean * (1.0 / 2 + 1.0 / 6 / WORKERS) * WORKERS / (WORKERS - 1);
+    double lost = (share - 1.0 / 3) / WORKERS;
+    return share * clean + clean * (1 - share + lost) * WORKERS / (WORKERS - 1);
 }
 
 static void a_healthy_cluster_does_nothing_twice(void **state)
@@ -72,7 +73,7 @@ static void a_killed_worker_costs_its_share(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
     trial_inject(&trial, FAULT_KILL, VICTIM, 0);
-    check_result(&trial, after_losing_one(clean), 1.2);
+    check_result(&trial, after_losing_one(clean, 0.5), 1.2);
 }
 
 /* Late in the job, most factor panels are spent. Had they gone with the worker, it would cascade.
@@ -83,16 +84,19 @@ static void a_late_death_costs_only_the_workers_own_panels(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0.8), lost = (0.8 - 1.0 / 3) / WORKERS;
     trial_inject(&trial, FAULT_KILL, VICTIM, 0);
-    check_result(&trial, 0.8 * clean + clean * (0.2 + lost) * WORKERS / (WORKERS - 1), 1.01 + lost);
+    check_result(&trial, after_losing_one(clean, 0.8), 1.01 + lost);
 }
 
+/* The last factor panel is made just after half-time. */
 static void a_frozen_worker_costs_its_share(void **state)
 {
     (void)state;
-    struct trial trial;
-    double clean = begin_until(&trial, 0.5);
-    trial_inject(&trial, FAULT_STOP, VICTIM, 0);
-    check_result(&trial, after_losing_one(clean), 1.25);
+    for (uint32_t victim = 1; victim <= WORKERS; victim++) {
+        struct trial trial;
+        double clean = begin_until(&trial, 0.55);
+        trial_inject(&trial, FAULT_STOP, victim, 0);
+        check_result(&trial, after_losing_one(clean, 0.55), 1.25);
+    }
 }
 
 static void a_hung_task_costs_no_more_than_a_death(void **state)
@@ -101,7 +105,7 @@ static void a_hung_task_costs_no_more_than_a_death(void **state)
     struct trial trial;
     double clean = begin_until(&trial, 0.5);
     trial_inject(&trial, FAULT_SPEED, VICTIM, 0);
-    check_result(&trial, after_losing_one(clean), 1.2);
+    check_result(&trial, after_losing_one(clean, 0.5), 1.2);
 }
 
 static void a_worker_that_runs_a_tenth_of_the_time_is_worked_around(void **state)
@@ -187,20 +191,26 @@ static void a_death_costs_other_operations_its_share_too(void **state)
     }
 }
 
-/* A product has one lane for each worker that it was planned for, so none is left to move. */
+/* A product has one lane for each worker that it was planned for, so none is left to move. Which
+ * lanes move depends on the moment, so this is the mean of several. */
 static void a_joining_worker_speeds_up_any_operation_on_panels(void **state)
 {
     (void)state;
     for (int kind = 0; kind < TRIAL_MULTIPLY; kind++) {
         struct job_request request = trial_request(kind, TRIAL_ORDER);
-        struct trial trial;
-        double clean = begin_job_until(&trial, &request, 0.25);
-        simulation_add_worker(trial.world, trial_core);
-        double share = trial_finish(&trial) / clean;
-        print_message("simulated: %.3f of the time without it\n", share);
-        double busy = simulation_usage(trial.world, WORKERS + 1).busy_seconds / clean;
-        trial_close(&trial);
-        assert_true(share < 1 && busy > 0.1);
+        double mean = 0, worst = 0;
+        for (int percent = 15; percent <= 35; percent += 5) {
+            struct trial trial;
+            double clean = begin_job_until(&trial, &request, percent / 100.0);
+            simulation_add_worker(trial.world, trial_core);
+            double share = trial_finish(&trial) / clean;
+            assert_true(simulation_usage(trial.world, WORKERS + 1).busy_seconds > 0.1 * clean);
+            trial_close(&trial);
+            mean += share / 5;
+            worst = fmax(worst, share);
+        }
+        print_message("simulated: %.3f of the time without it, at worst %.3f\n", mean, worst);
+        assert_true(mean < 1);
     }
 }
 

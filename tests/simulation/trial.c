@@ -33,7 +33,7 @@ void trial_open(struct trial *trial, int workers, struct hardware hardware, doub
 {
     *trial = (struct trial){.job.plan = &trial->plan};
     trial->world = simulation_create(&(struct simulation_settings){
-        .latency = 1e-4, .jitter = 0.1, .bandwidth = bandwidth, .file_speed = 2e9, .audit = true});
+        .latency = 1e-4, .jitter = 0.1, .bandwidth = bandwidth, .disk_speed = 2e9, .audit = true});
     for (int i = 0; i < workers; i++)
         simulation_add_worker(trial->world, hardware);
     trial_advance(trial, 0.1);
