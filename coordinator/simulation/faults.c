@@ -108,6 +108,12 @@ static void give_up_a_job(struct machine *machine, bool passing)
         virtual_worker_give_up(machine, store->all.items[0]->name.attempt, passing);
 }
 
+static void drain(struct machine *machine)
+{
+    if (!core_leave(&machine->core))
+        world_kill(machine);
+}
+
 static void afflict(struct simulation *world, struct fault fault)
 {
     struct machine *machine = world_machine(world, fault.machine);
@@ -128,8 +134,8 @@ static void afflict(struct simulation *world, struct fault fault)
         break_connection(world, fault.machine);
     else if (fault.kind == FAULT_NO_ROOM || fault.kind == FAULT_REFUSE)
         give_up_a_job(machine, fault.kind == FAULT_NO_ROOM);
-    else if (fault.kind == FAULT_DRAIN && !core_leave(&machine->core))
-        kill_machine(world, fault.machine);
+    else if (fault.kind == FAULT_DRAIN)
+        drain(machine);
     if (fault.machine != NODE_COORDINATOR && machine->usage.running && !machine->stopped)
         virtual_compute_update(machine);
 }
