@@ -8,6 +8,7 @@ const char *const method_titles[] = {"", "LU", "Cholesky", "the block recursion"
 /* Each is in linalg/operations/. */
 extern const struct algorithm invert_lu, invert_cholesky, invert_block_recursive;
 extern const struct algorithm solve_lu, solve_cholesky, multiply_tiles, factor_lu;
+extern const struct algorithm det_lu, det_cholesky;
 
 const struct operation_info operation_table[] = {
     [OPERATION_INVERT] =
@@ -50,6 +51,12 @@ const struct operation_info operation_table[] = {
                                   {"Uinv", .rows = DIM_A_COLUMNS, .columns = DIM_PIVOTS},
                                   {"p", .rows = DIM_PIVOTS, .columns = DIM_ONE, .integers = true}}},
          .algorithms = {[METHOD_LU] = &factor_lu}},
+
+    [OPERATION_DET] = {"det", "find the determinant of", "found the determinant of",
+                       .help = "prints the determinant's sign, log |det| and rcond", .operands = 1,
+                       .square = true, .options = OPTION_METHOD,
+                       .results.keys = {"det_sign", "log_abs_det", "rcond"},
+                       .algorithms = {[METHOD_LU] = &det_lu, [METHOD_CHOLESKY] = &det_cholesky}},
 };
 
 enum operation operation_named(const char *name)

@@ -40,6 +40,8 @@ static const struct kind {
     {"factor", .operation = OPERATION_FACTOR},
     {"inverse factors", OPERATION_FACTOR, .inverse_factors = true},
     {"multiply", .operation = OPERATION_MULTIPLY},
+    {"det", .operation = OPERATION_DET},
+    {"det by LU", OPERATION_DET, .method = METHOD_LU},
 };
 
 /* The matrix that the user means is rows * M * columns, where M is a family's own. */
@@ -186,12 +188,21 @@ static double factor_digits(const struct problem *problem)
     return digits;
 }
 
+static double true_determinant_digits(const struct problem *problem)
+{
+    const struct verdict *verdict = &problem->job.verdict;
+    wide claimed = verdict->det_sign * expl(verdict->log_abs_det);
+    return reference_digits(&claimed, &problem->determinant, 1);
+}
+
 static double true_digits(const struct problem *problem)
 {
     const struct job_request *request = &problem->job.request;
     int64_t n = problem->n, count = request->diagonal ? n : n * n;
     if (request->operation == OPERATION_FACTOR)
         return factor_digits(problem);
+    if (request->operation == OPERATION_DET)
+        return isnan(problem->job.verdict.log_abs_det) ? 0 : true_determinant_digits(problem);
     const wide *left = request->operation == OPERATION_MULTIPLY ? problem->meant : problem->inverse;
     if (left == NULL)
         return 0;
@@ -202,13 +213,6 @@ static double true_digits(const struct problem *problem)
     for (int64_t i = 0; i < count; i++)
         truth[i] = left[request->diagonal ? i * (n + 1) : i];
     return output_digits(problem, 0, truth, count);
-}
-
-static double true_determinant_digits(const struct problem *problem)
-{
-    const struct verdict *verdict = &problem->job.verdict;
-    wide claimed = verdict->det_sign * expl(verdict->log_abs_det);
-    return reference_digits(&claimed, &problem->determinant, 1);
 }
 
 /* Understatements, in digits. */

@@ -35,6 +35,8 @@ static const struct kind {
     {OPERATION_FACTOR, METHOD_LU, .inverse_factors = true},
     {OPERATION_MULTIPLY, .method = METHOD_AUTO},
     {OPERATION_MULTIPLY, .gram = true},
+    {OPERATION_DET, .method = METHOD_LU},
+    {OPERATION_DET, .method = METHOD_CHOLESKY},
 };
 static const struct kind *const LU = &kinds[0], *const CHOLESKY = &kinds[1],
                                 *const SOLVE = &kinds[5];
@@ -123,8 +125,11 @@ static void bits_do_not_depend_on_the_order_of_pieces(void **state)
         second.job.backwards = true;
         assert_int_equal(interpreter_run(&first.job), STATUS_OK);
         assert_int_equal(interpreter_run(&second.job), STATUS_OK);
-        assert_memory_equal(first.job.outputs[0], second.job.outputs[0],
-                            sizeof(double) * first.n * (kinds[i].diagonal ? 1 : first.n));
+        if (kinds[i].operation == OPERATION_DET)
+            assert_true(first.job.verdict.log_abs_det == second.job.verdict.log_abs_det);
+        else
+            assert_memory_equal(first.job.outputs[0], second.job.outputs[0],
+                                sizeof(double) * first.n * (kinds[i].diagonal ? 1 : first.n));
         release(&first);
         release(&second);
     }
@@ -151,7 +156,8 @@ static void an_error_after_any_step_fails_the_check(void **state)
 {
     (void)state;
     for (size_t i = 0; i < 2 * COUNT_OF(kinds); i++) {
-        struct trial trial = prepare(&kinds[i / 2], 36, 12);
+        struct trial trial =
+            prepare(&kinds[i / 2], kinds[i / 2].operation == OPERATION_DET ? 48 : 36, 12);
         struct sabotage plot = {0, i % 2 == 0 ? 1e-3 : NAN};
         trial.job.tamper = sabotage;
         trial.job.context = &plot;
@@ -221,7 +227,7 @@ static void a_result_that_overflows_is_refused(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (kinds[i].operation == OPERATION_FACTOR)
+        if (kinds[i].operation == OPERATION_FACTOR || kinds[i].operation == OPERATION_DET)
             continue;
         struct trial trial = prepare(&kinds[i], 5, 2);
         fill(&trial, kinds[i].operation == OPERATION_MULTIPLY ? 1e200 : 1e-310, 0, 0);
