@@ -15,11 +15,16 @@
 #define MARGIN 1.05
 #define MARGIN_AMONG_PEERS 1.1
 
+enum {
+    WORKERS_PER_STAGE_OF_DRIFT = 4
+};
+
 enum account {
     ACCOUNT_HELD,
     ACCOUNT_EARLY, /* states of chains that could begin, but whose turn has not come */
     ACCOUNT_PREFETCHED,
     ACCOUNT_RESULTS,
+    ACCOUNT_BACKUP, /* second copies that no step reads: the job may end before they are made */
     ACCOUNT_COUNT
 };
 
@@ -215,9 +220,14 @@ static void hold_copies(struct walk *walk)
         if (!keeps(walk, index))
             hold(walk, ACCOUNT_HELD, bytes_of(plan, index), reads.first, reads.last);
     }
-    for (uint32_t index = 0; index < plan->blocks.count; index++)
-        if (keeps(walk, index))
-            hold(walk, ACCOUNT_HELD, bytes_of(plan, index), made_at(plan, index), FOR_EVER);
+    for (uint32_t index = 0; index < plan->blocks.count; index++) {
+        if (!keeps(walk, index))
+            continue;
+        bool is_backup =
+            walk->reads[index].nearest == 0 && turns_after_maker(walk, index, walk->worker) > 0;
+        hold(walk, is_backup ? ACCOUNT_BACKUP : ACCOUNT_HELD, bytes_of(plan, index),
+             made_at(plan, index), FOR_EVER);
+    }
 }
 
 /* At one time, what comes is counted before what goes. */
@@ -256,9 +266,13 @@ static struct peak find_peak(struct walk *walk)
     for (size_t i = 0; i < walk->changes.count; i++) {
         bytes[walk->changes.items[i].account] += (double)walk->changes.items[i].bytes;
         peak.least = fmax(peak.least, bytes[ACCOUNT_HELD]);
-        peak.most = fmax(peak.most, bytes[ACCOUNT_HELD] + bytes[ACCOUNT_PREFETCHED] +
-                                        fmin(bytes[ACCOUNT_EARLY], most_early) +
-                                        fmin(bytes[ACCOUNT_RESULTS], most_results));
+        /* Many workers drift apart, so one may finish with a panel before it fetches the next ones. */
+    int64_t drift = walk->cluster.workers / WORKERS_PER_STAGE_OF_DRIFT;
+    peak.least -= fmin(peak.least, (double)drift * (double)walk->largest_fetch);
+    peak.most =
+            fmax(peak.most, bytes[ACCOUNT_HELD] + bytes[ACCOUNT_BACKUP] +
+                                bytes[ACCOUNT_PREFETCHED] + fmin(bytes[ACCOUNT_EARLY], most_early) +
+                                fmin(bytes[ACCOUNT_RESULTS], most_results));
     }
     /* Chains that take turns in the plan may just as well run one after another. */
     peak.least -= fmin(peak.least, (double)walk->cluster.threads * (double)walk->largest_state);
@@ -293,7 +307,7 @@ static double share_of_replicated(const struct plan *plan, int64_t workers)
     for (uint32_t block = 0; block < plan->blocks.count; block++)
         if (plan->blocks.items[block].flags & BLOCK_REPLICATED)
             bytes += (double)bytes_of(plan, block);
-    return bytes * (double)smaller(workers, 2) / (double)workers;
+    return bytes / (double)workers;
 }
 
 static struct peak measure_workers(const struct plan *plan, struct cluster_size cluster)

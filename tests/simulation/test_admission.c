@@ -70,12 +70,8 @@ static void what_is_reserved_is_enough_and_not_far_more(void **state)
             struct forecast forecast =
                 predict(request, workers, hardware, variant / 24 ? 125e6 : TRIAL_LINK);
             double share = (double)forecast.worker.peak_held / (double)forecast.reservation.bytes;
-            /* Second copies count as needed, though a job may end before the last are made. And
-             * workers that wait for a link or a disk leave the plan's order. */
-            bool held_up = variant / 24 || hardware.memory == memories[0];
-            double unmade = workers == 1 ? 1.02 : held_up ? 1.3 : 1.15;
             assert_true((double)forecast.reservation.least_bytes <=
-                        unmade * (double)forecast.worker.peak_held);
+                        (workers == 1 ? 1.02 : 1.05) * (double)forecast.worker.peak_held);
             least = fmin(least, share);
             most = fmax(most, share);
         }
