@@ -2,8 +2,8 @@
 #include "common/machine.h"
 #include "coordinator/daemon.h"
 #include "coordinator/jobs/intake.h"
+#include "tests/unit/directory.h"
 
-#include <ftw.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -66,12 +66,6 @@ static int set_up(void **state)
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 static int tear_down(void **state)
 {
     struct fixture *fixture = *state;
@@ -81,7 +75,7 @@ static int tear_down(void **state)
     uv_run(&fixture->loop, UV_RUN_DEFAULT);
     network_destroy(fixture->network);
     uv_loop_close(&fixture->loop);
-    nftw(fixture->directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    directory_remove(fixture->directory);
     free(fixture);
     return status;
 }

@@ -5,12 +5,13 @@
 #include "common/text.h"
 #include "proto/address.h"
 #include "proto/key.h"
+#include "tests/unit/directory.h"
 
-#include <ftw.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -21,17 +22,11 @@ static int enter_directory(void **state)
     return mkdtemp(path) != NULL ? chdir(path) : -1;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 static int remove_directory(void **state)
 {
-    int result = nftw(*state, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    directory_remove(*state);
     free(*state);
-    return result;
+    return 0;
 }
 
 static void write_file(const char *path, const char *text)

@@ -2,8 +2,8 @@
 #include "common/random.h"
 #include "coordinator/store/job_ids.h"
 #include "coordinator/store/store.h"
+#include "tests/unit/directory.h"
 
-#include <ftw.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -37,17 +37,11 @@ static int set_up(void **state)
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 static int tear_down(void **state)
 {
     struct fixture *fixture = *state;
     store_close(fixture->store);
-    nftw(fixture->path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    directory_remove(fixture->path);
     free(fixture);
     return 0;
 }
