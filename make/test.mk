@@ -3,6 +3,8 @@
 MATRICES ?=
 PYTHON ?= /usr/bin/python3
 PYTEST_FLAGS ?=
+# The tests of real programs mostly wait, so a few files run at once.
+PYTEST_PROCESSES ?= 3
 
 C_TEST_SOURCES = $(wildcard tests/unit/test_*.c tests/simulation/test_*.c)
 C_TESTS = $(patsubst %.c,$(BUILD)/%,$(C_TEST_SOURCES))
@@ -25,6 +27,7 @@ test-unit: $(C_TESTS)
 	@set -e; for program in $^; do $(TEST_ENVIRONMENT) $$program; done
 
 test-cluster: $(PROGRAMS) | $(if $(filter test,$(MAKECMDGOALS)),test-unit)
-	$(TEST_ENVIRONMENT) $(PYTHON) -m pytest -q tests/cluster $(PYTEST_FLAGS)
+	$(TEST_ENVIRONMENT) $(PYTHON) -m pytest -q -n $(PYTEST_PROCESSES) --dist loadfile \
+		tests/cluster $(PYTEST_FLAGS)
 
 test: test-unit test-cluster

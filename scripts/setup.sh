@@ -11,7 +11,8 @@ needed=(build-essential pkg-config libuv1-dev libopenblas-dev 'libmsgpack-c-dev|
 for goal in "$@"; do
     case $goal in
     test | test-cluster | test-clone | test-threads)
-        needed+=(libcmocka-dev "${python_stack[@]}" python3-pip python3-setuptools python3-wheel git)
+        needed+=(libcmocka-dev "${python_stack[@]}" python3-pytest-xdist)
+        needed+=(python3-pip python3-setuptools python3-wheel git)
         ;;
     test-unit) needed+=(libcmocka-dev) ;;
     test-ssh) needed+=("${python_stack[@]}" iproute2 openssh-client openssh-server) ;;

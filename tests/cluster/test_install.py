@@ -93,7 +93,7 @@ def test_man_pages_render_without_warnings(prefix, page, words):
     "line, expected",
     [
         ("invctl su", ["submit"]),
-        ("invctl run ", ["invert", "solve", "multiply", "factor"]),
+        ("invctl run ", ["invert", "solve", "multiply", "factor", "det"]),
         ("invctl plan mu", ["multiply"]),
         ("invctl run invert --blo", ["--block-size"]),
         ("invctl run invert --method ch", ["cholesky"]),
