@@ -145,8 +145,8 @@ bool temp_output_locate(struct temp_output *temp, const char *path, struct error
     if (access(temp->directory, W_OK | X_OK) != 0)
         return error_set(error, STATUS_BAD_INPUT, "directory %s: %s", temp->directory,
                          strerror(errno));
-    const char *wait_reason = rename_obstacle(temp);
-    return wait_reason == NULL || error_set(error, STATUS_BAD_INPUT, "%s", wait_reason);
+    const char *obstacle = rename_obstacle(temp);
+    return obstacle == NULL || error_set(error, STATUS_BAD_INPUT, "%s", obstacle);
 }
 
 bool temp_output_locate_in_new_directory(struct temp_output *temp, const char *path,

@@ -74,7 +74,9 @@ static const struct command commands[] = {
 static void print_overview(void)
 {
     puts("Usage: invctl COMMAND [ARGUMENTS] [OPTIONS]\n\n"
-         "Invert, solve, multiply and factor dense matrices, here or on a cluster.\n\nCommands:");
+         "Invert, solve, multiply and factor dense matrices, or find their determinants, here or "
+         "on\n"
+         "a cluster.\n\nCommands:");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         printf("  %-10s%s\n", commands[i].name, commands[i].summary);
     puts("\nFor a start: invctl run invert A.npy -o X.npy\n"

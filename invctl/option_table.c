@@ -188,8 +188,9 @@ const struct command_option option_table[] = {
 
     {CHOICE("method", "METHOD", request.method, method_names),
      .scope = FOR_PLANS | WITH(OPTION_METHOD),
-     .help = "auto, lu, cholesky (invert, solve) or block-recursive (invert); auto takes Cholesky "
-             "for a symmetric positive definite matrix, and otherwise LU"},
+     .help =
+         "auto, lu, cholesky (invert, solve, det) or block-recursive (invert); auto takes Cholesky "
+         "for a symmetric positive definite matrix, and otherwise LU"},
     {VALUE("scale", "a", option_parse_number, request.scale), .scope = FOR_JOBS | FOR_VERIFY,
      .help = "work on aA + sI in place of A (default 1)"},
     {VALUE("shift", "s", option_parse_number, request.shift), .scope = FOR_JOBS | FOR_VERIFY,

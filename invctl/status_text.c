@@ -38,8 +38,8 @@ static void print_course(FILE *stream, const json_t *report)
     else if (document_has(report, "error"))
         fputs(document_text(report, "error"), stream);
     else
-        fprintf(stream, "took %s, result %s",
-                text_duration(document_number(report, "total_seconds")).text,
+        fprintf(stream, "took %s%s%s", text_duration(document_number(report, "total_seconds")).text,
+                *result != '\0' ? ", result " : "",
                 strcmp(result, "stored") == 0 ? "not fetched yet" : result);
 }
 
@@ -207,7 +207,7 @@ char *status_job_text(const json_t *report)
             local_time(document_text(report, "submitted_at")).text, document_text(report, "state"));
     print_course(stream, report);
     fputc('\n', stream);
-    if (document_has(report, "result"))
+    if (strcmp(document_text(report, "state"), "done") == 0)
         summary_print(stream, report);
     else
         fprintf(stream, "%s\n", summary_subject(report, false).text);

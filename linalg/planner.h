@@ -31,7 +31,7 @@ struct plan_params {
 
 /* What the verdict needs to know of the input. It is stored with the job. */
 enum {
-    PRESCAN_NUMBERS = 20
+    PRESCAN_NUMBERS = 24
 };
 struct prescan {
     double numbers[PRESCAN_NUMBERS];

@@ -108,7 +108,7 @@ static bool read_input(struct disk_request *request)
 {
     const struct stored_block *block = request->block;
     errno = 0; /* a file that ends too early sets none */
-    bool done = matrix_file_read(&block->direct_file, block->area, (double *)request->bytes,
+    bool done = matrix_file_read(&block->direct_file, block->area, request->bytes,
                                  matrix_area_shape(block->direct_file.layout, block->area).ld,
                                  &request->error);
     request->cause = done ? 0 : errno;

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const char damage_news[] = "a stored result block is damaged, and is computed again";
+static const char damage_note[] = "a stored result block is damaged, and is computed again";
 
 static void tell_scheduler(struct attempt *attempt, enum event_kind kind,
                            struct attempt_offer offer)
@@ -43,7 +43,7 @@ void attempt_start(struct job *job)
                                               .params = job->queue.sizing.params};
     record->has_verdict = false;
     record->ended_at = 0;
-    job_stats_begin_round(&record->stats);
+    job_stats_begin_attempt(&record->stats);
     store_clear_chain_commits(job->services->store, record->id);
     job_clear_blocks(job);
     job->progress_lost = false;
@@ -112,7 +112,7 @@ static void adopt_plan(struct attempt *attempt, struct preparation *work)
         }
     }
     if (damaged)
-        job_note(job, damage_news);
+        job_note(job, damage_note);
     job->queue.outgrown =
         !attempt->resumed && work->reservation.bytes > job->queue.sizing.reservation.bytes;
     job->queue.sizing.reservation = work->reservation;
@@ -282,7 +282,7 @@ void attempt_mend(struct job *job, size_t place)
 {
     struct attempt *attempt = job->attempt;
     const struct result_block *block = &job->blocks.items[place];
-    job_note(job, damage_news);
+    job_note(job, damage_note);
     if (job->life.work != WORK_RUNNING) {
         job_tell(job, LIFE_RESULT_DAMAGED, NULL);
         return;

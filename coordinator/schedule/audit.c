@@ -53,12 +53,12 @@ static bool audit_block(const struct sched_attempt *attempt, uint32_t index, int
                         struct error *error)
 {
     const struct block *block = &attempt->blocks[index];
-    int64_t readers = 0, keepers = 0;
+    int64_t readers = 0, retained = 0;
     REQUIRE(block->uses == uses);
     for (size_t i = 0; i < block->copies.count; i++) {
         const struct copy *copy = &block->copies.items[i];
         uses -= copy->uses;
-        keepers += copy->retained && participant_eligible(attempt, copy->worker);
+        retained += copy->retained && participant_eligible(attempt, copy->worker);
         readers += (int64_t)copy->readers - (copy->state == COPY_ARRIVING);
         REQUIRE(copy->leased <= copy->uses);
         REQUIRE(copy->state == COPY_ABSENT || block_version(attempt, index) != 0);
@@ -73,7 +73,7 @@ static bool audit_block(const struct sched_attempt *attempt, uint32_t index, int
     REQUIRE(uses == 0 && readers == 0);
     if (block_plan(attempt, index)->flags & BLOCK_REPLICATED &&
         block_version(attempt, index) != 0 && attempt->eligible_workers >= 2)
-        REQUIRE(keepers >= 2);
+        REQUIRE(retained >= 2);
     /* Whatever is wanted can be had or is being made. */
     uint32_t maker = block_plan(attempt, index)->chain;
     if (maker != PLAN_NONE && attempt->eligible_workers > 0 && copies_wanted(attempt, index))

@@ -130,7 +130,7 @@ void job_stats_add_restart(struct job_stats *stats, double time)
     job_stats_add_note(stats, "the coordinator was restarted", time);
 }
 
-void job_stats_begin_round(struct job_stats *stats)
+void job_stats_begin_attempt(struct job_stats *stats)
 {
     stats->tasks_before += stats->tasks_done;
     stats->tasks_planned = stats->tasks_done = 0;

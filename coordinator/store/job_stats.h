@@ -71,4 +71,4 @@ void job_stats_set_wait(struct job_stats *stats, const char *reason, double time
 void job_stats_add_restart(struct job_stats *stats, double time);
 
 void job_stats_add_note(struct job_stats *stats, const char *text, double time);
-void job_stats_begin_round(struct job_stats *stats);
+void job_stats_begin_attempt(struct job_stats *stats);

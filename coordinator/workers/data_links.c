@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 static void wake_inputs(const struct data_links *links, const struct attempt *attempt,
-                        enum input_news news)
+                        enum input_event event)
 {
     for (size_t i = 0; i < links->open.count; i++)
-        inputs_wake(links->open.items[i], attempt, news);
+        inputs_wake(links->open.items[i], attempt, event);
 }
 
 static void on_attempt_woken(void *owner, struct attempt *attempt, bool retry)

@@ -228,7 +228,7 @@ void input_served(void *owner, struct serving *serving)
     free(serving->context);
 }
 
-void inputs_wake(struct data_link *link, const struct attempt *attempt, enum input_news news)
+void inputs_wake(struct data_link *link, const struct attempt *attempt, enum input_event event)
 {
     for (struct input_send *send = LIST_FIRST(&link->waiting), *next; send != NULL; send = next) {
         next = LIST_NEXT(send, others);
@@ -236,9 +236,9 @@ void inputs_wake(struct data_link *link, const struct attempt *attempt, enum inp
         struct origin origin;
         if (serving->name.attempt != attempt->id)
             continue;
-        send->failed &= news == INPUT_MORE;
-        if (news == INPUT_ENDING || (!send->failed && find_origin(attempt, serving, &origin) &&
-                                     readable(&origin, serving, serving->sent) > 0)) {
+        send->failed &= event == INPUT_MORE;
+        if (event == INPUT_ENDING || (!send->failed && find_origin(attempt, serving, &origin) &&
+                                      readable(&origin, serving, serving->sent) > 0)) {
             move_to(send, NULL);
             serving_wake(serving);
         }

@@ -229,8 +229,19 @@ enum refinement digits_inverse_refinement(const struct evidence *evidence)
 /* log det changes by the trace of E Y. The logarithms of the pivots round too. */
 void digits_set_determinant(const struct evidence *evidence, struct verdict *verdict)
 {
+    const double *found = evidence->found;
+    double doubt = found[FOUND_TRIANGULAR_FORMING] + found[FOUND_TRIANGULAR_INPUT];
+    if (found[FOUND_TRIANGULAR_SIGN] != 0 && doubt < 1) {
+        verdict->det_sign = found[FOUND_TRIANGULAR_SIGN];
+        verdict->log_abs_det = found[FOUND_TRIANGULAR_LOG];
+        verdict->det_digits = fmax(0, -log10(doubt + ROUNDOFF * (1 + fabs(verdict->log_abs_det))));
+        return;
+    }
     if (evidence->breakdown != 0) {
-        if (evidence_grew_wildly(evidence))
+        /* Between very unequal rows and columns, what makes the pivot may have underflowed. */
+        bool uneven = found[FOUND_ROW_SPREAD] + found[FOUND_COLUMN_SPREAD] > DBL_MAX_EXP / 4.0;
+        bool has_zero_line = found[FOUND_ZERO_ROW] != 0 || found[FOUND_ZERO_COLUMN] != 0;
+        if ((evidence_grew_wildly(evidence) || uneven) && !has_zero_line)
             verdict->det_digits = 0;
         else
             verdict->det_sign = 0;
@@ -239,7 +250,7 @@ void digits_set_determinant(const struct evidence *evidence, struct verdict *ver
     verdict->det_digits = 0;
     if (!(evidence->drift < 1))
         return;
-    double n = (double)evidence->n, log_factors = evidence->found[FOUND_LOG_FACTORS];
+    double n = (double)evidence->n, log_factors = found[FOUND_LOG_FACTORS];
     bool negative = evidence->negative != ordering_is_odd(evidence->params, evidence->n);
     double error = (evidence->drift + evidence->input_drift) * fmax(1, sqrt(n) / 4) +
                    ROUNDOFF * (sqrt(n) * fabs(evidence->log_det) + fabs(log_factors));

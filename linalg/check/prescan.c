@@ -2,6 +2,7 @@
  * the files themselves, so the check covers everything that happens to the numbers afterwards. */
 #include "linalg/check/prescan.h"
 
+#include "linalg/check/triangular.h"
 #include "linalg/operations/ordering.h"
 
 #include <float.h>
@@ -125,8 +126,9 @@ bool prescan_square(struct prescan_pass *pass, struct error *error)
     bool done = scan_columns(a, 0, n, matrix.sums, error);
     if (done)
         describe_given(&matrix, request->roundings[0], found);
-    done = done && equilibrate(&matrix, algorithm->equilibration, pass->params->scaling,
-                               pass->prescan, error);
+    done =
+        done && triangular_find_determinant(&matrix, request->roundings[0], found, error) &&
+        equilibrate(&matrix, algorithm->equilibration, pass->params->scaling, pass->prescan, error);
     if (done) {
         measure_columns(&matrix, request->roundings[0], pass);
         describe_scaled(&matrix, found);

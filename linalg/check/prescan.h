@@ -21,6 +21,12 @@ enum prescan_number {
     FOUND_ERROR = FOUND_PROBE_DOT + PROBES,
     FOUND_CANCELLED_ROW = FOUND_ERROR + CAUSES, /* the first that the shift leaves no digit of */
     FOUND_ONE_SIGN,                             /* 1 if all terms of a product have the same sign */
+    /* Of a triangular matrix's determinant: its sign, or else 0; its logarithm; and the relative
+     * errors that forming the matrix and the input's rounding leave in it. */
+    FOUND_TRIANGULAR_SIGN,
+    FOUND_TRIANGULAR_LOG,
+    FOUND_TRIANGULAR_FORMING,
+    FOUND_TRIANGULAR_INPUT,
     FOUND_COUNT
 };
 

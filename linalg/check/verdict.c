@@ -76,6 +76,10 @@ bool verdict_check_residual(struct checker *checker, struct worst worst, double 
         limit = fmin(excused, LOOSEST_LIMIT);
     if (residual <= limit)
         return true;
+    if (residual == DBL_MAX && evidence->inverse_norm > DBL_MAX * ROUNDOFF)
+        return error_set(&verdict->error, STATUS_INACCURATE,
+                         "the inverse is too near the limit of float64 for the result to be "
+                         "checked; regularize the matrix with --shift");
     struct phrase place = {""}, symptom;
     if (worst.column > 0)
         snprintf(place.text, sizeof place.text, " at column %" PRId64, worst.column);

@@ -42,9 +42,10 @@ bool step_finish_estimate(const struct step *step)
         double miss = sums_miss(&sums, header->expected);
         raise_to(&numbers[OUTCOME_RESIDUAL], miss / sums.of[SUMS_NORM]);
         sums.column = header->column;
-        if (j < first)
+        /* If Y overflows, the aim may have missed its longest column. */
+        if (j < first || (first > 0 && !isfinite(sums.of[SUMS_NORM] + miss)))
             sums_note_norms(&sums, numbers);
-        else
+        if (j >= first)
             sums_note_drift(&sums, miss, 1 / (double)(SAMPLES - first), numbers);
     }
     long double peak = longest_row(matrix_columns(state, first, SAMPLES - first), prescan);

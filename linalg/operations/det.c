@@ -20,13 +20,17 @@ static void plan(struct builder *builder)
 /* What the drifts do not explain is the rounding of the pivots' logarithms. */
 static enum digits_limit limit_of(const struct evidence *evidence, double digits)
 {
+    const double *found = evidence->found;
+    bool triangular = found[FOUND_TRIANGULAR_SIGN] != 0;
+    double drift = triangular ? found[FOUND_TRIANGULAR_FORMING] : evidence->drift;
+    double input_drift = triangular ? found[FOUND_TRIANGULAR_INPUT] : evidence->input_drift;
     if (digits >= DBL_DIG - 1 ||
-        evidence->drift + evidence->input_drift < pow(10, -digits) / sqrt((double)evidence->n) / 2)
+        drift + input_drift < pow(10, -digits) / sqrt((double)evidence->n) / 2)
         return LIMIT_FLOAT64;
-    if (evidence->input_drift > evidence->drift)
+    if (input_drift > drift)
         return LIMIT_INPUT;
-    return evidence->formed > 2 * evidence->drift ? digits_forming_limit(evidence->request)
-                                                  : LIMIT_CONDITIONING;
+    return triangular || evidence->formed > 2 * drift ? digits_forming_limit(evidence->request)
+                                                      : LIMIT_CONDITIONING;
 }
 
 /* A singular matrix is no error: its determinant is 0, or too near to 0 to have a sign. */
@@ -53,7 +57,7 @@ static void check(struct checker *checker)
     verdict->limit = LIMIT_SINGULAR;
     verdict->digits = verdict->det_digits = 0;
     verdict->log_abs_det = NAN;
-    verdict->det_sign = evidence->breakdown != 0 ? 0 : NAN;
+    verdict->det_sign = verdict->det_sign == 0 ? 0 : NAN;
 }
 
 const struct algorithm det_lu = {

@@ -35,7 +35,7 @@ static void load_panel(struct builder *builder, int64_t j, const int64_t *order)
 struct factor_blocks *factors_plan_lu(struct builder *builder, struct lu_options options)
 {
     struct factor_blocks *factors = memory_allocate(builder->panels, sizeof *factors);
-    uint32_t parked = options.upper_on_disk ? BLOCK_COLD : 0;
+    uint32_t cold = options.upper_on_disk ? BLOCK_COLD : 0;
     int64_t n = builder->n;
     int64_t *order = builder->params->ordering != 0 ? ordering_columns(builder->params, n) : NULL;
     for (int64_t j = 0; j < builder->panels; j++) {
@@ -56,7 +56,7 @@ struct factor_blocks *factors_plan_lu(struct builder *builder, struct lu_options
         factors[j].lower = plan_output(builder->plan, builder_panel(builder, n - start, width),
                                        BLOCK_REPLICATED, NOWHERE);
         factors[j].upper = plan_output(builder->plan, builder_panel(builder, start + width, width),
-                                       BLOCK_REPLICATED | BLOCK_COLD_REPLICA | parked, NOWHERE);
+                                       BLOCK_REPLICATED | BLOCK_COLD_REPLICA | cold, NOWHERE);
         if (options.numbered)
             factors[j].numbers = plan_output(builder->plan, panel_shape(ELEMENT_INT32, n, 1),
                                              BLOCK_REPLICATED, NOWHERE);

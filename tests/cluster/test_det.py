@@ -95,3 +95,40 @@ def test_a_detached_answer_outlasts_the_coordinator(cluster: Cluster) -> None:
     assert cluster.invctl("wait", job).stdout == answer
     assert f"invctl wait {job}" in cluster.invctl("fetch", job, "-o", "x.npy", code=2).stderr
     cluster.invctl("forget", job)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    "a",
+    [
+        np.eye(56) - np.triu(np.ones((56, 56)), 1),
+        np.eye(400) + 10 * np.eye(400, k=-1),
+        np.triu(random_matrix(130)),
+    ],
+)
+def test_triangle_has_its_determinant_whatever_its_condition(shared_cluster, a, order) -> None:
+    report, _ = det(shared_cluster, np.asarray(a, order=order))
+    factored = shared_cluster.report("submit", "factor", "a.npy", "-o", "factors")
+    for answer in report, factored:
+        assert answer["det_sign"] == np.prod(np.sign(np.diag(a))) and answer["det_digits"] > 13
+        assert answer["log_abs_det"] == pytest.approx(np.log(abs(np.diag(a))).sum(), abs=1e-12)
+
+
+def test_one_entry_outside_the_triangle_counts(shared_cluster: Cluster) -> None:
+    a = np.triu(random_matrix(130)) / 100 + np.eye(130)
+    a[-1, -2] = 50
+    assert det(shared_cluster, a)[0]["log_abs_det"] == pytest.approx(np.linalg.slogdet(a)[1])
+
+
+@pytest.mark.parametrize("n", range(305, 325, 2))
+def test_inverse_at_the_edge_of_overflow_does_not_blame_the_machines(shared_cluster, n) -> None:
+    a = np.eye(n) + 10 * np.eye(n, k=-1)
+    assert det(shared_cluster, a)[0]["log_abs_det"] == 0
+    for job in ("solve", "a.npy", shared_cluster.save("b.npy", np.ones(n))), ("invert", "a.npy"):
+        assert "singular" in shared_cluster.refusal("submit", *job, "-o", "x.npy", code=3)
+
+
+def test_status_shows_the_answer(shared_cluster: Cluster) -> None:
+    job = det(shared_cluster, np.array([[2.0, 1], [1, -3]]))[0]["job"]
+    text = shared_cluster.invctl("status", job).stdout
+    assert "det = -exp(1.945910149)" in text and "result \n" not in text

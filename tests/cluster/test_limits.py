@@ -259,12 +259,12 @@ def test_workers_of_one_name_are_told_apart(cluster):
 def test_idle_and_babbling_connections_delay_nobody(cluster):
     cluster.add_workers(1)
     address = ("127.0.0.1", int(cluster.address.split(":")[1]))
-    strangers = [socket.create_connection(address) for _ in range(300)]
-    for stranger in strangers[-20:]:
-        stranger.sendall(b"GET / HTTP/1.1\r\n\r\n")
+    callers = [socket.create_connection(address) for _ in range(300)]
+    for caller in callers[-20:]:
+        caller.sendall(b"GET / HTTP/1.1\r\n\r\n")
     assert_still_works(cluster)
-    for stranger in strangers:
-        stranger.close()
+    for caller in callers:
+        caller.close()
 
 
 def footprint(process):

@@ -27,14 +27,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=random.randrange(10**6), help="of the first round")
     add("--lanes", type=int, default=3 * len(os.sched_getaffinity(0)), help="rounds at once")
     add("--faults", nargs="+", choices=FAULTS, default=list(FAULTS), help="draw only these")
-    add("--patience", type=float, default=60, help="seconds without faults that make a hang")
+    add("--timeout", type=float, default=60, help="seconds without faults that make a hang")
     add("--directory", type=Path, default="build/soak", help="where failed rounds are kept")
     return parser.parse_args()
 
 
 def run_lane(arguments: argparse.Namespace, seeds: Iterator[int]) -> list[dict[str, Any]]:
     command = [*in_new_network(HOSTS, RATE), sys.executable, "-m", "soak.round"]
-    command += [arguments.directory.resolve(), str(arguments.patience), *arguments.faults]
+    command += [arguments.directory.resolve(), str(arguments.timeout), *arguments.faults]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     outcomes = []
     with subprocess.Popen(

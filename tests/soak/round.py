@@ -22,8 +22,8 @@ from .jobs import draw_job
 SHORT_FAULT, LONG_FAULT = (0.02, 0.6), (5.0, 15.0)  # seconds; a lease lasts 10
 
 
-def wait_for_share(cluster: Victim, client: Process, share: float, patience: float) -> None:
-    deadline = time.monotonic() + patience
+def wait_for_share(cluster: Victim, client: Process, share: float, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
     while client.alive and not any(job["progress"] >= share for job in cluster.status()["jobs"]):
         assert time.monotonic() < deadline, "hang before any fault"
         time.sleep(0.03)
@@ -50,7 +50,7 @@ def inflict(cluster: Victim, client: Process, names: list[str], struck: list[str
                 fault.close()
 
 
-def play(cluster: Victim, patience: float, outcome: dict[str, Any]) -> None:
+def play(cluster: Victim, timeout: float, outcome: dict[str, Any]) -> None:
     chance, names = cluster.chance, cluster.faults
     job = draw_job(chance, cluster)
     cluster.wait_for_workers(*(cluster.join().name for _ in range(chance.randint(2, 4))))
@@ -62,7 +62,7 @@ def play(cluster: Victim, patience: float, outcome: dict[str, Any]) -> None:
     cluster.note(f"invctl {' '.join(map(str, command))}, for {job.description}")
     client = cluster.spawn("invctl", *command, "-o", job.output)
 
-    wait_for_share(cluster, client, chance.uniform(-0.15, 0.9), patience)
+    wait_for_share(cluster, client, chance.uniform(-0.15, 0.9), timeout)
     inflict(cluster, client, names, outcome["faults"])
     cluster.note("the faults are over")
     if not cluster.members():
@@ -74,7 +74,7 @@ def play(cluster: Victim, patience: float, outcome: dict[str, Any]) -> None:
         client = cluster.spawn("invctl", *command, "-o", job.output)
 
     try:
-        code = client.wait(patience)
+        code = client.wait(timeout)
     except subprocess.TimeoutExpired:
         cluster.note(cluster.invctl("status", code=None).stdout)
         code = None
@@ -88,7 +88,7 @@ def play(cluster: Victim, patience: float, outcome: dict[str, Any]) -> None:
             worker.kill()  # too young to handle the SIGTERM that closing the cluster sends
 
 
-def run_round(seed: int, directory: Path, allowed: list[str], patience: float) -> dict[str, Any]:
+def run_round(seed: int, directory: Path, allowed: list[str], timeout: float) -> dict[str, Any]:
     outcome = {"seed": seed, "job": "", "faults": [], "failure": None}
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
@@ -97,7 +97,7 @@ def run_round(seed: int, directory: Path, allowed: list[str], patience: float) -
     with open(directory / "failure.txt", "w") as log, redirect_stdout(log):
         try:
             with Victim(directory, chance, faults) as cluster:
-                play(cluster, patience, outcome)
+                play(cluster, timeout, outcome)
         except (AssertionError, OSError, ValueError, subprocess.SubprocessError) as error:
             traceback.print_exc(file=log)
             outcome["failure"] = (str(error) or repr(error)).splitlines()[0]
@@ -107,7 +107,7 @@ def run_round(seed: int, directory: Path, allowed: list[str], patience: float) -
 
 
 if __name__ == "__main__":
-    parent, patience, *allowed = sys.argv[1:]
+    parent, timeout, *allowed = sys.argv[1:]
     for line in sys.stdin:
-        result = run_round(int(line), Path(parent, line.strip()), allowed, float(patience))
+        result = run_round(int(line), Path(parent, line.strip()), allowed, float(timeout))
         print(json.dumps(result), flush=True)

@@ -87,12 +87,12 @@ void staging_begin(struct staging *staging, const struct task *task, double serv
     staged->state->in_task = true;
     staged->state->checksum = 0;
     block_store_release_scratch(staging->store, staged->state);
-    blocks->state = blocks->outputs[0] = (double *)staged->state->buffer.bytes;
+    blocks->state = blocks->outputs[0] = staged->state->buffer.bytes;
     bool allocated = blocks->state != NULL;
     for (uint32_t i = task->state_is_output; i < task->output_count; i++) {
         staged->outputs[i] =
             block_store_take_buffer(staging->store, shape_bytes(task->outputs[i].shape));
-        blocks->outputs[i] = (double *)staged->outputs[i].bytes;
+        blocks->outputs[i] = staged->outputs[i].bytes;
         allocated &= blocks->outputs[i] != NULL;
     }
     if (allocated) {

@@ -1,0 +1,9 @@
+/* The determinant of a triangular matrix is the product of its diagonal, whatever its condition. */
+#pragma once
+
+#include "linalg/check/prescan.h"
+
+/* From the matrix as given. Unless it is triangular with no zero on its diagonal, the prescan's
+ * FOUND_TRIANGULAR numbers stay 0. Of a full matrix it reads only the first lines. */
+bool triangular_find_determinant(const struct equilibration *matrix, struct rounding rounding,
+                                 double *found, struct error *error);
