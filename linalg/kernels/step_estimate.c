@@ -2,6 +2,8 @@
 #include "linalg/kernels/scaling.h"
 #include "linalg/kernels/sums.h"
 
+#define LARGEST_SAMPLE 9.0 /* that random_gaussian can give */
+
 static bool fits(const struct step *step, int64_t columns)
 {
     return step->state.columns == columns && prescan_covers(step->operands[0], step->state.rows);
@@ -42,11 +44,15 @@ bool step_finish_estimate(const struct step *step)
         double miss = sums_miss(&sums, header->expected);
         raise_to(&numbers[OUTCOME_RESIDUAL], miss / sums.of[SUMS_NORM]);
         sums.column = header->column;
-        /* If Y overflows, the aim may have missed its longest column. */
-        if (j < first || (first > 0 && !isfinite(sums.of[SUMS_NORM] + miss)))
+        if (j < first) {
             sums_note_norms(&sums, numbers);
-        if (j >= first)
-            sums_note_drift(&sums, miss, 1 / (double)(SAMPLES - first), numbers);
+            continue;
+        }
+        sums_note_drift(&sums, miss, 1 / (double)(SAMPLES - first), numbers);
+        /* Where Y nearly overflows, the aim can miss. Any sample bounds its norm from below. */
+        sums.of[SUMS_NORM] /= LARGEST_SAMPLE * (double)state.rows;
+        if (first > 0 && raise_to(&numbers[OUTCOME_NORM], sums.of[SUMS_NORM]))
+            numbers[OUTCOME_NORM_COLUMN] = (double)panel_header(state, 0)->column + 1;
     }
     long double peak = longest_row(matrix_columns(state, first, SAMPLES - first), prescan);
     numbers[OUTCOME_EXPONENT] = exponent_for(peak);
